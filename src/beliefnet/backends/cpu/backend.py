@@ -1,0 +1,118 @@
+"""The primitives on the CPU kernels: this file allocates their arrays and divides their work."""
+
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from beliefnet.backends.cpu import bernoulli, products, updates
+from beliefnet.backends.cpu.products import LIST_SLACK, ROWS_PER_TASK, TILE
+from beliefnet.backends.cpu.threads import N_THREADS
+from beliefnet.backends.cpu.tiles import TiledWeights, aligned_copy, aligned_empty, n_tiles
+from beliefnet.backends.primitives import Array, Factors, Noise, Rule, Trainable
+from beliefnet.backends.reference import ReferenceBackend
+
+ROWS_PER_BLOCK = 48
+NO_BITS, NO_FLOATS = np.empty((0, 0), np.uint8), np.empty((0, 0), np.float32)
+NO_FACTORS = NO_BITS, NO_FLOATS, np.empty(0, np.float32)
+
+
+def _row_tasks(n_rows: int) -> int:
+    return -(-n_rows // ROWS_PER_TASK)
+
+
+class CpuBackend:
+    @property
+    def xp(self) -> ModuleType:
+        return np
+
+    def weights(self, matrix: Array, *, two_way: bool) -> TiledWeights:
+        return TiledWeights(matrix, two_way)
+
+    def matrix(self, weights: TiledWeights) -> Array:
+        return weights.matrix()
+
+    def field(
+        self, states: Array, weights: TiledWeights, bias: Array, *, transposed: bool, exact: bool, scale: float = 1.0
+    ) -> Array:
+        if states.dtype != np.uint8:  # dense rows belong to BLAS
+            return ReferenceBackend().field(states, weights.dense, bias, transposed=transposed, exact=True, scale=scale)
+        if not exact and (rounded := weights.rounded):
+            tiles, scale = rounded.backward if transposed else rounded.forward, scale * rounded.step
+        else:
+            tiles = weights.transposed if transposed else weights.tiles
+        n_rows, n_inputs = states.shape
+        lists = np.empty((n_rows, n_inputs + LIST_SLACK), np.uint32)
+        products.list_units_on(_row_tasks(n_rows), states.size // 2, states, lists)
+        field = np.empty((n_rows, len(bias)), np.float32)
+        n_blocks = -(-n_rows // ROWS_PER_BLOCK)
+        work = field.size * n_inputs // 64
+        products.sum_fields(len(tiles) * n_blocks, work, lists, tiles, scale, bias, field, n_blocks)
+        return field
+
+    def dot(self, states: Array, vector: Array) -> Array:
+        totals = np.empty(len(states))
+        bernoulli.dot(_row_tasks(len(states)), states.size // 2, states, vector, totals)
+        return totals
+
+    def sigmoid(self, field: Array) -> Array:
+        means = np.empty_like(field)
+        bernoulli.sigmoid(_row_tasks(len(field)), field.size, field, means)
+        return means
+
+    def draw(self, field: Array, noise: Noise, *, repeats: int = 1, scale: float = 1.0) -> Array:
+        states = np.empty((len(field) * repeats, field.shape[1]), np.uint8)
+        bernoulli.draw(_row_tasks(len(states)), states.size, field, scale, noise.keys, noise.next_counter(), states)
+        return states
+
+    def binarize(self, probabilities: Array, noise: Noise) -> Array:
+        states = np.empty(probabilities.shape, np.uint8)
+        bernoulli.binarize(
+            _row_tasks(len(states)), states.size, probabilities, noise.keys, noise.next_counter(), states
+        )
+        return states
+
+    def softplus_sum(self, field: Array, scale: float = 1.0) -> Array:
+        return -self._compare(field, scale, NO_BITS, NO_FLOATS)
+
+    def log_probability(self, field: Array, states: Array) -> Array:
+        return self._compare(field, 1.0, states, NO_FLOATS)
+
+    def compare(self, field: Array, states: Array) -> tuple[Array, Array]:
+        errors = np.empty((max(len(field), len(states)), field.shape[1]), np.float32)
+        return self._compare(field, 1.0, states, errors), errors
+
+    def _compare(self, field: Array, scale: float, states: Array, errors: Array) -> Array:
+        n_rows = max(len(field), len(states))
+        totals = np.empty(n_rows)
+        bernoulli.compare(_row_tasks(n_rows), n_rows * field.shape[1], field, scale, states, totals, errors)
+        return totals
+
+    def moments(self, weights: TiledWeights, rule: Rule) -> Any:
+        shapes = [weights.tiles.shape, *((n_tiles(size), 1, TILE) for size in weights.shape)]
+        return [aligned_copy(np.zeros((rule.n_moments, *shape), np.float32)) for shape in shapes]
+
+    def update(self, trainable: Trainable, gradient: Sequence[Factors], rule: Rule) -> None:
+        weights, input_bias, output_bias, input_centre, output_centre, moments = trainable
+        parts = tuple(gradient[0]), tuple(gradient[1]) if len(gradient) > 1 else NO_FACTORS  # one compiled form
+        n_rows, n_inputs = len(parts[0][0]) + len(parts[1][0]), weights.shape[0]
+        n_across, n_down = len(weights.tiles), n_tiles(n_inputs)
+        centres = input_centre, output_centre
+
+        lists = np.empty((n_inputs, n_rows + LIST_SLACK), np.uint32)
+        columns = np.empty((2, n_across * TILE), np.float32)
+        factors = lists, aligned_empty((n_across, n_rows, TILE), np.int16), columns
+        scratch = np.empty((N_THREADS, n_rows, TILE), np.float32), np.empty((N_THREADS, n_rows, TILE), np.uint8)
+        state_totals = np.empty_like(input_bias)
+        work = n_rows * sum(weights.shape) // 2
+        updates.prepare_factors(n_across + n_down, work, parts, centres, scratch, factors, state_totals)
+
+        input_shifts = np.empty((n_across if len(input_bias) else 0, n_inputs), np.float32)
+        output_shifts = np.empty((n_down, n_across * TILE), np.float32)
+        rate, work = float(rule.rate[0]), weights.tiles.size * (64 + n_rows) // 64
+        settings, shifts = (rate, rule.momentum, rule.weight_decay), (input_shifts, output_shifts)
+        updates.step_weights(n_across * n_down, work, factors, centres, weights.tiles, moments[0], settings, shifts)
+        weights.changed()
+        updates.step_bias(input_bias, state_totals, input_shifts, moments[1], rate, rule.momentum)
+        updates.step_bias(output_bias, columns[1], output_shifts, moments[2], rate, rule.momentum)

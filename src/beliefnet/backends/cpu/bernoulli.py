@@ -1,0 +1,127 @@
+"""Kernels that turn a field into bits, probabilities and log-probabilities, row by row."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from beliefnet.backends import randomness
+from beliefnet.backends.cpu.products import ROWS_PER_TASK
+from beliefnet.backends.cpu.threads import inlined, parallel
+from beliefnet.backends.cpu.vectors import (
+    absolute,
+    convert,
+    full,
+    lane_numbers,
+    lane_product,
+    lane_sum,
+    load_clipped,
+    reinterpret,
+    store_clipped,
+)
+from beliefnet.backends.primitives import Array
+from beliefnet.backends.randomness import GOLDEN
+
+LANES = 16
+UNITS_PER_LOGARITHM = 512  # their factors, each at most 2, multiply without overflow
+LOG2_E = math.log2(math.e)
+ROUNDER = 1.5 * 2**23  # adding this to a float32 leaves the nearest integer in its low bits
+
+mix, unit_bits = inlined(randomness.mix), inlined(randomness.unit_bits)
+
+
+@inlined
+def exp2(power: Any) -> Any:
+    """2 ** power for powers up to 120 in size, to a relative 2e-7."""
+    shifted = power + ROUNDER
+    r = power - (shifted - ROUNDER)
+    near_one = 1 + r * (0.693146978 + r * (0.240222421 + r * (0.0555073375 + r * (0.00967151305 + r * 0.00132647273))))
+    return reinterpret(reinterpret(near_one, np.int32) + (reinterpret(shifted, np.int32) << 23), np.float32)
+
+
+@inlined
+def odds_against(field: Any, scale: float) -> Any:
+    return exp2(max(min(field * (-scale * LOG2_E), 120), -120))
+
+
+@inlined
+def rows_of(task: int, n_rows: int) -> range:
+    return range(task * ROWS_PER_TASK, min((task + 1) * ROWS_PER_TASK, n_rows))
+
+
+@parallel
+def sigmoid(task: int, thread: int, field: Array, means: Array) -> None:
+    for row in rows_of(task, len(field)):
+        for start in range(0, field.shape[1], LANES):
+            store_clipped(means, (row, start), 1 / (1 + odds_against(load_clipped(field, (row, start), LANES), 1.0)))
+
+
+@inlined
+def row_seed(keys: Array, counter: int, row: int, n_rows: int) -> Any:
+    rows_per_key = n_rows // len(keys)
+    stream = mix(keys[row // rows_per_key] + mix(np.uint64(counter)))
+    return mix(stream + np.uint64(row % rows_per_key) * GOLDEN)
+
+
+@inlined
+def uniform(seed: Any, first_unit: int) -> Any:
+    bits = unit_bits(lane_numbers(LANES) + first_unit, np.uint32(seed), np.uint32(seed >> np.uint64(32)))
+    return convert(reinterpret(bits, np.int32), np.float32) * 2.0**-23 + 2.0**-24
+
+
+@parallel
+def draw(task: int, thread: int, field: Array, scale: float, keys: Array, counter: int, states: Array) -> None:
+    for row in rows_of(task, len(states)):
+        seed, field_row = row_seed(keys, counter, row, len(states)), row * len(field) // len(states)
+        for start in range(0, field.shape[1], LANES):
+            odds = odds_against(load_clipped(field, (field_row, start), LANES), scale)
+            store_clipped(states, (row, start), convert(uniform(seed, start) * (1 + odds) < 1, np.uint8))
+
+
+@parallel
+def binarize(task: int, thread: int, probabilities: Array, keys: Array, counter: int, states: Array) -> None:
+    for row in rows_of(task, len(states)):
+        seed = row_seed(keys, counter, row, len(states))
+        for start in range(0, states.shape[1], LANES):
+            on = uniform(seed, start) < load_clipped(probabilities, (row, start), LANES)
+            store_clipped(states, (row, start), convert(on, np.uint8))
+
+
+@parallel
+def compare(
+    task: int, thread: int, field: Array, scale: float, states: Array, log_probability: Array, errors: Array
+) -> None:
+    """States without rows count as all off, and errors without rows are not wanted.
+
+    softplus(f) = max(f, 0) + log(1 + exp(-|f|)), and one logarithm serves many units.
+    """
+    n_rows, n_units = len(log_probability), field.shape[1]
+    for row in rows_of(task, n_rows):
+        field_row, state_row = row * len(field) // n_rows, row * len(states) // n_rows
+        linear = full(LANES, 0.0)
+        logarithm = -(-n_units % LANES) * math.log(2)  # each lane past the end has field 0
+        for first in range(0, n_units, UNITS_PER_LOGARITHM):
+            product = full(LANES, np.float32(1))
+            for start in range(first, min(first + UNITS_PER_LOGARITHM, n_units), LANES):
+                f = load_clipped(field, (field_row, start), LANES) * scale
+                state = full(LANES, np.float32(0))
+                if len(states):
+                    state = convert(load_clipped(states, (state_row, start), LANES), np.float32)
+                smaller_odds = exp2(max(absolute(f) * -LOG2_E, -120))
+                product *= 1 + smaller_odds
+                linear += convert(state * f - max(f, 0), np.float64)
+                if len(errors):
+                    mean = max(convert(0 < f, np.float32), smaller_odds) / (1 + smaller_odds)  # noqa: SIM300
+                    store_clipped(errors, (row, start), state - mean)
+            logarithm += math.log(lane_product(convert(product, np.float64)))
+        log_probability[row] = lane_sum(linear) - logarithm
+
+
+@parallel
+def dot(task: int, thread: int, states: Array, vector: Array, totals: Array) -> None:
+    for row in rows_of(task, len(states)):
+        total = full(LANES, 0.0)
+        for start in range(0, len(vector), LANES):
+            state = convert(load_clipped(states, (row, start), LANES), np.float32)
+            total += convert(state * load_clipped(vector, (start,), LANES), np.float64)
+        totals[row] = lane_sum(total)

@@ -1,0 +1,142 @@
+"""Run a kernel's tasks on all cores, safely under other threads and after a fork.
+
+Numba's own `prange` is neither. Here the caller posts a job on a shared board and starts on it.
+Helper threads that are awake join in, and everyone takes over what others have not begun. So the
+caller never waits for a helper to arrive, and one that finds the board taken just works alone.
+"""
+
+import os
+import threading
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import joblib
+import numba
+import numpy as np
+
+from beliefnet.backends.cpu.native import atomic_add, atomic_read, atomic_swap, binder, call_task, yield_processor
+from beliefnet.backends.primitives import Array
+
+N_THREADS = min(numba.config.NUMBA_NUM_THREADS, joblib.cpu_count())  # type: ignore[attr-defined]
+WORK_PER_THREAD = 8_000  # in cycles, roughly; below this, sharing costs more than it saves
+PATIENCE = 2_000  # yields before an idle helper sleeps: about a millisecond, longer than Python's gaps
+
+# The board's words. Those that different threads write lie a cache line apart.
+LINE = 16
+TAKEN, INSIDE, OPEN_JOB, NEXT_TASK = 0, LINE, 2 * LINE, 3 * LINE
+N_JOBS, FUNCTION, ARGUMENTS, N_TASKS, N_SHARES = range(OPEN_JOB + 1, OPEN_JOB + 6)
+
+# Kernels never allocate. Without reference counts, threads do not fight over them.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+inlined: Callable[[Any], Any] = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+
+# Numba would notice a change to a kernel's own file only, and not to the files that it calls.
+_SOURCE_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+def serial(function: Any) -> Any:
+    """Compile a function that Python calls, and keep the result on disk."""
+    function.__qualname__ += f"_{_SOURCE_STAMP:x}"
+    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+
+
+@inlined
+def _work(board: Array, thread: int) -> None:
+    """Do this thread's share first, so that it meets the same weights in its cache at every step."""
+    n_tasks, n_shares = board[N_TASKS], board[N_SHARES]
+    for offset in range(n_shares):
+        share = (thread + offset) % n_shares
+        while True:
+            task = atomic_add(board, NEXT_TASK + share * LINE, 1)
+            if task >= (share + 1) * n_tasks // n_shares:
+                break
+            call_task(board[FUNCTION], board[ARGUMENTS], task, thread)
+
+
+@inlined
+def _lead(board: Array, n_shares: int, n_tasks: int, function: int, arguments: int) -> None:
+    if n_shares <= 1 or atomic_swap(board, TAKEN, 1):
+        for task in range(n_tasks):
+            call_task(function, arguments, task, 0)
+        return
+    board[FUNCTION], board[ARGUMENTS], board[N_TASKS], board[N_SHARES] = function, arguments, n_tasks, n_shares
+    for share in range(n_shares):
+        board[NEXT_TASK + share * LINE] = share * n_tasks // n_shares
+    board[N_JOBS] += 1
+    atomic_swap(board, OPEN_JOB, board[N_JOBS])
+    _work(board, 0)
+    atomic_swap(board, OPEN_JOB, 0)
+    while atomic_read(board, INSIDE):
+        yield_processor()
+    atomic_swap(board, TAKEN, 0)
+
+
+@serial
+def _help(board: Array, thread: int) -> None:
+    last_job, idle = 0, 0
+    while idle < PATIENCE:
+        job = atomic_read(board, OPEN_JOB)
+        if job == 0 or job == last_job:
+            idle += 1
+            yield_processor()
+            continue
+        atomic_add(board, INSIDE, 1)
+        if atomic_read(board, OPEN_JOB) == job and thread < board[N_SHARES]:  # still open, so its leader will wait
+            _work(board, thread)
+            idle = 0
+        atomic_add(board, INSIDE, -1)
+        last_job = job
+
+
+class _Team:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.board = np.zeros(NEXT_TASK + N_THREADS * LINE, np.int64)
+        self.wanted = threading.Event()
+        self.unstarted = iter(range(1, N_THREADS))
+
+    def wake(self) -> None:
+        for thread in self.unstarted:
+            _help.compile((numba.int64[::1], numba.int64))  # here, so that no helper holds Numba's lock at a fork
+            threading.Thread(target=self._serve, args=(thread,), name="beliefnet", daemon=True).start()
+        self.wanted.set()
+
+    def _serve(self, thread: int) -> None:
+        while self.wanted.wait():
+            _help(self.board, thread)
+            self.wanted.clear()
+
+
+_team = _Team()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_team.reset)
+
+
+def _launch(board: Array, n_shares: int, n_tasks: int, *arguments: Any) -> None:
+    function, address = bind(arguments)  # type: ignore[name-defined]  # noqa: F821
+    _lead(board, n_shares, n_tasks, function, address)
+
+
+def parallel(kernel: Any) -> Callable[..., None]:
+    """Turn `kernel(task, thread, *arguments)` into `run(n_tasks, work, *arguments)`.
+
+    `work` is the job's rough cost in cycles. `thread` may pick scratch memory, never a result.
+    """
+    # A copy of _launch with its own `bind`: Numba cannot find a closure again in its cache.
+    names = {"__name__": __name__, "_lead": _lead, "bind": binder(inlined(kernel))}
+    copy = FunctionType(_launch.__code__, names)
+    copy.__qualname__ = kernel.__name__
+    launch = serial(copy)
+
+    def run(n_tasks: int, work: int, *arguments: Any) -> None:
+        n_shares = min(N_THREADS, n_tasks, work // WORK_PER_THREAD)
+        if n_shares > 1 and not _team.wanted.is_set():
+            _team.wake()
+        launch(_team.board, n_shares, n_tasks, *arguments)
+
+    return run

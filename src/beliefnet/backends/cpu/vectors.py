@@ -1,0 +1,285 @@
+"""Short vectors as a Numba type, so that kernels are plain Python and still use vector registers.
+
+The usual operators work lane by lane, and a scalar operand takes the vector's type. LLVM splits a
+vector to fit whatever processor it runs on. Nothing here reorders a sum from one call to the next.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_INT32 = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        lane = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
+
+
+def _operation(describe: Callable[..., Any]) -> Any:
+    """An intrinsic whose integer constants, such as a number of lanes, are known when it is typed."""
+    return intrinsic(prefer_literal=True)(describe)
+
+
+def _indices(values: Any) -> ir.Constant:
+    values = list(values)
+    return ir.Constant(ir.VectorType(_INT32, len(values)), values)
+
+
+def _splat(builder: Any, scalar: Any, lanes: int) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, lanes), None)
+    first = builder.insert_element(empty, scalar, _INT32(0))
+    return builder.shuffle_vector(first, empty, _indices([0] * lanes))
+
+
+def _as_vector(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> Any:
+    if isinstance(source, Vector):
+        return value
+    return _splat(builder, context.cast(builder, value, source, target.dtype), target.lanes)
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments, **options)
+
+
+def _suffix(vector: ir.VectorType) -> str:
+    return f"v{vector.count}{vector.element.intrinsic_name}"
+
+
+def _define(function: Any, emit: Callable[[Any, Any, Any, Any], Any], result: Any = None) -> None:
+    """Teach Numba `function(a, b)`, where either operand or both are vectors."""
+
+    def common(a: Any, b: Any) -> Vector | None:
+        vectors = {operand for operand in (a, b) if isinstance(operand, Vector)}
+        return vectors.pop() if len(vectors) == 1 else None
+
+    def typer(a: Any, b: Any) -> Vector | None:
+        vector = common(a, b)
+        return Vector(result, vector.lanes) if vector and result else vector
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = common(*signature.args)
+        assert vector is not None
+        a, b = (_as_vector(context, builder, *pair, vector) for pair in zip(values, signature.args, strict=True))
+        return emit(builder, vector.dtype, a, b)
+
+    type_callable(function)(lambda context: typer)
+    for operands in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
+        lower_builtin(function, *operands)(lower)
+
+
+def _arithmetic(instruction: str) -> Callable[[Any, Any, Any, Any], Any]:
+    def emit(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
+        if isinstance(dtype, types.Float):
+            return getattr(builder, "f" + instruction)(a, b, flags=["contract"])
+        return getattr(builder, instruction)(a, b)
+
+    return emit
+
+
+_INSTRUCTIONS = {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div"}
+_INSTRUCTIONS |= {"xor": "xor", "lshift": "shl", "rshift": "lshr"}
+for _name, _instruction in _INSTRUCTIONS.items():
+    _define(getattr(operator, _name), _arithmetic(_instruction))
+    _define(getattr(operator, "i" + _name), _arithmetic(_instruction))
+_define(operator.lt, lambda builder, _, a, b: builder.fcmp_ordered("<", a, b), types.boolean)
+_define(min, lambda builder, _, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+_define(max, lambda builder, _, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+
+
+def _lanewise(name: str) -> Any:
+    def describe(_: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return _call(builder, f"llvm.{name}.{_suffix(values[0].type)}", values[0].type, values[0])
+
+        return vector(vector), emit
+
+    return _operation(describe)
+
+
+def _reduction(name: str, identity: float) -> Any:
+    def describe(_: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            lane = values[0].type.element
+            function = f"llvm.vector.reduce.{name}.{_suffix(values[0].type)}"
+            return _call(builder, function, lane, lane(identity), values[0], fastmath=["reassoc"])
+
+        return vector.dtype(vector), emit
+
+    return _operation(describe)
+
+
+absolute, sqrt, rint = _lanewise("fabs"), _lanewise("sqrt"), _lanewise("rint")
+lane_sum, lane_product = _reduction("fadd", -0.0), _reduction("fmul", 1.0)
+
+
+@_operation
+def full(_: Any, lanes: Any, value: Any) -> Any:
+    """A vector with `value`, and its type, in every lane."""
+    result = Vector(types.unliteral(value), lanes.literal_value)
+    return result(lanes, value), lambda context, builder, _, values: _splat(builder, values[1], result.lanes)
+
+
+@_operation
+def lane_numbers(_: Any, lanes: Any) -> Any:
+    """0, 1, 2 and so on, as uint32."""
+    result = Vector(types.uint32, lanes.literal_value)
+    return result(lanes), lambda *_: _indices(range(result.lanes))
+
+
+@_operation
+def convert(_: Any, vector: Any, dtype: Any) -> Any:
+    """The same numbers in another type. Floats that become integers must be whole and in range."""
+    source, target = vector.dtype, dtype.instance_type
+    signed = getattr(source, "signed", False)
+    if isinstance(source, types.Float):
+        instruction = "fpext" if isinstance(target, types.Float) else "fptosi"
+    elif isinstance(target, types.Float):
+        instruction = "sitofp" if signed else "uitofp"
+    else:
+        instruction = "sext" if signed else "zext"
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return getattr(builder, instruction)(values[0], context.get_value_type(signature.return_type))
+
+    return Vector(target, vector.lanes)(vector, dtype), emit
+
+
+@_operation
+def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
+    """The same bits in another type of the same size."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(signature.return_type))
+
+    return Vector(dtype.instance_type, vector.lanes)(vector, dtype), emit
+
+
+@_operation
+def nonzero_bits(_: Any, vector: Any) -> Any:
+    """An integer whose bit i is set where lane i is not zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        nonzero = builder.icmp_unsigned("!=", values[0], ir.Constant(values[0].type, None))
+        return builder.zext(builder.bitcast(nonzero, ir.IntType(vector.lanes)), ir.IntType(64))
+
+    return types.int64(vector), emit
+
+
+class _Place:
+    """The elements of a C-ordered array from a tuple of indices onward, along its last axis."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, values: Any, lanes: int) -> None:
+        array_type, index_type = signature.args[:2]
+        array = context.make_array(array_type)(context, builder, values[0])
+        index = zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True)
+        indices = [context.cast(builder, value, source, types.intp) for value, source in index]
+        self.first = cgutils.get_item_pointer(context, builder, array_type, array, indices)
+        self.type = ir.VectorType(context.get_data_type(array_type.dtype), lanes)
+        self.pointer = builder.bitcast(self.first, self.type.as_pointer())
+        self.room = builder.sub(cgutils.unpack_tuple(builder, array.shape)[-1], indices[-1])
+        self.builder = builder
+
+    def fits(self) -> Any:
+        return self.builder.icmp_signed(">=", self.room, self.room.type(self.type.count))
+
+    def inside(self) -> Any:
+        room = _splat(self.builder, self.builder.trunc(self.room, _INT32), self.type.count)
+        return self.builder.icmp_signed("<", _indices(range(self.type.count)), room)
+
+    def masked(self, access: str, result: Any, *arguments: Any) -> Any:
+        return _call(self.builder, f"llvm.masked.{access}.{_suffix(self.type)}.p0", result, *arguments)
+
+
+@_operation
+def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """`lanes` elements from `array[index]` onward. They must all exist."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        place = _Place(context, builder, signature, values, lanes.literal_value)
+        return builder.load(place.pointer, align=1, typ=place.type)
+
+    return Vector(array.dtype, lanes.literal_value)(array, index, lanes), emit
+
+
+@_operation
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector from `array[index]` onward. There must be room for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], _Place(context, builder, signature, values, vector.lanes).pointer, align=1)
+
+    return (types.void(array, index, vector), emit) if vector.dtype == array.dtype else None
+
+
+@_operation
+def load_clipped(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """Like `load`, with zeros in the lanes past the end of the row."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        place = _Place(context, builder, signature, values, lanes.literal_value)
+        result = cgutils.alloca_once(builder, place.type)
+        with builder.if_else(place.fits(), likely=True) as (whole, clipped):
+            with whole:
+                builder.store(builder.load(place.pointer, align=1, typ=place.type), result)
+            with clipped:
+                arguments = place.pointer, _INT32(1), place.inside(), ir.Constant(place.type, None)
+                builder.store(place.masked("load", place.type, *arguments), result)
+        return builder.load(result, typ=place.type)
+
+    return Vector(array.dtype, lanes.literal_value)(array, index, lanes), emit
+
+
+@_operation
+def store_clipped(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Like `store`, dropping the lanes past the end of the row."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        place = _Place(context, builder, signature, values, vector.lanes)
+        with builder.if_else(place.fits(), likely=True) as (whole, clipped):
+            with whole:
+                builder.store(values[2], place.pointer, align=1)
+            with clipped:
+                place.masked("store", ir.VoidType(), values[2], place.pointer, _INT32(1), place.inside())
+
+    return (types.void(array, index, vector), emit) if vector.dtype == array.dtype else None
+
+
+@_operation
+def transpose_square(_: Any, source: Any, source_index: Any, target: Any, target_index: Any, size: Any) -> Any:
+    """Copy a square block, transposed in registers. `size` is a power of two."""
+    n = size.literal_value
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def rows_at(argument: int) -> list[Any]:
+            pair = slice(argument, argument + 2)
+            place = _Place(context, builder, types.void(*signature.args[pair]), values[pair], n)
+            array = context.make_array(signature.args[argument])(context, builder, values[argument])
+            width = cgutils.unpack_tuple(builder, array.shape)[-1]
+            starts = [builder.gep(place.first, [builder.mul(width, width.type(row))]) for row in range(n)]
+            return [builder.bitcast(start, place.type.as_pointer()) for start in starts]
+
+        row_type = ir.VectorType(context.get_data_type(source.dtype), n)
+        rows = [builder.load(pointer, align=1, typ=row_type) for pointer in rows_at(0)]
+        # Interleaving the top half of the rows with the bottom half log2(n) times is a transposition.
+        halves = [_indices(start + lane // 2 + lane % 2 * n for lane in range(n)) for start in (0, n // 2)]
+        for _ in range(n.bit_length() - 1):
+            rows = [builder.shuffle_vector(rows[i // 2], rows[(i + n) // 2], halves[i % 2]) for i in range(n)]
+        for row, pointer in zip(rows, rows_at(2), strict=True):
+            builder.store(row, pointer, align=1)
+
+    return types.void(source, source_index, target, target_index, size), emit
