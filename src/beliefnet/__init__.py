@@ -1,0 +1,37 @@
+"""Helmholtz machines, restricted Boltzmann machines and deep belief networks."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from beliefnet.estimators.dbn import DBN
+    from beliefnet.estimators.helmholtz import HelmholtzMachine
+    from beliefnet.estimators.loading import load
+    from beliefnet.estimators.rbm import RBM
+    from beliefnet.inference.description import DescriptionLength
+    from beliefnet.inference.evaluation import Evaluation
+    from beliefnet.storage import ModelFileError
+
+__version__ = "0.1.0"
+__all__ = ["DBN", "RBM", "DescriptionLength", "Evaluation", "HelmholtzMachine", "ModelFileError", "load"]
+
+# Each name is imported on first use, so that `beliefnet --help` does not wait for scikit-learn.
+_HOMES = {
+    "DBN": "estimators.dbn",
+    "RBM": "estimators.rbm",
+    "DescriptionLength": "inference.description",
+    "Evaluation": "inference.evaluation",
+    "HelmholtzMachine": "estimators.helmholtz",
+    "ModelFileError": "storage",
+    "load": "estimators.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,33 @@
+"""What the models with directed layers add: a recognition model."""
+
+from typing import Any
+
+import numpy as np
+
+from beliefnet.backends.primitives import Array
+from beliefnet.backends.randomness import seeded_noise
+from beliefnet.estimators.base import GenerativeModel
+
+
+class DeepModel(GenerativeModel):
+    def recognize(self, X: Any, *, random_state: Any = None) -> list[Array]:
+        """One draw of the hidden states from the recognition model: an array of bits for each hidden layer."""
+        rows, noise = self._rows(X), seeded_noise(self._next_seed(random_state))
+
+        def draw_upward(block: Array) -> Array:
+            states = [block]
+            for layer in self.network_.upward:
+                states.append(layer.draw(states[-1], noise))
+            return np.hstack(states[1:])
+
+        return np.split(rows.map(draw_upward), np.cumsum(self.network_.sizes[1:-1], dtype=int), axis=1)
+
+    @property
+    def recognition_weights_(self) -> list[Array]:
+        """R[l], of shape (n_l, n_l+1). The last of a DBN is its top RBM's W."""
+        return self._parameters().recognition_weights
+
+    @property
+    def recognition_biases_(self) -> list[Array]:
+        """c[l], which belongs to layer l + 1."""
+        return self._parameters().recognition_biases

@@ -1,0 +1,84 @@
+"""The Helmholtz machine."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from beliefnet.estimators.arguments import layer_sizes
+from beliefnet.estimators.deep import DeepModel
+from beliefnet.estimators.defaults import DIRECTED_PRECISION, RBM_PRECISION, Planner
+from beliefnet.training.settings import Recipe
+
+PRETRAIN_EPOCH_SHARE, PRETRAINED_RATE_SHARE = 0.25, 0.5
+
+
+class HelmholtzMachine(DeepModel):
+    """A sigmoid belief net with a recognition model, trained by wake-sleep. Its `sample`s are its dreams.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int
+        From the layer next to the data to the top one.
+    n_particles : int
+        Hidden states drawn for each row. 1 is the 1995 algorithm; more give reweighted wake-sleep.
+    n_iter : int or "auto"
+        Epochs of wake-sleep.
+    pretrain : bool
+        Start from a greedy stack of RBMs, not from random weights.
+    pretrain_iter : int or "auto"
+        Epochs for each of those RBMs. "auto" is a quarter of `n_iter`.
+
+    The other arguments are those of `RBM`. `learning_rate` is that of wake-sleep.
+
+    Attributes
+    ----------
+    weights_, biases_, recognition_weights_, recognition_biases_ : lists of ndarray
+    history_, recipe_, network_
+        As in `RBM`.
+    """
+
+    _name_in_files, _boltzmann_top = "HelmholtzMachine", False
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] = (200, 200),
+        *,
+        n_particles: int = 10,
+        n_iter: int | Literal["auto"] = "auto",
+        pretrain: bool = False,
+        pretrain_iter: int | Literal["auto"] = "auto",
+        batch_size: int = 100,
+        optimizer: str = "adam",
+        learning_rate: float | Literal["auto"] = "auto",
+        schedule: str = "auto",
+        momentum: float = 0.0,
+        weight_decay: float | Literal["auto"] = "auto",
+        centered: bool = True,
+        visible: str = "auto",
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.n_particles = n_particles
+        self.n_iter = n_iter
+        self.pretrain = pretrain
+        self.pretrain_iter = pretrain_iter
+        self.batch_size = batch_size
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.schedule = schedule
+        self.momentum = momentum
+        self.weight_decay = weight_decay
+        self.centered = centered
+        self.visible = visible
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _recipe(self, planner: Planner) -> Recipe:
+        greedy, rate_share = None, 1.0
+        if self.pretrain:
+            greedy = planner.stage(planner.epochs(self.pretrain_iter, PRETRAIN_EPOCH_SHARE), "auto", RBM_PRECISION)
+            rate_share = PRETRAINED_RATE_SHARE
+        wake_sleep = planner.stage(planner.epochs(), self.learning_rate, DIRECTED_PRECISION, rate_share)
+        return Recipe(layer_sizes(self.hidden_layer_sizes), boltzmann_top=False, greedy=greedy, wake_sleep=wake_sleep)

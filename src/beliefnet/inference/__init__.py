@@ -1,0 +1,1 @@
+"""Likelihoods, samples and code lengths of a fixed network."""

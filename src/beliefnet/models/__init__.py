@@ -1,0 +1,1 @@
+"""Every model is a stack of directed layers under a prior."""

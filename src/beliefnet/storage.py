@@ -1,0 +1,88 @@
+"""Model files: safetensors with a JSON header, written whole or not at all. See docs/file-format.md."""
+
+import json
+import os
+import secrets
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from beliefnet.backends.primitives import Array
+
+FORMAT_VERSION = 1
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+class ModelFileError(ValueError):
+    """A file that is damaged, not a beliefnet model, or from a newer release."""
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is complete and on disk."""
+    if Path(path).is_char_device() or Path(path).is_fifo():  # such as /dev/null, which must stay what it is
+        with Path(path).open("wb") as stream:
+            yield stream
+        return
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
+    if target.is_dir():
+        raise IsADirectoryError(f"Cannot write {path}: it is a folder.")
+    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _checksum(header: str, arrays: Mapping[str, Array]) -> str:
+    checksum = zlib.crc32(header.encode())
+    for name in sorted(arrays):
+        checksum = zlib.crc32(arrays[name].tobytes(), checksum)
+    return f"{checksum:08x}"
+
+
+def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+    text = json.dumps(header, default=lambda value: value.tolist())
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    metadata = {"beliefnet_format": str(FORMAT_VERSION), "header": text, "crc32": _checksum(text, arrays)}
+    with replacing(path) as file:
+        file.write(safetensors.numpy.save(arrays, metadata))
+
+
+def read(path: PathLike) -> tuple[Any, dict[str, Array]]:
+    """The header and the arrays."""
+    Path(path).open("rb").close()  # for Python's own errors, which name the path
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            metadata = file.metadata() or {}
+            _check_version(path, metadata.get("beliefnet_format"))
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (safetensors.SafetensorError, TypeError) as error:
+        raise ModelFileError(f"{path} is truncated, damaged or not a beliefnet model file ({error}).") from error
+    text = metadata.get("header", "")
+    if metadata.get("crc32") != _checksum(text, arrays):
+        raise ModelFileError(f"{path} is damaged: its contents do not match its checksum.")
+    return json.loads(text), arrays
+
+
+def _check_version(path: PathLike, version: str | None) -> None:
+    if version is None:
+        raise ModelFileError(f"{path} is a safetensors file, but not a beliefnet model.")
+    if version != str(FORMAT_VERSION):
+        raise ModelFileError(
+            f"{path} has format version {version}, and this release reads version {FORMAT_VERSION}. Upgrade beliefnet."
+        )

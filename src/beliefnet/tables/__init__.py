@@ -1,0 +1,1 @@
+"""Between users' tables and the units of a model."""

@@ -1,0 +1,1 @@
+"""Learning algorithms as steps over explicit state, and the one loop that drives them."""

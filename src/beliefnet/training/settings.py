@@ -1,0 +1,30 @@
+"""What a fit does, with every choice already made."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One run of the loop."""
+
+    n_epochs: int
+    batch_size: int
+    optimizer: str
+    learning_rate: float
+    schedule: str
+    momentum: float
+    weight_decay: float
+    gibbs_steps: int = 1
+    persistent: bool = True
+    centered: bool = True
+    n_particles: int = 1
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A greedy stack of RBMs, then wake-sleep. Either may be left out."""
+
+    hidden_sizes: tuple[int, ...]
+    boltzmann_top: bool
+    greedy: Stage | None
+    wake_sleep: Stage | None
