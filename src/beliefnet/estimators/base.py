@@ -117,14 +117,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         With `allow_exact=False`, even a small model is scored by the estimators.
         """
         rows = self._rows(X)
-        effort = likelihood.Effort(
-            count("n_particles", n_particles, least=2),
-            count("n_chains", n_chains, least=2),
-            likelihood.TEMPERATURES if n_temperatures is None else (count("n_temperatures", n_temperatures),),
-            allow_exact,
-        )
-        usual = effort == self._likelihood.effort
-        return (self._likelihood if usual else likelihood.Likelihood(self.network_, self._seed, effort)).evaluate(rows)
+        return self._scorer(n_particles, n_chains, n_temperatures, allow_exact).evaluate(rows)
 
     def description_length(self, X: Any, *, n_particles: int = description.PARTICLES) -> description.DescriptionLength:
         """The bits that it takes to send each row, by layer, with the bits back."""
@@ -193,6 +186,18 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         order = None if isinstance(X, np.memmap) else "C"
         values = validate_data(self, X, reset=reset, order=order, **_ACCEPTED)
         return Rows(values, getattr(self, "feature_names_in_", None))
+
+    def _scorer(
+        self, n_particles: int, n_chains: int, n_temperatures: int | None, allow_exact: bool
+    ) -> likelihood.Likelihood:
+        effort = likelihood.Effort(
+            count("n_particles", n_particles, least=2),
+            count("n_chains", n_chains, least=2),
+            likelihood.TEMPERATURES if n_temperatures is None else (count("n_temperatures", n_temperatures),),
+            allow_exact,
+        )
+        usual = effort == self._likelihood.effort
+        return self._likelihood if usual else likelihood.Likelihood(self.network_, self._seed, effort)
 
     def _depth(self, layer: int | None) -> int:
         n_hidden = len(self.network_.upward)

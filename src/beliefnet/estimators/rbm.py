@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from beliefnet.backends.primitives import Array
 from beliefnet.backends.randomness import seeded_noise
 from beliefnet.estimators.arguments import count
 from beliefnet.estimators.base import GenerativeModel
 from beliefnet.estimators.defaults import RBM_PRECISION, Planner
+from beliefnet.inference.estimates import Estimate
+from beliefnet.inference.likelihood import CHAINS, PARTICLES
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.training.settings import Recipe
 
@@ -125,6 +128,13 @@ class RBM(GenerativeModel):
     def free_energy(self, X: Any) -> Array:
         """F(v) for each row, in nats: p(v) = exp(-F(v)) / Z."""
         return -self._rows(X).map(self.network_.prior.log_weight)
+
+    def log_partition(
+        self, *, n_chains: int = CHAINS, n_temperatures: int | None = None, allow_exact: bool = True
+    ) -> Estimate:
+        """log Z and its standard error: exact if the model is small, and otherwise by forward AIS."""
+        check_is_fitted(self)
+        return self._scorer(PARTICLES, n_chains, n_temperatures, allow_exact).log_partition
 
     @property
     def components_(self) -> Array:

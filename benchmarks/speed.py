@@ -1,0 +1,96 @@
+"""beliefnet's speed through its public API, as a ratio to the fastest peer at each job.
+
+python benchmarks/speed.py DATA/binarized_mnist.npz [JOB ...]
+"""
+
+import argparse
+import time
+from functools import cache, partial
+
+import numpy as np
+import peers
+
+from beliefnet import RBM, HelmholtzMachine
+
+TARGET_NLL, PEER_EPOCHS = 107, 20
+
+
+def race(title, runs, n_rounds, n_units=1, unit="update", warm_up=True):
+    """Alternate the runs, ours first, and print the medians. Returns each one's last result."""
+    times, results = {name: [] for name in runs}, {}
+    for _ in range(warm_up + n_rounds):
+        for name, run in runs.items():
+            time.sleep(0.3)  # let the last library's threads stop spinning
+            began = time.perf_counter()
+            results[name] = run()
+            times[name].append((time.perf_counter() - began) / n_units)
+    medians = {name: np.median(seconds[warm_up:]) for name, seconds in times.items()}
+    ours, *theirs = medians.values()
+    figures = (f"{name} {s:.2f} s" if n_units == 1 else f"{name} {s * 1e6:,.0f} µs" for name, s in medians.items())
+    print(f"{min(theirs) / ours:5.1f}x  {title}, each {unit}: {', '.join(figures)}", flush=True)
+    return results
+
+
+class Jobs:
+    def __init__(self, path, n_rounds):
+        self.splits, self.n_rounds = dict(np.load(path)), n_rounds
+        self.rows = self.splits["train"].astype(np.float32)  # every library gets this same array
+        self.rbm = cache(lambda: RBM(500, n_iter=10, random_state=0).fit(self.rows))
+
+    def pcd(self):
+        for title, settings in ("SGD", {"optimizer": "sgd"}), ("default optimiser", {}):
+            model = RBM.from_parameters(self.rbm().weights_, self.rbm().biases_, gibbs_steps=1, **settings)
+            runs = {"beliefnet": partial(model.partial_fit, self.rows)}
+            runs["scikit-learn"] = partial(peers.sklearn_fit, self.rows, 1, 0.05)
+            race(f"PCD-1 epoch, {title}", runs, self.n_rounds, len(self.rows) / peers.BATCH)
+
+    def gibbs(self):
+        for n_chains, n_sweeps in (100, 200), (1000, 30):
+            job = self.rbm(), self.rows[:n_chains], n_sweeps
+            runs = {"beliefnet": partial(RBM.gibbs, *job)}
+            runs |= {"scikit-learn": peers.sklearn_gibbs(*job), "rbms": peers.rbms_gibbs(*job)}
+            race(f"Gibbs, {n_chains} chains", runs, self.n_rounds, n_sweeps, "sweep")
+
+    def ais(self, n_temperatures=500):
+        runs = {"beliefnet": partial(self.rbm().log_partition, n_chains=100, n_temperatures=n_temperatures)}
+        runs["rbms"] = peers.rbms_ais(self.rbm(), 100, n_temperatures)
+        race("AIS, 100 chains", runs, self.n_rounds, n_temperatures, "temperature")
+
+    def wake_sleep(self, rate=1e-3):
+        for n_particles, n_updates in (1, 250), (10, 100):
+            model = HelmholtzMachine((200, 200, 200), n_particles=n_particles, n_iter=5, random_state=0).fit(self.rows)
+            rows = self.rows[: n_updates * peers.BATCH]
+            job = model, rows, n_particles, rate
+            runs = {"beliefnet": partial(model.set_params(learning_rate=rate).partial_fit, rows)}
+            runs["PyTorch"] = peers.torch_wake_sleep(*job)
+            runs |= {f"JAX {generator}": peers.jax_wake_sleep(*job, generator) for generator in ("threefry2x32", "rbg")}
+            race(f"Wake-sleep, {n_particles} particle(s)", runs, self.n_rounds, n_updates)
+
+    def time_to_likelihood(self):
+        def fit(n_epochs):
+            model = RBM(500, n_iter=n_epochs, gibbs_steps=1, random_state=0).fit(self.rows)
+            return model.weights_, model.biases_
+
+        def evaluate(parameters, split):
+            return RBM.from_parameters(*parameters, random_state=0).evaluate(self.splits[split], n_temperatures=20_000)
+
+        n_epochs = next(n for n in range(1, 20) if -evaluate(fit(n), "valid").log_likelihood <= TARGET_NLL)
+        runs = {f"beliefnet ({n_epochs} epochs)": partial(fit, n_epochs)}
+        runs["scikit-learn"] = partial(peers.sklearn_fit, self.rows, PEER_EPOCHS, 0.01)
+        runs["rbms"] = partial(peers.rbms_fit, self.rows, PEER_EPOCHS, 0.01)
+        results = race(f"To NLL {TARGET_NLL}, or {PEER_EPOCHS} epochs", runs, 3, unit="fit", warm_up=False)
+        for name, parameters in results.items():
+            result = evaluate(parameters, "test")
+            print(f"        {name}: test NLL {-result.ais:.1f} by AIS, {-result.reverse_ais:.1f} in reverse")
+
+
+if __name__ == "__main__":
+    names = [name for name in vars(Jobs) if not name.startswith("_")]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", help="an .npz file with arrays train, valid and test")
+    parser.add_argument("jobs", nargs="*", default=names, help=f"any of {', '.join(names)}")
+    parser.add_argument("--rounds", type=int, default=7)
+    options = parser.parse_args()
+    jobs = Jobs(options.data, options.rounds)
+    for name in options.jobs:
+        getattr(jobs, name)()
