@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 
 from beliefnet.backends.cpu import bernoulli, products, updates
-from beliefnet.backends.cpu.products import LIST_SLACK, ROWS_PER_TASK, TILE
+from beliefnet.backends.cpu.bernoulli import count_bands, count_tasks
+from beliefnet.backends.cpu.products import LIST_SLACK, TILE
 from beliefnet.backends.cpu.threads import N_THREADS
 from beliefnet.backends.cpu.tiles import TiledWeights, aligned_copy, aligned_empty, n_tiles
 from beliefnet.backends.primitives import Array, Factors, Noise, Rule, Trainable
 from beliefnet.backends.reference import ReferenceBackend
 
-ROWS_PER_BLOCK = 48
+ROWS_PER_BLOCK = 128
 NO_BITS, NO_FLOATS = np.empty((0, 0), np.uint8), np.empty((0, 0), np.float32)
 NO_FACTORS = NO_BITS, NO_FLOATS, np.empty(0, np.float32)
 
-
-def _row_tasks(n_rows: int) -> int:
-    return -(-n_rows // ROWS_PER_TASK)
+# glibc hands freed memory back to the system once it exceeds twice the largest block yet freed. Without one large
+# block first, each step would fault its temporaries in again: a third of the time of reweighted wake-sleep.
+np.empty(30 * 2**20, np.uint8)
 
 
 class CpuBackend:
@@ -43,34 +44,32 @@ class CpuBackend:
         else:
             tiles = weights.transposed if transposed else weights.tiles
         n_rows, n_inputs = states.shape
-        lists = np.empty((n_rows, n_inputs + LIST_SLACK), np.uint32)
-        products.list_units_on(_row_tasks(n_rows), states.size // 2, states, lists)
+        n_bands = min(N_THREADS, len(tiles))
+        n_blocks = max(-(-n_rows // ROWS_PER_BLOCK), min(N_THREADS, n_rows))
         field = np.empty((n_rows, len(bias)), np.float32)
-        n_blocks = -(-n_rows // ROWS_PER_BLOCK)
-        work = field.size * n_inputs // 64
-        products.sum_fields(len(tiles) * n_blocks, work, lists, tiles, scale, bias, field, n_blocks)
+        lists = np.empty((N_THREADS, -(-n_rows // n_blocks), n_inputs + LIST_SLACK), np.uint32)
+        arguments = states, tiles, scale, bias, field, (n_bands, n_blocks), lists, np.zeros(N_THREADS, np.int64)
+        products.sum_fields(len(tiles) * n_blocks, field.size * n_inputs // 64, *arguments)
         return field
 
     def dot(self, states: Array, vector: Array) -> Array:
-        totals = np.empty(len(states))
-        bernoulli.dot(_row_tasks(len(states)), states.size // 2, states, vector, totals)
-        return totals
+        totals = np.empty((count_bands(len(vector)), len(states)))
+        bernoulli.dot(count_tasks(*states.shape), states.size // 2, states, vector, totals)
+        return np.add.reduce(totals)
 
     def sigmoid(self, field: Array) -> Array:
         means = np.empty_like(field)
-        bernoulli.sigmoid(_row_tasks(len(field)), field.size, field, means)
+        bernoulli.sigmoid(count_tasks(*field.shape), field.size, field, means)
         return means
 
     def draw(self, field: Array, noise: Noise, *, repeats: int = 1, scale: float = 1.0) -> Array:
         states = np.empty((len(field) * repeats, field.shape[1]), np.uint8)
-        bernoulli.draw(_row_tasks(len(states)), states.size, field, scale, noise.keys, noise.next_counter(), states)
+        bernoulli.draw(count_tasks(*states.shape), states.size, field, scale, noise.keys, noise.next_counter(), states)
         return states
 
     def binarize(self, probabilities: Array, noise: Noise) -> Array:
-        states = np.empty(probabilities.shape, np.uint8)
-        bernoulli.binarize(
-            _row_tasks(len(states)), states.size, probabilities, noise.keys, noise.next_counter(), states
-        )
+        states, counter = np.empty(probabilities.shape, np.uint8), noise.next_counter()
+        bernoulli.binarize(count_tasks(*states.shape), states.size, probabilities, noise.keys, counter, states)
         return states
 
     def softplus_sum(self, field: Array, scale: float = 1.0) -> Array:
@@ -84,10 +83,10 @@ class CpuBackend:
         return self._compare(field, 1.0, states, errors), errors
 
     def _compare(self, field: Array, scale: float, states: Array, errors: Array) -> Array:
-        n_rows = max(len(field), len(states))
-        totals = np.empty(n_rows)
-        bernoulli.compare(_row_tasks(n_rows), n_rows * field.shape[1], field, scale, states, totals, errors)
-        return totals
+        n_rows, n_units = max(len(field), len(states)), field.shape[1]
+        totals = np.empty((count_bands(n_units), n_rows))
+        bernoulli.compare(count_tasks(n_rows, n_units), n_rows * n_units, field, scale, states, totals, errors)
+        return np.add.reduce(totals)
 
     def moments(self, weights: TiledWeights, rule: Rule) -> Any:
         shapes = [weights.tiles.shape, *((n_tiles(size), 1, TILE) for size in weights.shape)]
@@ -96,7 +95,8 @@ class CpuBackend:
     def update(self, trainable: Trainable, gradient: Sequence[Factors], rule: Rule) -> None:
         weights, input_bias, output_bias, input_centre, output_centre, moments = trainable
         parts = tuple(gradient[0]), tuple(gradient[1]) if len(gradient) > 1 else NO_FACTORS  # one compiled form
-        n_rows, n_inputs = len(parts[0][0]) + len(parts[1][0]), weights.shape[0]
+        kept = np.empty((2, 1 + max(len(parts[0][0]), len(parts[1][0]))), np.int64)
+        n_rows, n_inputs = updates.keep_rows(parts, kept), weights.shape[0]
         n_across, n_down = len(weights.tiles), n_tiles(n_inputs)
         centres = input_centre, output_centre
 
@@ -106,7 +106,7 @@ class CpuBackend:
         scratch = np.empty((N_THREADS, n_rows, TILE), np.float32), np.empty((N_THREADS, n_rows, TILE), np.uint8)
         state_totals = np.empty_like(input_bias)
         work = n_rows * sum(weights.shape) // 2
-        updates.prepare_factors(n_across + n_down, work, parts, centres, scratch, factors, state_totals)
+        updates.prepare_factors(n_across + n_down, work, parts, kept, centres, scratch, factors, state_totals)
 
         input_shifts = np.empty((n_across if len(input_bias) else 0, n_inputs), np.float32)
         output_shifts = np.empty((n_down, n_across * TILE), np.float32)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from beliefnet.backends import randomness
-from beliefnet.backends.cpu.products import ROWS_PER_TASK
+from beliefnet.backends.cpu.products import TILE
 from beliefnet.backends.cpu.threads import inlined, parallel
 from beliefnet.backends.cpu.vectors import (
     absolute,
@@ -23,7 +23,8 @@ from beliefnet.backends.primitives import Array
 from beliefnet.backends.randomness import GOLDEN
 
 LANES = 16
-UNITS_PER_LOGARITHM = 512  # their factors, each at most 2, multiply without overflow
+ROWS_PER_TASK = 32
+TILES_PER_BAND = 8  # at most: so many factors, each up to 2, multiply without overflow
 LOG2_E = math.log2(math.e)
 ROUNDER = 1.5 * 2**23  # adding this to a float32 leaves the nearest integer in its low bits
 
@@ -44,15 +45,33 @@ def odds_against(field: Any, scale: float) -> Any:
     return exp2(max(min(field * (-scale * LOG2_E), 120), -120))
 
 
+def count_bands(n_units: int) -> int:
+    """Bands of columns come in pairs, so that each of two threads meets the columns whose field it summed."""
+    n_tiles = (n_units + TILE - 1) // TILE
+    return min(n_tiles, 2 * ((n_tiles + 2 * TILES_PER_BAND - 1) // (2 * TILES_PER_BAND)))
+
+
+def count_tasks(n_rows: int, n_units: int) -> int:
+    return count_bands(n_units) * -(-n_rows // ROWS_PER_TASK)
+
+
+_count_bands = inlined(count_bands)
+
+
 @inlined
-def rows_of(task: int, n_rows: int) -> range:
-    return range(task * ROWS_PER_TASK, min((task + 1) * ROWS_PER_TASK, n_rows))
+def patch(task: int, n_rows: int, n_units: int) -> tuple[int, range, range]:
+    """A task's band, its rows, and the first unit of each of its vectors."""
+    n_blocks, n_tiles = (n_rows + ROWS_PER_TASK - 1) // ROWS_PER_TASK, (n_units + TILE - 1) // TILE
+    band, block, n_bands = task // n_blocks, task % n_blocks, _count_bands(n_units)
+    starts = range(band * n_tiles // n_bands * TILE, min((band + 1) * n_tiles // n_bands * TILE, n_units), LANES)
+    return band, range(block * n_rows // n_blocks, (block + 1) * n_rows // n_blocks), starts
 
 
 @parallel
 def sigmoid(task: int, thread: int, field: Array, means: Array) -> None:
-    for row in rows_of(task, len(field)):
-        for start in range(0, field.shape[1], LANES):
+    _, rows, starts = patch(task, *field.shape)
+    for row in rows:
+        for start in starts:
             store_clipped(means, (row, start), 1 / (1 + odds_against(load_clipped(field, (row, start), LANES), 1.0)))
 
 
@@ -71,18 +90,20 @@ def uniform(seed: Any, first_unit: int) -> Any:
 
 @parallel
 def draw(task: int, thread: int, field: Array, scale: float, keys: Array, counter: int, states: Array) -> None:
-    for row in rows_of(task, len(states)):
+    _, rows, starts = patch(task, *states.shape)
+    for row in rows:
         seed, field_row = row_seed(keys, counter, row, len(states)), row * len(field) // len(states)
-        for start in range(0, field.shape[1], LANES):
+        for start in starts:
             odds = odds_against(load_clipped(field, (field_row, start), LANES), scale)
             store_clipped(states, (row, start), convert(uniform(seed, start) * (1 + odds) < 1, np.uint8))
 
 
 @parallel
 def binarize(task: int, thread: int, probabilities: Array, keys: Array, counter: int, states: Array) -> None:
-    for row in rows_of(task, len(states)):
+    _, rows, starts = patch(task, *states.shape)
+    for row in rows:
         seed = row_seed(keys, counter, row, len(states))
-        for start in range(0, states.shape[1], LANES):
+        for start in starts:
             on = uniform(seed, start) < load_clipped(probabilities, (row, start), LANES)
             store_clipped(states, (row, start), convert(on, np.uint8))
 
@@ -91,37 +112,36 @@ def binarize(task: int, thread: int, probabilities: Array, keys: Array, counter:
 def compare(
     task: int, thread: int, field: Array, scale: float, states: Array, log_probability: Array, errors: Array
 ) -> None:
-    """States without rows count as all off, and errors without rows are not wanted.
+    """Each band's share of each row. States without rows count as all off; errors without rows are not wanted.
 
     softplus(f) = max(f, 0) + log(1 + exp(-|f|)), and one logarithm serves many units.
     """
-    n_rows, n_units = len(log_probability), field.shape[1]
-    for row in rows_of(task, n_rows):
+    n_rows, n_units = log_probability.shape[1], field.shape[1]
+    band, rows, starts = patch(task, n_rows, n_units)
+    padding = -starts.stop % LANES * math.log(2)  # each lane past the end has field 0
+    for row in rows:
         field_row, state_row = row * len(field) // n_rows, row * len(states) // n_rows
-        linear = full(LANES, 0.0)
-        logarithm = -(-n_units % LANES) * math.log(2)  # each lane past the end has field 0
-        for first in range(0, n_units, UNITS_PER_LOGARITHM):
-            product = full(LANES, np.float32(1))
-            for start in range(first, min(first + UNITS_PER_LOGARITHM, n_units), LANES):
-                f = load_clipped(field, (field_row, start), LANES) * scale
-                state = full(LANES, np.float32(0))
-                if len(states):
-                    state = convert(load_clipped(states, (state_row, start), LANES), np.float32)
-                smaller_odds = exp2(max(absolute(f) * -LOG2_E, -120))
-                product *= 1 + smaller_odds
-                linear += convert(state * f - max(f, 0), np.float64)
-                if len(errors):
-                    mean = max(convert(0 < f, np.float32), smaller_odds) / (1 + smaller_odds)  # noqa: SIM300
-                    store_clipped(errors, (row, start), state - mean)
-            logarithm += math.log(lane_product(convert(product, np.float64)))
-        log_probability[row] = lane_sum(linear) - logarithm
+        linear, product = full(LANES, 0.0), full(LANES, np.float32(1))
+        for start in starts:
+            f = load_clipped(field, (field_row, start), LANES) * scale
+            state = full(LANES, np.float32(0))
+            if len(states):
+                state = convert(load_clipped(states, (state_row, start), LANES), np.float32)
+            smaller_odds = exp2(max(absolute(f) * -LOG2_E, -120))
+            product *= 1 + smaller_odds
+            linear += convert(state * f - max(f, 0), np.float64)
+            if len(errors):
+                mean = max(convert(0 < f, np.float32), smaller_odds) / (1 + smaller_odds)  # noqa: SIM300
+                store_clipped(errors, (row, start), state - mean)
+        log_probability[band, row] = lane_sum(linear) - math.log(lane_product(convert(product, np.float64))) + padding
 
 
 @parallel
 def dot(task: int, thread: int, states: Array, vector: Array, totals: Array) -> None:
-    for row in rows_of(task, len(states)):
+    band, rows, starts = patch(task, *states.shape)
+    for row in rows:
         total = full(LANES, 0.0)
-        for start in range(0, len(vector), LANES):
+        for start in starts:
             state = convert(load_clipped(states, (row, start), LANES), np.float32)
             total += convert(state * load_clipped(vector, (start,), LANES), np.float64)
-        totals[row] = lane_sum(total)
+        totals[band, row] = lane_sum(total)

@@ -22,7 +22,6 @@ from beliefnet.backends.primitives import Array
 TILE = 64  # columns: as float32, half of the vector registers of the narrowest common processor
 RUN = 32  # rows that are added in the tile's own type before the sum moves to float32
 INT16_PER_NORM = 32_700 / RUN**0.5  # RUN entries sum to at most sqrt(RUN) times their column's norm
-ROWS_PER_TASK = 16
 
 # For each byte, the places of its set bits and their number.
 _SET_BITS = [[bit for bit in range(8) if byte >> bit & 1] for byte in range(256)]
@@ -38,15 +37,14 @@ def append_places(lists: Array, owner: int, length: int, byte: int, first: int) 
     return length + N_PLACES[np.uint8(byte)]
 
 
-@parallel
-def list_units_on(task: int, thread: int, states: Array, lists: Array) -> None:
-    for row in range(task * ROWS_PER_TASK, min((task + 1) * ROWS_PER_TASK, len(states))):
-        length = 0
-        for start in range(0, states.shape[1], TILE):
-            bits = nonzero_bits(load_clipped(states, (row, start), TILE))
-            for offset in range(0, TILE, 8):
-                length = append_places(lists, row, length, bits >> offset & 255, start + offset)
-        lists[row, 0] = length
+@inlined
+def list_units_on(states: Array, row: int, lists: Array, owner: int) -> None:
+    length = 0
+    for start in range(0, states.shape[1], TILE):
+        bits = nonzero_bits(load_clipped(states, (row, start), TILE))
+        for offset in range(0, TILE, 8):
+            length = append_places(lists, owner, length, bits >> offset & 255, start + offset)
+    lists[owner, 0] = length
 
 
 @inlined
@@ -66,10 +64,33 @@ def sum_listed(tiles: Array, tile: int, lists: Array, owner: int) -> Any:
 
 @parallel
 def sum_fields(
-    task: int, thread: int, lists: Array, tiles: Array, scale: float, bias: Array, field: Array, n_blocks: int
+    task: int,
+    thread: int,
+    states: Array,
+    tiles: Array,
+    scale: float,
+    bias: Array,
+    field: Array,
+    grid: tuple[int, int],
+    lists: Array,
+    listed_blocks: Array,
 ) -> None:
-    """Tasks go through a tile's blocks of rows before the next tile, which keeps it in the cache."""
-    tile, block = task // n_blocks, task % n_blocks
+    """Each task takes one tile for one block of rows.
+
+    Tasks go band by band, so a thread keeps its own columns, and then block by block. A thread
+    lists a block's units for itself: that is cheaper than fetching lists from another core.
+    """
+    n_bands, n_blocks = grid
+    band = ((task // n_blocks + 1) * n_bands - 1) // len(tiles)
+    first_tile, end_tile = band * len(tiles) // n_bands, (band + 1) * len(tiles) // n_bands
+    place, width = task - first_tile * n_blocks, end_tile - first_tile
+    block, tile = place // width, first_tile + place % width
+    first_row, end_row = block * len(field) // n_blocks, (block + 1) * len(field) // n_blocks
+    own_lists = lists[thread]
+    if listed_blocks[thread] != block + 1:
+        listed_blocks[thread] = block + 1
+        for row in range(first_row, end_row):
+            list_units_on(states, row, own_lists, row - first_row)
     offset = load_clipped(bias, (tile * TILE,), TILE)
-    for row in range(block * len(field) // n_blocks, (block + 1) * len(field) // n_blocks):
-        store_clipped(field, (row, tile * TILE), sum_listed(tiles, tile, lists, row) * scale + offset)
+    for row in range(first_row, end_row):
+        store_clipped(field, (row, tile * TILE), sum_listed(tiles, tile, own_lists, row - first_row) * scale + offset)

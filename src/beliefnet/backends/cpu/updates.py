@@ -22,11 +22,30 @@ from beliefnet.backends.primitives import ADAM_EPSILON, ADAM_MEMORY, Array
 
 NEGLIGIBLE = 1e-18  # keeps moments and scales clear of the denormal numbers, which are slow
 
+FAINT = 2.0**-10  # a row with this share of the heaviest row's weight would mostly round to zero in int16
+
 Parts = tuple[tuple[Array, Array, Array], ...]  # (states, errors, row weights) of each part of a gradient
 
 
+@serial
+def keep_rows(parts: Parts, kept: Array) -> int:
+    """List the rows of states that count in each part, and return their number. Most particles do not."""
+    n_kept = 0
+    for part in range(len(parts)):
+        states, _, row_weights = parts[part]
+        heaviest, length, shared = 0.0, 0, len(states) < len(row_weights)
+        for weight in row_weights:
+            heaviest = max(heaviest, abs(weight))
+        for row in range(len(states)):
+            kept[part, 1 + length] = row
+            length += shared | (abs(row_weights[row]) >= FAINT * heaviest)
+        kept[part, 0] = length
+        n_kept += length
+    return n_kept
+
+
 @inlined
-def round_errors(tile: int, parts: Parts, centre: Array, scratch: Array, rounded: Array, columns: Array) -> None:
+def round_errors(tile: int, parts: Parts, kept: Array, centre: Array, scratch: Array, rounded: Array, columns: Array) -> None:
     """Weight and centre one tile of the errors, add up each row's particles, and round to int16.
 
     Each column has its own step, in columns[0]. Its exact total goes to columns[1].
@@ -34,10 +53,11 @@ def round_errors(tile: int, parts: Parts, centre: Array, scratch: Array, rounded
     offset = load_clipped(centre, (tile * TILE,), TILE)
     total = squares = full(TILE, np.float32(0))
     n_rows = 0
-    for states, errors, row_weights in parts:
+    for part in range(len(parts)):
+        states, errors, row_weights = parts[part]
         n_particles = len(errors) // max(len(states), 1)
-        for row in range(len(states)):
-            error = full(TILE, np.float32(0))
+        for place in range(kept[part, 0]):
+            row, error = kept[part, 1 + place], full(TILE, np.float32(0))
             for particle in range(row * n_particles, (row + 1) * n_particles):
                 error += (load_clipped(errors, (particle, tile * TILE), TILE) - offset) * row_weights[particle]
             store(scratch, (n_rows, 0), error)
@@ -53,25 +73,26 @@ def round_errors(tile: int, parts: Parts, centre: Array, scratch: Array, rounded
 
 
 @inlined
-def list_rows_on(block: int, parts: Parts, scratch: Array, lists: Array) -> None:
+def list_rows_on(block: int, parts: Parts, kept: Array, scratch: Array, lists: Array) -> None:
     """For one block of TILE inputs, list the rows in which each is on."""
     inputs = range(block * TILE, min((block + 1) * TILE, len(lists)))
     for unit in inputs:
         lists[unit, 0] = 0
     first_row = 0
-    for states, _, _ in parts:
-        n_groups = (len(states) + 7) // 8
+    for part in range(len(parts)):
+        states, n_rows = parts[part][0], kept[part, 0]
+        n_groups = (n_rows + 7) // 8
         for group in range(n_groups):
             byte = full(TILE, np.uint8(0))
-            for row in range(min(8 * group + 8, len(states)) - 1, 8 * group - 1, -1):
-                byte = byte + byte + load_clipped(states, (row, block * TILE), TILE)
+            for place in range(min(8 * group + 8, n_rows), 8 * group, -1):
+                byte = byte + byte + load_clipped(states, (kept[part, place], block * TILE), TILE)
             store(scratch, (group, 0), byte)
         for unit in inputs:
             length = np.int64(lists[unit, 0])
             for group in range(n_groups):
                 length = append_places(lists, unit, length, scratch[group, unit % TILE], first_row + 8 * group)
             lists[unit, 0] = length
-        first_row += len(states)
+        first_row += n_rows
 
 
 @inlined
@@ -90,6 +111,7 @@ def prepare_factors(
     task: int,
     thread: int,
     parts: Parts,
+    kept: Array,
     centres: tuple[Array, Array],
     scratch: tuple[Array, Array],
     factors: tuple[Array, Array, Array],
@@ -100,9 +122,9 @@ def prepare_factors(
     n_tasks = len(rounded) + (len(lists) + TILE - 1) // TILE
     tile = task * len(rounded) // n_tasks
     if (task + 1) * len(rounded) // n_tasks > tile:
-        round_errors(tile, parts, centres[1], scratch[0][thread], rounded, columns)
+        round_errors(tile, parts, kept, centres[1], scratch[0][thread], rounded, columns)
     else:
-        list_rows_on(task - tile, parts, scratch[1][thread], lists)
+        list_rows_on(task - tile, parts, kept, scratch[1][thread], lists)
         if len(state_totals):
             total_states(task - tile, parts, centres[0], state_totals)
 
