@@ -23,18 +23,31 @@ class ModelFileError(ValueError):
     """A file that is damaged, not a beliefnet model, or from a newer release."""
 
 
-@contextmanager
-def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is complete and on disk."""
-    if Path(path).is_char_device() or Path(path).is_fifo():  # such as /dev/null, which must stay what it is
-        with Path(path).open("wb") as stream:
-            yield stream
-        return
+def writable(path: PathLike) -> Path:
+    """The file that writing to `path` would replace. Raises if that is bound to fail."""
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
     if target.is_dir():
         raise IsADirectoryError(f"Cannot write {path}: it is a folder.")
+    if not os.access(target.parent, os.W_OK):
+        raise PermissionError(f"Cannot write {path}: the folder {target.parent} is not writable.")
+    return target
+
+
+def is_stream(path: PathLike) -> bool:
+    """Such as /dev/null or a pipe, which must be written to and not replaced."""
+    return Path(path).is_char_device() or Path(path).is_fifo()
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is complete and on disk."""
+    if is_stream(path):
+        with Path(path).open("wb") as stream:
+            yield stream
+        return
+    target = writable(path)
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
         with draft.open("xb") as file:

@@ -67,7 +67,9 @@ class Trainable(NamedTuple):
 
 
 class Backend(Protocol):
-    xp: ModuleType  # the array-API namespace of its arrays
+    @property
+    def xp(self) -> ModuleType:
+        """The array-API namespace of its arrays."""
 
     def weights(self, matrix: Array, *, two_way: bool) -> Weights:
         """A copy of a NumPy matrix. Only `two_way` weights may be used transposed."""

@@ -31,6 +31,7 @@ _ACCEPTED = {"accept_sparse": "csr", "ensure_all_finite": False}  # Rows names t
 class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     _name_in_files: ClassVar[str]
     _boltzmann_top: ClassVar[bool]
+    _chains: Array | None
     device: str
     random_state: Any
     verbose: int
@@ -233,7 +234,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         if network is None:
             self._begin()
         self.n_samples_seen_ += len(rows)
-        recipe = self._recipe(Planner(settings, len(rows), self.n_samples_seen_, streaming))
+        recipe = self._recipe(Planner(settings, len(rows), self.n_samples_seen_, rows.entropy(), streaming))
         arguments.check_size([rows.n_columns, *recipe.hidden_sizes])
         if network and list(recipe.hidden_sizes) != network.sizes[1:]:
             raise ValueError(f"partial_fit cannot resize hidden layers of {network.sizes[1:]}. Call fit instead.")
@@ -253,8 +254,8 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         try:
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             if "network_" in before:  # an interrupted partial_fit keeps its steps, so log Z is out of date
                 self._adopt(self.network_)
             raise

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from beliefnet.estimators.arguments import layer_sizes
 from beliefnet.estimators.deep import DeepModel
-from beliefnet.estimators.defaults import RBM_PRECISION, Planner
+from beliefnet.estimators.defaults import RBM_DECAY, Planner
 from beliefnet.training.settings import Recipe
 
 FINE_TUNE_EPOCH_SHARE, FINE_TUNE_RATE_SHARE = 0.2, 0.15
@@ -89,8 +89,8 @@ class DBN(DeepModel):
             layer_sizes(self.hidden_layer_sizes),
             planner.epochs(self.fine_tune_iter, FINE_TUNE_EPOCH_SHARE),
         )
-        greedy = planner.stage(planner.epochs(), self.learning_rate, RBM_PRECISION)
-        up_down = planner.stage(n_epochs, self.fine_tune_rate, RBM_PRECISION, FINE_TUNE_RATE_SHARE)
+        greedy = planner.stage(planner.epochs(), self.learning_rate, RBM_DECAY)
+        up_down = planner.stage(n_epochs, self.fine_tune_rate, RBM_DECAY, FINE_TUNE_RATE_SHARE)
         return Recipe(
             sizes, boltzmann_top=True, greedy=greedy, wake_sleep=up_down if n_epochs and len(sizes) > 1 else None
         )

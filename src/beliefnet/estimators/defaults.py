@@ -12,7 +12,7 @@ EPOCHS, FEWEST_STEPS, MOST_STEPS = 100, 2_000, 50_000
 SHORT_RUN, SHORT_RUN_RATE, SGD_RATE = 1_000, 0.01, 0.05
 STREAM_STEPS = 5_000  # the run whose rate a stream starts from
 MOST_DECAY = 0.05
-RBM_PRECISION, DIRECTED_PRECISION = 10.0, 2.0  # of a Gaussian prior on each weight
+RBM_DECAY, DIRECTED_DECAY = 0.05, 0.02  # times the entropy of a row, over the number of rows
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Planner:
     settings: Mapping[str, Any]
     n_rows: int  # in this call
     n_rows_seen: int  # in this call and the earlier ones
+    entropy: float  # of a row in nats, if its columns were independent: how much there is to memorise
     streaming: bool
 
     @property
@@ -36,11 +37,11 @@ class Planner:
         n_epochs = math.ceil(share * n_iter) if is_auto(setting) else int(setting)
         return min(n_epochs, 1) if self.streaming else n_epochs
 
-    def stage(self, n_epochs: int, rate: Any, precision: float, rate_share: float = 1.0, **choices: Any) -> Stage:
+    def stage(self, n_epochs: int, rate: Any, decay_factor: float, rate_share: float = 1.0, **choices: Any) -> Stage:
         """`rate_share` scales the rate if that is "auto"."""
         settings = {**self.settings, **choices}
         if is_auto(rate):
-            n_steps = STREAM_STEPS if self.streaming else n_epochs * self._n_batches
+            n_steps, rate_share = (STREAM_STEPS, 1) if self.streaming else (n_epochs * self._n_batches, rate_share)
             adam_rate = SHORT_RUN_RATE * (SHORT_RUN / max(n_steps, SHORT_RUN)) ** 0.25
             rate = rate_share * (
                 adam_rate if settings["optimizer"] == "adam" else SGD_RATE * (1 - settings["momentum"])
@@ -51,7 +52,7 @@ class Planner:
         if self.streaming:
             rate *= min(1, self.n_rows / settings["batch_size"])  # a row counts the same in a chunk of any size
             schedule = "inverse_sqrt" if schedule == "cosine" else schedule
-        decay = min(precision / self.n_rows_seen, MOST_DECAY) if is_auto(decay) else float(decay)
+        decay = min(decay_factor * self.entropy / self.n_rows_seen, MOST_DECAY) if is_auto(decay) else float(decay)
         if settings["optimizer"] == "sgd" and rate * decay >= 1:  # the one way to diverge: other terms are bounded
             raise ValueError(
                 f"A learning rate of {rate:g} with a weight decay of {decay:g} would diverge. "

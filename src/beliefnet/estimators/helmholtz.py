@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from beliefnet.estimators.arguments import layer_sizes
 from beliefnet.estimators.deep import DeepModel
-from beliefnet.estimators.defaults import DIRECTED_PRECISION, RBM_PRECISION, Planner
+from beliefnet.estimators.defaults import DIRECTED_DECAY, RBM_DECAY, Planner
 from beliefnet.training.settings import Recipe
 
 PRETRAIN_EPOCH_SHARE, PRETRAINED_RATE_SHARE = 0.25, 0.5
@@ -78,7 +78,7 @@ class HelmholtzMachine(DeepModel):
     def _recipe(self, planner: Planner) -> Recipe:
         greedy, rate_share = None, 1.0
         if self.pretrain:
-            greedy = planner.stage(planner.epochs(self.pretrain_iter, PRETRAIN_EPOCH_SHARE), "auto", RBM_PRECISION)
+            greedy = planner.stage(planner.epochs(self.pretrain_iter, PRETRAIN_EPOCH_SHARE), "auto", RBM_DECAY)
             rate_share = PRETRAINED_RATE_SHARE
-        wake_sleep = planner.stage(planner.epochs(), self.learning_rate, DIRECTED_PRECISION, rate_share)
+        wake_sleep = planner.stage(planner.epochs(), self.learning_rate, DIRECTED_DECAY, rate_share)
         return Recipe(layer_sizes(self.hidden_layer_sizes), boltzmann_top=False, greedy=greedy, wake_sleep=wake_sleep)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 @contextmanager
@@ -14,7 +15,7 @@ def progress_bars(shown: bool) -> Iterator[Callable[[str, int, int], None]]:
     from rich.console import Console
     from rich.progress import Progress, TaskID, TimeElapsedColumn
 
-    columns = *Progress.get_default_columns(), "left,", TimeElapsedColumn(), "spent"
+    columns: tuple[Any, ...] = *Progress.get_default_columns(), "left,", TimeElapsedColumn(), "spent"
     tasks: dict[str, TaskID] = {}
     with Progress(*columns, console=Console(stderr=True), refresh_per_second=2, redirect_stdout=False) as progress:
 

@@ -10,7 +10,7 @@ from beliefnet.backends.primitives import Array
 from beliefnet.backends.randomness import seeded_noise
 from beliefnet.estimators.arguments import count
 from beliefnet.estimators.base import GenerativeModel
-from beliefnet.estimators.defaults import RBM_PRECISION, Planner
+from beliefnet.estimators.defaults import RBM_DECAY, Planner
 from beliefnet.inference.estimates import Estimate
 from beliefnet.inference.likelihood import CHAINS, PARTICLES
 from beliefnet.models.priors import BoltzmannPrior
@@ -104,7 +104,7 @@ class RBM(GenerativeModel):
         self.verbose = verbose
 
     def _recipe(self, planner: Planner) -> Recipe:
-        stage = planner.stage(planner.epochs(), self.learning_rate, RBM_PRECISION)
+        stage = planner.stage(planner.epochs(), self.learning_rate, RBM_DECAY)
         return Recipe((int(self.n_components),), boltzmann_top=True, greedy=stage, wake_sleep=None)
 
     @classmethod

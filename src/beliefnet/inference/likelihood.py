@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
 from beliefnet.backends.randomness import noise_by_content, seeded_noise
 from beliefnet.inference import annealing, exact, importance
@@ -60,19 +60,19 @@ class Likelihood:
             self._forward_runs[n_temperatures] = annealing.log_partition(path, self.n_chains, n_temperatures)
         return self._forward_runs[n_temperatures]
 
-    @cached_property
+    @cached
     def _enough_temperatures(self) -> int:
         """Chosen without looking at any row, so that a row's score does not depend on its company."""
         precise = (n for n in self.temperatures if self._forward(n).standard_error <= GOOD_STANDARD_ERROR)
         return next(precise, self.temperatures[-1])
 
-    @cached_property
+    @cached
     def log_partition(self) -> Estimate:
         if self.anneals:
             return self._forward(self._enough_temperatures)
         return Estimate(exact.log_partition(self.rbm) if self.rbm else 0.0)
 
-    @cached_property
+    @cached
     def _log_first_causes(self) -> Array:
         return exact.log_first_causes(self.network)
 

@@ -21,7 +21,7 @@ class IndependentPrior:
 
     def _no_inputs(self, n_rows: int) -> Array:
         xp = self.layer.backend.xp
-        return xp.empty((n_rows, 0), dtype=xp.uint8)  # type: ignore[no-any-return]
+        return xp.empty((n_rows, 0), dtype=xp.uint8)
 
     def log_weight(self, states: Array) -> Array:
         """log p(states)."""

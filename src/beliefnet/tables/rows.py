@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import entr
 
 from beliefnet.backends.primitives import Array
 
@@ -37,6 +38,12 @@ class Rows:
             results[span] = block
         assert results is not None
         return results
+
+    def entropy(self) -> float:
+        """Of a row in nats, if the columns were independent, judged from a block of evenly spaced rows."""
+        n_rows = min(len(self), MOST_ROWS_AT_ONCE, max(64, CELLS_AT_ONCE // self.n_columns))
+        means = self.take(np.arange(n_rows) * len(self) // n_rows).mean(axis=0, dtype=np.float64)
+        return float(np.sum(entr(means) + entr(1 - means)))
 
     def _spans(self) -> Iterator[slice]:
         size = min(MOST_ROWS_AT_ONCE, max(1, CELLS_AT_ONCE // self.n_columns))

@@ -11,7 +11,7 @@ from beliefnet.training.settings import Stage
 
 
 def equal_weights(backend: Backend, n_rows: int, total: float = 1.0) -> Array:
-    return backend.xp.full(n_rows, total / n_rows, dtype=backend.xp.float32)  # type: ignore[no-any-return]
+    return backend.xp.full(n_rows, total / n_rows, dtype=backend.xp.float32)
 
 
 @dataclass

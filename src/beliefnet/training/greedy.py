@@ -22,8 +22,8 @@ def independent_field(loop: Loop, rows: RowSource, below: Sequence[Layer] = ()) 
     n_rows = min(len(rows), ROWS_FOR_BIASES)
     indices = np.sort(loop.rng.choice(len(rows), n_rows, replace=False))
     blocks = (rows.take(block) for block in np.array_split(indices, -(-n_rows // ROWS_AT_ONCE)))
-    counts = sum(ascend(below, loop.units.observe(block, loop.noise), loop.noise).sum(axis=0) for block in blocks)
-    return loop.units.field_for(counts / n_rows, n_rows)
+    counts = [ascend(below, loop.units.observe(block, loop.noise), loop.noise).sum(axis=0) for block in blocks]
+    return loop.units.field_for(np.sum(counts, axis=0) / n_rows, n_rows)
 
 
 def new_rbm(loop: Loop, rows: RowSource, below: Sequence[Layer], n_hidden: int) -> BoltzmannPrior:

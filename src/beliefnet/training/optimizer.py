@@ -49,7 +49,7 @@ class Slot:
 
     def _mean(self, rows: Array) -> Array:
         xp = self.layer.backend.xp
-        return xp.mean(xp.astype(rows[:: -(-len(rows) // ROWS_FOR_MEANS)], xp.float32), axis=0)  # type: ignore[no-any-return]
+        return xp.mean(xp.astype(rows[:: -(-len(rows) // ROWS_FOR_MEANS)], xp.float32), axis=0)
 
 
 class Optimizer:

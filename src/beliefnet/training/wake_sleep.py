@@ -4,9 +4,11 @@ With one particle it is the 1995 algorithm. With an RBM for a prior it is the up
 (Hinton, Osindero & Teh 2006).
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from beliefnet.backends.primitives import Array, Factors, Noise
+from beliefnet.models.layer import Comparison, Layer
 from beliefnet.models.network import Network
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.training.contrastive import Chains, equal_weights
@@ -23,17 +25,12 @@ class Wake(NamedTuple):
 def wake(network: Network, rows: Array, n_particles: int, noise: Noise) -> Wake:
     """Explain real rows with the recognition model, and move toward the better explanations."""
     states, fields = network.recognize(rows, noise, n_particles, exact=False)
-    p = [layer.compare(states[depth + 1], states[depth]) for depth, layer in enumerate(network.generative)]
-    p.append(network.prior.compare(states[-1]))
-    q = []
+    p = [*map(Layer.compare, network.generative, states[1:], states), network.prior.compare(states[-1])]
     if n_particles == 1:
-        weights = equal_weights(network.backend, len(rows))
+        q, weights = [], equal_weights(network.backend, len(rows))
     else:
-        q = [
-            layer.compare(*states[depth : depth + 2], fields[depth]) for depth, layer in enumerate(network.recognition)
-        ]
-        log_weights = sum(term.log_probability for term in p) - sum(term.log_probability for term in q)
-        weights = _normalize(network, log_weights, len(rows))
+        q = [*map(Layer.compare, network.recognition, states, states[1:], fields)]
+        weights = _normalize(network, _total(p) - _total(q), len(rows))
     *generative, prior = (term.gradient(weights) for term in p)
     return Wake(generative, prior, [term.gradient(weights) for term in q])
 
@@ -42,9 +39,11 @@ def sleep(network: Network, top: Array, noise: Noise) -> list[Factors]:
     """Dream down from states of the prior, and move the recognition model toward the dream's causes."""
     dream = network.descend(top, noise, exact=False)
     weights = equal_weights(network.backend, len(top))
-    return [
-        layer.compare(*dream[depth : depth + 2]).gradient(weights) for depth, layer in enumerate(network.recognition)
-    ]
+    return [term.gradient(weights) for term in map(Layer.compare, network.recognition, dream, dream[1:])]
+
+
+def _total(terms: Sequence[Comparison]) -> Array:
+    return sum((term.log_probability for term in terms[1:]), terms[0].log_probability)
 
 
 def _normalize(network: Network, log_weights: Array, n_rows: int) -> Array:
@@ -53,7 +52,7 @@ def _normalize(network: Network, log_weights: Array, n_rows: int) -> Array:
     by_row = xp.reshape(log_weights, (n_rows, -1))
     weights = xp.exp(by_row - xp.max(by_row, axis=1, keepdims=True))
     weights /= n_rows * xp.sum(weights, axis=1, keepdims=True)
-    return xp.astype(xp.reshape(weights, (-1,)), xp.float32)  # type: ignore[no-any-return]
+    return xp.astype(xp.reshape(weights, (-1,)), xp.float32)
 
 
 class WakeSleep:

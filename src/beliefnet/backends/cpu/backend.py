@@ -64,12 +64,13 @@ class CpuBackend:
 
     def draw(self, field: Array, noise: Noise, *, repeats: int = 1, scale: float = 1.0) -> Array:
         states = np.empty((len(field) * repeats, field.shape[1]), np.uint8)
-        bernoulli.draw(count_tasks(*states.shape), states.size, field, scale, noise.keys, noise.next_counter(), states)
+        n_tasks = count_tasks(len(states), field.shape[1])
+        bernoulli.draw(n_tasks, states.size, field, scale, noise.keys, noise.next_counter(), states)
         return states
 
     def binarize(self, probabilities: Array, noise: Noise) -> Array:
         states, counter = np.empty(probabilities.shape, np.uint8), noise.next_counter()
-        bernoulli.binarize(count_tasks(*states.shape), states.size, probabilities, noise.keys, counter, states)
+        bernoulli.binarize(count_tasks(*probabilities.shape), states.size, probabilities, noise.keys, counter, states)
         return states
 
     def softplus_sum(self, field: Array, scale: float = 1.0) -> Array:

@@ -1,11 +1,11 @@
 """A weight matrix in the kernels' layout, and the copies that are made from it when needed."""
 
 import math
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from beliefnet.backends.caching import cached
 from beliefnet.backends.cpu.products import INT16_PER_NORM, TILE
 from beliefnet.backends.cpu.threads import parallel, serial
 from beliefnet.backends.cpu.vectors import convert, full, lane_sum, load, rint, store, transpose_square
@@ -103,15 +103,15 @@ class TiledWeights:
         for copy in "rounded", "transposed", "dense":
             self.__dict__.pop(copy, None)
 
-    @cached_property
+    @cached
     def transposed(self) -> Array:
         return tiled(self.matrix().T)
 
-    @cached_property
+    @cached
     def dense(self) -> Array:
         return self.matrix().astype(np.float64)
 
-    @cached_property
+    @cached
     def rounded(self) -> Rounded | None:
         n_across, n_down = len(self.tiles), n_tiles(self.shape[0])
         by_column = np.empty((n_down, n_across * TILE), np.float32)
@@ -123,7 +123,7 @@ class TiledWeights:
         round_tiles(n_across * n_down, self.tiles.size // 2, self.tiles, 1 / step, *self._buffers)
         return Rounded(step, *self._buffers)
 
-    @cached_property
+    @cached
     def _buffers(self) -> tuple[Array, Array]:
         n_across, n_down = len(self.tiles), n_tiles(self.shape[0])
         forward = aligned_copy(np.zeros((n_across, n_down * TILE, TILE), np.int16))

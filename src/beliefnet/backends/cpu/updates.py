@@ -45,7 +45,9 @@ def keep_rows(parts: Parts, kept: Array) -> int:
 
 
 @inlined
-def round_errors(tile: int, parts: Parts, kept: Array, centre: Array, scratch: Array, rounded: Array, columns: Array) -> None:
+def round_errors(
+    tile: int, parts: Parts, kept: Array, centre: Array, scratch: Array, rounded: Array, columns: Array
+) -> None:
     """Weight and centre one tile of the errors, add up each row's particles, and round to int16.
 
     Each column has its own step, in columns[0]. Its exact total goes to columns[1].

@@ -1,0 +1,3 @@
+from beliefnet.cli.app import main
+
+main()
