@@ -87,7 +87,7 @@ def test_the_centred_step_is_the_gradient_in_centred_coordinates(device):
 
 
 def deep_settings(estimator):
-    return {"gibbs_steps": 15, "fine_tune_rate": RATE} if estimator is DBN else {}
+    return {"gibbs_steps": 15, "fine_tune_rate": RATE} if estimator is DBN else {"pretrain": False}
 
 
 DEEP = pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from oracle import Truth, all_states, assert_mean, log_bernoulli, two_modes
 from scipy.special import gammaln, logsumexp
 
 from beliefnet import DBN, RBM, HelmholtzMachine
+from beliefnet.inference import likelihood
 
 
 def test_small_models_are_scored_exactly(tiny):
@@ -75,14 +76,13 @@ def test_ais_and_raise_bracket_the_likelihood_of_far_apart_modes():
     assert np.abs(errors(2000, n_seeds=3, n_chains=400)).max() < 0.2
 
 
-def test_evaluate_anneals_for_longer_and_says_when_that_fails():
-    weights, biases = two_modes(200, 30, tilt=0.0)
-    model, rows = RBM.from_parameters(weights, biases, random_state=0), np.repeat([[0], [1]], 200, axis=1)
+def test_evaluate_anneals_for_longer_and_says_when_that_fails(monkeypatch):
+    monkeypatch.setattr(likelihood, "TEMPERATURES", (2, 4000, 16_000))
+    monkeypatch.setattr(likelihood, "GOOD_STANDARD_ERROR", np.inf)  # so that only disagreement asks for more
+    model, rows = RBM.from_parameters(*two_modes(60, 30, tilt=0.0), random_state=0), np.repeat([[0], [1]], 60, axis=1)
     hasty, patient = model.evaluate(rows, n_temperatures=2), model.evaluate(rows)
-    assert not hasty.directions_agree
+    assert (hasty.directions_agree, patient.directions_agree, patient.n_temperatures) == (False, True, 4000)
     assert "DISAGREES" in str(hasty)
-    assert patient.directions_agree
-    assert patient.n_temperatures >= 4000
 
 
 def test_annealing_a_trained_rbm_whose_chains_use_rounded_weights(digits):

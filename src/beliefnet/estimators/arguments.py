@@ -75,7 +75,7 @@ _CHECKS: dict[str, Check] = {
     "pretrain_iter": _or_auto(_epochs),
     "fine_tune_iter": _or_auto(_epochs),
     "batch_size": count,
-    "gibbs_steps": count,
+    "gibbs_steps": _or_auto(count),
     "n_particles": count,
     "optimizer": _one_of(["adam", "sgd"]),
     "learning_rate": _RATE,

@@ -39,6 +39,9 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def _recipe(self, planner: Planner) -> Recipe:
         raise NotImplementedError
 
+    def _hidden_sizes(self) -> Sequence[int]:
+        return arguments.layer_sizes(self.hidden_layer_sizes)
+
     @classmethod
     def _size_settings(cls, hidden_sizes: Sequence[int]) -> dict[str, Any]:
         return {"hidden_layer_sizes": tuple(hidden_sizes)}
@@ -234,10 +237,11 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         if network is None:
             self._begin()
         self.n_samples_seen_ += len(rows)
-        recipe = self._recipe(Planner(settings, len(rows), self.n_samples_seen_, rows.entropy(), streaming))
-        arguments.check_size([rows.n_columns, *recipe.hidden_sizes])
-        if network and list(recipe.hidden_sizes) != network.sizes[1:]:
+        sizes = [rows.n_columns, *map(int, self._hidden_sizes())]
+        arguments.check_size(sizes)
+        if network and sizes != network.sizes:
             raise ValueError(f"partial_fit cannot resize hidden layers of {network.sizes[1:]}. Call fit instead.")
+        recipe = self._recipe(Planner(settings, len(rows), sizes, rows.entropy() / self.n_samples_seen_, streaming))
 
         trainer = self._trainer = self._trainer or Trainer(backend, self._seed, network, self._n_steps)
         with progress_bars(bool(self.verbose)) as report:

@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from beliefnet.estimators.arguments import layer_sizes
 from beliefnet.estimators.deep import DeepModel
-from beliefnet.estimators.defaults import RBM_DECAY, Planner
+from beliefnet.estimators.defaults import Planner
 from beliefnet.training.settings import Recipe
-
-FINE_TUNE_EPOCH_SHARE, FINE_TUNE_RATE_SHARE = 0.2, 0.15
 
 
 class DBN(DeepModel):
@@ -51,7 +48,7 @@ class DBN(DeepModel):
         fine_tune_iter: int | Literal["auto"] = "auto",
         fine_tune_rate: float | Literal["auto"] = "auto",
         n_particles: int = 5,
-        gibbs_steps: int = 1,
+        gibbs_steps: int | Literal["auto"] = "auto",
         persistent: bool = True,
         batch_size: int = 100,
         optimizer: str = "adam",
@@ -85,12 +82,7 @@ class DBN(DeepModel):
         self.verbose = verbose
 
     def _recipe(self, planner: Planner) -> Recipe:
-        sizes, n_epochs = (
-            layer_sizes(self.hidden_layer_sizes),
-            planner.epochs(self.fine_tune_iter, FINE_TUNE_EPOCH_SHARE),
-        )
-        greedy = planner.stage(planner.epochs(), self.learning_rate, RBM_DECAY)
-        up_down = planner.stage(n_epochs, self.fine_tune_rate, RBM_DECAY, FINE_TUNE_RATE_SHARE)
-        return Recipe(
-            sizes, boltzmann_top=True, greedy=greedy, wake_sleep=up_down if n_epochs and len(sizes) > 1 else None
-        )
+        sizes, greedy = tuple(planner.sizes[1:]), planner.rbm(rate=self.learning_rate)
+        up_down = planner.up_down(self.fine_tune_iter, self.fine_tune_rate)
+        tuned = up_down.n_epochs > 0 and len(sizes) > 1
+        return Recipe(sizes, boltzmann_top=True, greedy=greedy, wake_sleep=up_down if tuned else None)

@@ -1,18 +1,20 @@
-"""What "auto" means. Each rule depends on the amount of data and work alone; see docs/models.md."""
+"""What "auto" means. The rules depend on the size and entropy of the data alone; see docs/models.md."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
-from beliefnet.estimators.arguments import is_auto
+from beliefnet.estimators.arguments import HIGHEST_ADAM_RATE, is_auto
 from beliefnet.training.settings import Stage
 
-EPOCHS, FEWEST_STEPS, MOST_STEPS = 100, 2_000, 50_000
+EPOCHS, MOST_STEPS = 100, 50_000
+RBM_STEPS, WAKE_SLEEP_STEPS = 3_000, 5_000  # at least
 SHORT_RUN, SHORT_RUN_RATE, SGD_RATE = 1_000, 0.01, 0.05
 STREAM_STEPS = 5_000  # the run whose rate a stream starts from
 MOST_DECAY = 0.05
-RBM_DECAY, DIRECTED_DECAY = 0.05, 0.02  # times the entropy of a row, over the number of rows
+FEWEST_SWEEPS, MOST_SWEEPS, SWEEP_BUDGET = 3, 10, 2e9  # the budget counts weights times sweeps in a whole stage
 
 
 @dataclass(frozen=True)
@@ -21,52 +23,71 @@ class Planner:
 
     settings: Mapping[str, Any]
     n_rows: int  # in this call
-    n_rows_seen: int  # in this call and the earlier ones
-    entropy: float  # of a row in nats, if its columns were independent: how much there is to memorise
+    sizes: Sequence[int]  # of every layer, the visible one first
+    scarcity: float  # a row's entropy over the rows seen so far: how easily a model could memorise them
     streaming: bool
+
+    def rbm(self, epochs: Any = "auto", share: float = 1.0, rate: Any = "auto") -> Stage:
+        """For each RBM of a stack. Where `epochs` is "auto", it takes a `share` of n_iter."""
+        return self._stage(self._epochs(epochs, share, RBM_STEPS), rate, 1.0, 0.05 * self.scarcity)
+
+    def up_down(self, epochs: Any, rate: Any) -> Stage:
+        """Gentle, so as to keep what the stack has learned; but in a stream, the stack has had one chunk."""
+        return self._stage(
+            self._epochs(epochs, 0.2, RBM_STEPS), rate, 1.0 if self.streaming else 0.15, 0.05 * self.scarcity
+        )
+
+    def wake_sleep(self, rate: Any) -> Stage:
+        """Directed layers need larger weights than an RBM, the more so the fewer columns they have."""
+        boost = 60 / math.sqrt(self.sizes[0])
+        return self._stage(self._epochs("auto", 1.0, WAKE_SLEEP_STEPS), rate, boost, 0.03 * self.scarcity ** (4 / 3))
 
     @property
     def _n_batches(self) -> int:
         return math.ceil(self.n_rows / self.settings["batch_size"])
 
-    def epochs(self, setting: Any = "auto", share: float = 1.0) -> int:
-        """The setting or, if it is "auto", a share of `n_iter`."""
+    def _epochs(self, setting: Any, share: float, fewest_steps: int) -> int:
         n_iter = self.settings["n_iter"]
         if is_auto(n_iter):
-            n_iter = min(max(EPOCHS * self._n_batches, FEWEST_STEPS), MOST_STEPS) / self._n_batches
+            n_iter = min(max(EPOCHS * self._n_batches, fewest_steps), MOST_STEPS) / self._n_batches
         n_epochs = math.ceil(share * n_iter) if is_auto(setting) else int(setting)
         return min(n_epochs, 1) if self.streaming else n_epochs
 
-    def stage(self, n_epochs: int, rate: Any, decay_factor: float, rate_share: float = 1.0, **choices: Any) -> Stage:
-        """`rate_share` scales the rate if that is "auto"."""
-        settings = {**self.settings, **choices}
-        if is_auto(rate):
-            n_steps, rate_share = (STREAM_STEPS, 1) if self.streaming else (n_epochs * self._n_batches, rate_share)
-            adam_rate = SHORT_RUN_RATE * (SHORT_RUN / max(n_steps, SHORT_RUN)) ** 0.25
-            rate = rate_share * (
-                adam_rate if settings["optimizer"] == "adam" else SGD_RATE * (1 - settings["momentum"])
-            )
-        schedule, decay = settings["schedule"], settings["weight_decay"]
-        if is_auto(schedule):
-            schedule = "inverse_sqrt" if self.streaming else "cosine"
-        if self.streaming:
-            rate *= min(1, self.n_rows / settings["batch_size"])  # a row counts the same in a chunk of any size
-            schedule = "inverse_sqrt" if schedule == "cosine" else schedule
-        decay = min(decay_factor * self.entropy / self.n_rows_seen, MOST_DECAY) if is_auto(decay) else float(decay)
+    def _usual_rate(self, n_epochs: int, boost: float) -> float:
+        if self.settings["optimizer"] == "sgd":
+            return boost * SGD_RATE * math.sqrt(1 - self.settings["momentum"])
+        n_steps = STREAM_STEPS if self.streaming else max(n_epochs * self._n_batches, SHORT_RUN)
+        return min(boost * SHORT_RUN_RATE * (SHORT_RUN / n_steps) ** 0.25, HIGHEST_ADAM_RATE)
+
+    def _usual_sweeps(self, n_epochs: int) -> int:
+        if self.streaming or not is_auto(self.settings["n_iter"]):
+            return 1  # whoever sets the length of training gets the cheapest steps
+        work = max(n_epochs, 1) * self._n_batches * max(below * above for below, above in pairwise(self.sizes))
+        return min(max(int(SWEEP_BUDGET / work), FEWEST_SWEEPS), MOST_SWEEPS)
+
+    def _stage(self, n_epochs: int, rate: Any, boost: float, usual_decay: float) -> Stage:
+        settings = self.settings
+        rate = self._usual_rate(n_epochs, boost) if is_auto(rate) else float(rate)
+        decay = min(usual_decay, MOST_DECAY) if is_auto(settings["weight_decay"]) else float(settings["weight_decay"])
         if settings["optimizer"] == "sgd" and rate * decay >= 1:  # the one way to diverge: other terms are bounded
             raise ValueError(
                 f"A learning rate of {rate:g} with a weight decay of {decay:g} would diverge. "
                 "Lower learning_rate or weight_decay until their product is far below 1."
             )
+        schedule, batch_size = settings["schedule"], int(settings["batch_size"])
+        if schedule in ("auto", "cosine"):
+            schedule = "inverse_sqrt" if self.streaming else "cosine"
+        gibbs_steps = settings.get("gibbs_steps", 1)
         return Stage(
             n_epochs=n_epochs,
-            batch_size=int(settings["batch_size"] if self.streaming else min(settings["batch_size"], self.n_rows)),
+            batch_size=batch_size,
             optimizer=settings["optimizer"],
-            learning_rate=float(rate),
+            # In a stream, a row counts the same in a chunk of any size.
+            learning_rate=rate * min(1, self.n_rows / batch_size) if self.streaming else rate,
             schedule=schedule,
             momentum=float(settings["momentum"]),
             weight_decay=decay,
-            gibbs_steps=int(settings.get("gibbs_steps", 1)),
+            gibbs_steps=self._usual_sweeps(n_epochs) if is_auto(gibbs_steps) else int(gibbs_steps),
             persistent=bool(settings.get("persistent", True)),
             centered=bool(settings["centered"]),
             n_particles=int(settings.get("n_particles", 1)),

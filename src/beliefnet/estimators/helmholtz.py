@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from beliefnet.estimators.arguments import layer_sizes
 from beliefnet.estimators.deep import DeepModel
-from beliefnet.estimators.defaults import DIRECTED_DECAY, RBM_DECAY, Planner
+from beliefnet.estimators.defaults import Planner
 from beliefnet.training.settings import Recipe
 
-PRETRAIN_EPOCH_SHARE, PRETRAINED_RATE_SHARE = 0.25, 0.5
+PRETRAIN_SHARE = 0.25
 
 
 class HelmholtzMachine(DeepModel):
@@ -44,7 +43,7 @@ class HelmholtzMachine(DeepModel):
         *,
         n_particles: int = 10,
         n_iter: int | Literal["auto"] = "auto",
-        pretrain: bool = False,
+        pretrain: bool = True,
         pretrain_iter: int | Literal["auto"] = "auto",
         batch_size: int = 100,
         optimizer: str = "adam",
@@ -76,9 +75,6 @@ class HelmholtzMachine(DeepModel):
         self.verbose = verbose
 
     def _recipe(self, planner: Planner) -> Recipe:
-        greedy, rate_share = None, 1.0
-        if self.pretrain:
-            greedy = planner.stage(planner.epochs(self.pretrain_iter, PRETRAIN_EPOCH_SHARE), "auto", RBM_DECAY)
-            rate_share = PRETRAINED_RATE_SHARE
-        wake_sleep = planner.stage(planner.epochs(), self.learning_rate, DIRECTED_DECAY, rate_share)
-        return Recipe(layer_sizes(self.hidden_layer_sizes), boltzmann_top=False, greedy=greedy, wake_sleep=wake_sleep)
+        greedy = planner.rbm(self.pretrain_iter, PRETRAIN_SHARE) if self.pretrain else None
+        wake_sleep = planner.wake_sleep(self.learning_rate)
+        return Recipe(tuple(planner.sizes[1:]), boltzmann_top=False, greedy=greedy, wake_sleep=wake_sleep)

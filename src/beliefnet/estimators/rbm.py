@@ -10,7 +10,7 @@ from beliefnet.backends.primitives import Array
 from beliefnet.backends.randomness import seeded_noise
 from beliefnet.estimators.arguments import count
 from beliefnet.estimators.base import GenerativeModel
-from beliefnet.estimators.defaults import RBM_DECAY, Planner
+from beliefnet.estimators.defaults import Planner
 from beliefnet.inference.estimates import Estimate
 from beliefnet.inference.likelihood import CHAINS, PARTICLES
 from beliefnet.models.priors import BoltzmannPrior
@@ -42,8 +42,8 @@ class RBM(GenerativeModel):
         The L2 penalty on the weights. "auto" is stronger for fewer rows.
     centered : bool
         Subtract running means from the states in the gradient.
-    gibbs_steps : int
-        Sweeps for each update: the k of CD-k.
+    gibbs_steps : int or "auto"
+        Sweeps for each update: the k of CD-k. "auto" is 3 to 10 where `n_iter` is "auto" too, and otherwise 1.
     persistent : bool
         Keep the chains between updates (PCD), or restart them at the data (CD).
     visible : "auto" or "bernoulli"
@@ -80,7 +80,7 @@ class RBM(GenerativeModel):
         momentum: float = 0.0,
         weight_decay: float | Literal["auto"] = "auto",
         centered: bool = True,
-        gibbs_steps: int = 1,
+        gibbs_steps: int | Literal["auto"] = "auto",
         persistent: bool = True,
         visible: str = "auto",
         device: str = "cpu",
@@ -104,8 +104,11 @@ class RBM(GenerativeModel):
         self.verbose = verbose
 
     def _recipe(self, planner: Planner) -> Recipe:
-        stage = planner.stage(planner.epochs(), self.learning_rate, RBM_DECAY)
-        return Recipe((int(self.n_components),), boltzmann_top=True, greedy=stage, wake_sleep=None)
+        stage = planner.rbm(rate=self.learning_rate)
+        return Recipe(tuple(planner.sizes[1:]), boltzmann_top=True, greedy=stage, wake_sleep=None)
+
+    def _hidden_sizes(self) -> Sequence[int]:
+        return [self.n_components]
 
     @classmethod
     def _size_settings(cls, hidden_sizes: Sequence[int]) -> dict[str, Any]:
