@@ -88,7 +88,9 @@ def test_history_and_progress_do_not_change_the_model(make, fitted, digits, caps
     assert last["stage"] in shown.err
     assert "100%" in shown.err
     assert not shown.out
-    assert [record["epoch"] for record in model.history_[:3]] == [1, 2, 3]
+    assert [record["epoch"] for record in model.history_ if record["stage"] == last["stage"]] == [
+        *range(1, last["epoch"] + 1)
+    ]
     assert -64 < last["train"] < 0
     assert -64 < last["validation"] < 0
 

@@ -29,18 +29,16 @@ class Planner:
 
     def rbm(self, epochs: Any = "auto", share: float = 1.0, rate: Any = "auto") -> Stage:
         """For each RBM of a stack. Where `epochs` is "auto", it takes a `share` of n_iter."""
-        return self._stage(self._epochs(epochs, share, RBM_STEPS), rate, 1.0, 0.05 * self.scarcity)
+        return self._stage(self._epochs(epochs, share, RBM_STEPS), rate, 1.0)
 
     def up_down(self, epochs: Any, rate: Any) -> Stage:
         """Gentle, so as to keep what the stack has learned; but in a stream, the stack has had one chunk."""
-        return self._stage(
-            self._epochs(epochs, 0.2, RBM_STEPS), rate, 1.0 if self.streaming else 0.15, 0.05 * self.scarcity
-        )
+        return self._stage(self._epochs(epochs, 0.2, RBM_STEPS), rate, 1.0 if self.streaming else 0.15)
 
     def wake_sleep(self, rate: Any) -> Stage:
         """Directed layers need larger weights than an RBM, the more so the fewer columns they have."""
         boost = 60 / math.sqrt(self.sizes[0])
-        return self._stage(self._epochs("auto", 1.0, WAKE_SLEEP_STEPS), rate, boost, 0.03 * self.scarcity ** (4 / 3))
+        return self._stage(self._epochs("auto", 1.0, WAKE_SLEEP_STEPS), rate, boost)
 
     @property
     def _n_batches(self) -> int:
@@ -65,13 +63,15 @@ class Planner:
         work = max(n_epochs, 1) * self._n_batches * max(below * above for below, above in pairwise(self.sizes))
         return min(max(int(SWEEP_BUDGET / work), FEWEST_SWEEPS), MOST_SWEEPS)
 
-    def _stage(self, n_epochs: int, rate: Any, boost: float, usual_decay: float) -> Stage:
+    def _stage(self, n_epochs: int, rate: Any, boost: float) -> Stage:
         settings = self.settings
         rate = self._usual_rate(n_epochs, boost) if is_auto(rate) else float(rate)
-        decay = min(usual_decay, MOST_DECAY) if is_auto(settings["weight_decay"]) else float(settings["weight_decay"])
-        if settings["optimizer"] == "sgd" and rate * decay >= 1:  # the one way to diverge: other terms are bounded
+        decays = min(0.05 * self.scarcity, MOST_DECAY), min(0.03 * self.scarcity ** (4 / 3), MOST_DECAY)
+        if not is_auto(settings["weight_decay"]):
+            decays = float(settings["weight_decay"]), float(settings["weight_decay"])
+        if settings["optimizer"] == "sgd" and rate * max(decays) >= 1:  # the one way to diverge: all else is bounded
             raise ValueError(
-                f"A learning rate of {rate:g} with a weight decay of {decay:g} would diverge. "
+                f"A learning rate of {rate:g} with a weight decay of {max(decays):g} would diverge. "
                 "Lower learning_rate or weight_decay until their product is far below 1."
             )
         schedule, batch_size = settings["schedule"], int(settings["batch_size"])
@@ -86,7 +86,8 @@ class Planner:
             learning_rate=rate * min(1, self.n_rows / batch_size) if self.streaming else rate,
             schedule=schedule,
             momentum=float(settings["momentum"]),
-            weight_decay=decay,
+            weight_decay=decays[0],
+            directed_decay=decays[1],
             gibbs_steps=self._usual_sweeps(n_epochs) if is_auto(gibbs_steps) else int(gibbs_steps),
             persistent=bool(settings.get("persistent", True)),
             centered=bool(settings["centered"]),

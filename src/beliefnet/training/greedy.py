@@ -26,10 +26,15 @@ def independent_field(loop: Loop, rows: RowSource, below: Sequence[Layer] = ()) 
     return loop.units.field_for(np.sum(counts, axis=0) / n_rows, n_rows)
 
 
-def new_rbm(loop: Loop, rows: RowSource, below: Sequence[Layer], n_hidden: int) -> BoltzmannPrior:
-    visible_bias = independent_field(loop, rows, below)
+def new_rbm(loop: Loop, rows: RowSource, below: Sequence[BoltzmannPrior], n_hidden: int) -> BoltzmannPrior:
+    """If it has room, it starts as the RBM below turned over, so that the stack's bound starts where that one ended."""
+    visible_bias = independent_field(loop, rows, [rbm.up for rbm in below])
     matrix = RBM_WEIGHT_SPREAD * loop.rng.standard_normal((len(visible_bias), n_hidden), np.float32)
-    return BoltzmannPrior.from_arrays(loop.units.backend, matrix, visible_bias, np.full(n_hidden, HIDDEN_BIAS))
+    hidden_bias = np.full(n_hidden, HIDDEN_BIAS)
+    if below and (n_copied := below[-1].down.n_units) <= n_hidden:
+        matrix[:, :n_copied], hidden_bias[:n_copied] = below[-1].down.matrix(), below[-1].down.bias
+        visible_bias = below[-1].up.bias
+    return BoltzmannPrior.from_arrays(loop.units.backend, matrix, visible_bias, hidden_bias)
 
 
 def stacked_parameters(rbms: Sequence[BoltzmannPrior], top_bias: Array) -> Parameters:

@@ -68,6 +68,7 @@ class Optimizer:
             for slot in self.slots:
                 slot.moments = self.backend.moments(slot.layer.weights, rule)
         self.rule, self.centered = rule, stage.centered
+        self.directed_rule = rule._replace(weight_decay=stage.directed_decay)
 
     def prepare(self, rate: float) -> None:
         """Set the rate of the next step."""
@@ -85,4 +86,4 @@ class Optimizer:
 
     def apply(self, gradients: Sequence[Gradient]) -> None:
         for slot, gradient in zip(self.slots, gradients, strict=True):
-            self.backend.update(slot.trainable(self.centered), gradient, self.rule)
+            self.backend.update(slot.trainable(self.centered), gradient, self.rule if slot.rbm else self.directed_rule)

@@ -13,7 +13,8 @@ class Stage:
     learning_rate: float
     schedule: str
     momentum: float
-    weight_decay: float
+    weight_decay: float  # of an RBM
+    directed_decay: float  # of a directed layer
     gibbs_steps: int = 1
     persistent: bool = True
     centered: bool = True

@@ -62,7 +62,7 @@ class Trainer:
             up, down = self.network.upward[depth], self.network.downward[depth]
             rbm = BoltzmannPrior.from_arrays(up.backend, down.matrix().T, down.bias, up.bias)
         else:
-            rbm = new_rbm(self.loop, feed.rows, below, size)
+            rbm = new_rbm(self.loop, feed.rows, [learner.rbm for learner in self.stack], size)
         return ContrastiveDivergence(rbm, below, self._start_chains(rbm, below, stage, feed))
 
     def _assemble(self, boltzmann_top: bool, feed: Feed) -> Network:
