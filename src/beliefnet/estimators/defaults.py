@@ -36,8 +36,8 @@ class Planner:
         return self._stage(self._epochs(epochs, 0.2, RBM_STEPS), rate, 1.0 if self.streaming else 0.15)
 
     def wake_sleep(self, rate: Any) -> Stage:
-        """Directed layers need larger weights than an RBM, the more so the fewer columns they have."""
-        boost = 60 / math.sqrt(self.sizes[0])
+        """Directed layers need larger weights than an RBM, the more so the narrower they are."""
+        boost = 60 / math.sqrt(max(self.sizes))
         return self._stage(self._epochs("auto", 1.0, WAKE_SLEEP_STEPS), rate, boost)
 
     @property
