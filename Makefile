@@ -1,8 +1,8 @@
-# Each target sets up what it needs in .venv.
+# Each target but gpu-check sets up what it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark gpu-check
 
 demo: .venv/with-base
 	$(BIN)/beliefnet demo
@@ -21,6 +21,13 @@ benchmark: .venv/with-benchmark
 	$(BIN)/python benchmarks/speed.py $(DATA)
 	$(BIN)/python benchmarks/footprint.py $(DATA)
 	$(BIN)/python benchmarks/likelihood.py $(DATA)
+
+# With the Python at hand, which needs PyTorch, Triton, JAX and pytest. It installs nothing.
+gpu-check: export PYTHONPATH := src:$(PYTHONPATH)
+gpu-check:
+	$(PYTHON) -c 'from beliefnet.backends import backend_for; backend_for("cuda")'
+	$(PYTHON) -m pytest -k cuda
+	$(PYTHON) benchmarks/gpu.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,15 +1,17 @@
 """The same jobs in other libraries, in float32, each written the fastest way that we know."""
 
+import warnings
+from importlib.util import find_spec
 from itertools import pairwise
 from types import SimpleNamespace
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import torch
-from rbms.bernoulli_bernoulli.classes import BBRBM
-from rbms.partition_function.ais import compute_partition_function_ais
-from sklearn.neural_network import BernoulliRBM
+from sklearn.neural_network import BernoulliRBM, MLPClassifier
+
+if HAS_RBMS := find_spec("rbms") is not None:
+    from rbms.bernoulli_bernoulli.classes import BBRBM
+    from rbms.partition_function.ais import compute_partition_function_ais
 
 BATCH = 100
 torch.set_grad_enabled(False)
@@ -30,13 +32,13 @@ def sklearn_gibbs(model, start, n_sweeps):
 
 
 def as_rbms(model):
-    return BBRBM(*(torch.tensor(array) for array in (*model.weights_, *model.biases_)))
+    return BBRBM(*(torch.tensor(array, device=model.device) for array in (*model.weights_, *model.biases_)))
 
 
 def rbms_gibbs(model, start, n_sweeps):
     peer = as_rbms(model)
-    chains = peer.init_chains(len(start), start_v=torch.tensor(start))
-    return lambda: peer.sample_state(chains, n_sweeps)
+    chains = peer.init_chains(len(start), start_v=torch.tensor(start, device=model.device))
+    return lambda: peer.sample_state(chains, n_sweeps)["visible"].sum().item()
 
 
 def rbms_ais(model, n_chains, n_temperatures):
@@ -49,18 +51,18 @@ def sklearn_fit(rows, n_epochs, rate):
     return [peer.components_.T], [peer.intercept_visible_, peer.intercept_hidden_]
 
 
-def rbms_fit(rows, n_epochs, rate):
+def rbms_fit(rows, n_epochs, rate, device="cpu"):
     """Centred PCD-1 through its own methods. Its train() would also write to disk at each update."""
-    rows = torch.from_numpy(rows)
-    peer = BBRBM.init_parameters(500, SimpleNamespace(data=rows), "cpu", torch.float32)
+    rows = torch.as_tensor(rows, device=device)
+    peer = BBRBM.init_parameters(500, SimpleNamespace(data=rows), device, torch.float32)
     peer.init_grad()
     chains, optimizer = peer.init_chains(BATCH), torch.optim.SGD(peer.parameters(), rate, maximize=True)
     for _ in range(n_epochs):
-        for indices in torch.randperm(len(rows)).split(BATCH):
+        for indices in torch.randperm(len(rows), device=device).split(BATCH):
             chains = peer.sample_state(chains, 1)
             peer.compute_gradient(peer.init_chains(BATCH, start_v=rows[indices]), chains)
             optimizer.step()
-    return [peer.weight_matrix.numpy()], [peer.vbias.numpy(), peer.hbias.numpy()]
+    return [peer.weight_matrix.cpu().numpy()], [peer.vbias.cpu().numpy(), peer.hbias.cpu().numpy()]
 
 
 def wake_sleep_gradients(ops, parameters, rows, n_particles, draw):
@@ -129,23 +131,27 @@ def torch_wake_sleep(model, rows, n_particles, rate):
     return run
 
 
-def jax_wake_sleep(model, rows, n_particles, rate, generator):
-    def step(state, batch):
-        parameters, first, second, count, key = state
-        key, *keys = jax.random.split(key, 1 + len(parameters))
+def sklearn_mlp(rows, labels, sizes):
+    with warnings.catch_warnings(action="ignore"):  # that one epoch does not converge
+        return MLPClassifier(sizes, activation="logistic", batch_size=BATCH, max_iter=1).fit(rows, labels)
 
-        def draw(mean, shape):
-            return (jax.random.uniform(keys.pop(), shape) < mean).astype(jnp.float32)
 
-        gradients = wake_sleep_gradients(jax.nn, parameters, batch, n_particles, draw)
-        first = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, first, gradients)
-        second = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, second, gradients)
-        size = rate * jnp.sqrt(1 - 0.999**count) / (1 - 0.9**count)
-        parameters = jax.tree.map(lambda p, m, v: p + size * m / (jnp.sqrt(v) + 1e-8), parameters, first, second)
-        return (parameters, first, second, count + 1, key), None
+def torch_mlp(rows, labels, sizes, device="cpu"):
+    shapes = pairwise([rows.shape[1], *sizes, 10])
+    layers = [module for shape in shapes for module in (torch.nn.Linear(*shape), torch.nn.Sigmoid())]
+    network, rows, labels = (
+        torch.nn.Sequential(*layers[:-1]).to(device),
+        *(torch.tensor(x, device=device) for x in (rows, labels)),
+    )
+    optimizer = torch.optim.Adam(network.parameters(), fused=True)
 
-    parameters = [jnp.asarray(array) for array in helmholtz_parameters(model)]
-    zeros, batches = jax.tree.map(jnp.zeros_like, parameters), jnp.asarray(rows).reshape(-1, BATCH, rows.shape[1])
-    state = parameters, zeros, zeros, jnp.float32(1), jax.random.key(0, impl=generator)
-    scan = jax.jit(lambda state, batches: jax.lax.scan(step, state, batches)[0][0])
-    return lambda: jax.block_until_ready(scan(state, batches))
+    @torch.enable_grad()
+    def run():
+        for batch in torch.randperm(len(rows), device=device).split(BATCH):
+            optimizer.zero_grad()
+            loss = torch.nn.functional.cross_entropy(network(rows[batch]), labels[batch])
+            loss.backward()
+            optimizer.step()
+        return loss.item()
+
+    return run

@@ -4,31 +4,16 @@ python benchmarks/speed.py DATA/binarized_mnist.npz [JOB ...]
 """
 
 import argparse
-import time
 from functools import cache, partial
 
 import numpy as np
 import peers
+import scans
+from racing import race
 
-from beliefnet import RBM, HelmholtzMachine
+from beliefnet import RBM, DBNClassifier, HelmholtzMachine
 
 TARGET_NLL, PEER_EPOCHS = 107, 20
-
-
-def race(title, runs, n_rounds, n_units=1, unit="update", warm_up=True):
-    """Alternate the runs, ours first, and print the medians. Returns each one's last result."""
-    times, results = {name: [] for name in runs}, {}
-    for _ in range(warm_up + n_rounds):
-        for name, run in runs.items():
-            time.sleep(0.3)  # let the last library's threads stop spinning
-            began = time.perf_counter()
-            results[name] = run()
-            times[name].append((time.perf_counter() - began) / n_units)
-    medians = {name: np.median(seconds[warm_up:]) for name, seconds in times.items()}
-    ours, *theirs = medians.values()
-    figures = (f"{name} {s:.2f} s" if n_units == 1 else f"{name} {s * 1e6:,.0f} µs" for name, s in medians.items())
-    print(f"{min(theirs) / ours:5.1f}x  {title}, each {unit}: {', '.join(figures)}", flush=True)
-    return results
 
 
 class Jobs:
@@ -63,8 +48,18 @@ class Jobs:
             job = model, rows, n_particles, rate
             runs = {"beliefnet": partial(model.set_params(learning_rate=rate).partial_fit, rows)}
             runs["PyTorch"] = peers.torch_wake_sleep(*job)
-            runs |= {f"JAX {generator}": peers.jax_wake_sleep(*job, generator) for generator in ("threefry2x32", "rbg")}
+            runs |= {f"JAX {generator}": scans.wake_sleep(*job, generator) for generator in ("threefry2x32", "rbg")}
             race(f"Wake-sleep, {n_particles} particle(s)", runs, self.n_rounds, n_updates)
+
+    def fine_tuning(self, sizes=(500, 500, 2000)):
+        """A whole fit of one epoch, from random weights and without dropout, which scikit-learn lacks."""
+        labels = self.rbm().transform(self.rows)[:, :10].argmax(axis=1)  # any labels take the same time
+        rows = self.rows * np.random.default_rng(0).random(self.rows.shape, np.float32)  # grey, as MNIST is
+        plain = {"pretrain": False, "early_stopping": False, "dropout": 0, "input_dropout": 0}
+        runs = {"beliefnet": partial(DBNClassifier(sizes, n_iter=1, **plain).fit, rows, labels)}
+        runs["scikit-learn"] = partial(peers.sklearn_mlp, rows, labels, sizes)
+        runs["PyTorch"] = peers.torch_mlp(rows, labels, sizes)
+        race(f"Fine-tuning {sizes}", runs, self.n_rounds, len(rows) / peers.BATCH)
 
     def time_to_likelihood(self):
         def fit(n_epochs):

@@ -1,3 +1,6 @@
+from importlib.util import find_spec
+
+import interpreter
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -9,6 +12,21 @@ from beliefnet import DBN, RBM, HelmholtzMachine
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+
+def find_triton_device():
+    """A GPU if there is one, and otherwise Triton's interpreter."""
+    if not (find_spec("torch") and find_spec("triton")):
+        return pytest.param("interpreter", marks=pytest.mark.skip(reason="needs PyTorch and Triton"))
+    import torch
+
+    if torch.cuda.is_available():
+        return "cuda"
+    interpreter.turn_on()
+    return "interpreter"
+
+
+TRITON = find_triton_device()
+GPUS = ["cuda"] * (TRITON == "cuda")
 TINY = {
     "RBM 4-3": (RBM, (4, 3)),
     "RBM 3-5": (RBM, (3, 5)),
@@ -28,8 +46,23 @@ QUICK = {
 }
 
 
-@pytest.fixture(params=["cpu", "reference"])
+@pytest.fixture(params=["cpu", "reference", *GPUS])
 def device(request):
+    return request.param
+
+
+@pytest.fixture(params=["cpu", *GPUS])
+def fast_device(request):
+    return request.param
+
+
+@pytest.fixture(params=[TRITON])
+def triton_device(request):
+    return request.param
+
+
+@pytest.fixture(params=["cpu", TRITON])
+def tuned_device(request):
     return request.param
 
 

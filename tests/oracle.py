@@ -3,6 +3,7 @@
 from itertools import pairwise, product
 
 import numpy as np
+import pandas as pd
 from scipy.special import log_expit, logsumexp
 
 
@@ -139,3 +140,19 @@ def bar_directions(rows):
 def independent_log_likelihood(train, test):
     rates = (train.sum(axis=0) + 1) / (len(train) + 2)
     return log_bernoulli(np.log(rates / (1 - rates)), test.astype(float)).mean()
+
+
+def mixed_table(n_rows, gaps=0.0, seed=0):
+    """Columns of every kind that depend on one hidden state, with a share of cells missing."""
+    rng = np.random.default_rng(seed)
+    is_wet = rng.random(n_rows) < 0.4
+    table = pd.DataFrame(
+        {
+            "pressure": rng.normal(1020 - 25 * is_wet, 5),
+            "sky": np.where(is_wet, "grey", rng.choice(["blue", "hazy", "white"], n_rows)),
+            "rain": np.where(is_wet & (rng.random(n_rows) < 0.7), rng.gamma(2, 3, n_rows), 0),
+            "umbrella": is_wet ^ (rng.random(n_rows) < 0.05),
+            "walkers": rng.poisson(np.where(is_wet, 10, 60)),
+        }
+    )
+    return table.mask(rng.random(table.shape) < gaps) if gaps else table

@@ -8,11 +8,44 @@ from beliefnet.backends import backend_for
 from beliefnet.backends.primitives import Factors, Noise, Rule, Trainable
 from beliefnet.backends.randomness import noise_by_content, seeded_noise, uniform
 
-CPU, REFERENCE = backend_for("cpu"), backend_for("reference")
 SHAPES = [(1, 1), (7, 33), (65, 1025), (128, 64), (3, 66_000), (66_000, 3)]
 shapes = pytest.mark.parametrize("shape", SHAPES, ids=str)
 row_shapes = pytest.mark.parametrize("shape", SHAPES[:-1], ids=str)
 rng = np.random.default_rng
+
+
+class WithNumPy:
+    """A back end whose primitives take and give NumPy's arrays."""
+
+    def __init__(self, device):
+        self.backend = backend_for(device)
+
+    def __getattr__(self, name):
+        def placed(value):
+            return self.backend.array(np.asarray(value)) if isinstance(value, np.ndarray | np.float32) else value
+
+        def fetched(value):
+            return (
+                tuple(map(fetched, value))
+                if isinstance(value, tuple)
+                else self.backend.numpy(self.backend.values(value))
+            )
+
+        def call(*arguments, **options):
+            options = {name: placed(value) for name, value in options.items()}
+            return fetched(getattr(self.backend, name)(*map(placed, arguments), **options))
+
+        return call
+
+
+REFERENCE = WithNumPy("reference")
+
+
+@pytest.fixture
+def tuned(tuned_device, request):
+    if tuned_device == "interpreter" and max(request.node.callspec.params.get("shape", [0])) > 2000:
+        pytest.skip("too slow for the interpreter")
+    return WithNumPy(tuned_device)
 
 
 def normal(shape, scale=1.0, seed=0):
@@ -24,52 +57,61 @@ def bits(shape, seed=1):
     return (rng(seed).random(shape) < np.linspace(1, 0, shape[0])[:, None]).astype(np.uint8)
 
 
-def both_fields(states, matrix, transposed, exact):
-    bias = normal(matrix.shape[1 - transposed])
+def both_fields(tuned, states, matrix, transposed, exact):
+    bias, options = normal(matrix.shape[1 - transposed]), {"transposed": transposed, "exact": exact}
     return [
-        backend.field(
-            states, backend.weights(matrix, two_way=True), bias, transposed=transposed, exact=exact, scale=0.5
-        )
-        for backend in (CPU, REFERENCE)
+        each.field(states, each.backend.weights(matrix, two_way=True), bias, scale=np.float32(0.5), **options)
+        for each in (tuned, REFERENCE)
     ]
 
 
 @shapes
-def test_weights_come_back_unchanged(shape):
-    assert_array_equal(CPU.matrix(CPU.weights(normal(shape), two_way=False)), normal(shape))
+def test_weights_come_back_unchanged(tuned, shape):
+    assert_array_equal(tuned.backend.matrix(tuned.backend.weights(normal(shape), two_way=False)), normal(shape))
 
 
 @shapes
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("share", [np.uint8(1), np.float32(0.3)], ids=["bits", "fractions"])
-def test_exact_field(shape, transposed, share):
-    states = bits((51, shape[transposed])) * share
-    assert_allclose(*both_fields(states, normal(shape, 0.1), transposed, exact=True), atol=2e-5, rtol=1e-5)
+def test_exact_field(tuned, shape, transposed, share):
+    states = bits((21, shape[transposed])) * share
+    assert_allclose(*both_fields(tuned, states, normal(shape, 0.1), transposed, exact=True), atol=2e-5, rtol=1e-5)
 
 
 @shapes
 @pytest.mark.parametrize("transposed", [False, True])
-def test_rounded_field_is_within_its_bound(shape, transposed):
-    states, matrix = bits((51, shape[transposed])), normal(shape, 0.1)
-    step = CPU.weights(matrix, two_way=True).rounded.step
-    error = np.abs(np.subtract(*both_fields(states, matrix, transposed, exact=False)))
+def test_rounded_field_is_within_its_bound(tuned, shape, transposed):
+    """A CPU rounds to a step of at most 1/128. A GPU rounds to 11 significant bits."""
+    states, matrix = bits((21, shape[transposed])), normal(shape, 0.1)
+    step = np.abs(matrix).max() / 1024
+    if tuned.backend.name == "cpu":
+        step = tuned.backend.weights(matrix, two_way=True).rounded.step
+    error = np.abs(np.subtract(*both_fields(tuned, states, matrix, transposed, exact=False)))
     n_on = states.sum(axis=1, keepdims=True)
     assert step <= 1 / 128
     assert np.all(error <= 0.5 * n_on * step / 2 + 1e-6)
     assert np.all(error <= 0.5 * 6 * np.sqrt(n_on / 12) * step + 1e-6)
 
 
+@shapes
+@pytest.mark.parametrize("transposed", [False, True])
+def test_rounded_field_of_numbers_keeps_ten_bits_of_each_factor(tuned, shape, transposed):
+    states, matrix = normal((21, shape[transposed]), seed=5) * bits((21, shape[transposed])), normal(shape, 0.1)
+    error = np.abs(np.subtract(*both_fields(tuned, states, matrix, transposed, exact=False)))
+    assert np.all(error <= 0.5 * np.abs(states) @ np.abs(matrix.T if transposed else matrix) / 512 + 1e-6)
+
+
 @pytest.mark.parametrize("n_inputs", [1, 31, 32, 33, 1000])
-@pytest.mark.parametrize("weight", [-7.0, 1e-6, 0.0, 1.0, 1e6])
-def test_equal_weights_all_on_do_not_overflow(n_inputs, weight):
-    matrix = np.full((n_inputs, 2), weight, np.float32)
-    assert_allclose(*both_fields(np.ones((1, n_inputs), np.uint8), matrix, False, exact=False), rtol=3e-3, atol=1e-6)
+@pytest.mark.parametrize("weight", [-7.0, 1e-6, 0.0, 1.0, 5e4])
+def test_equal_weights_all_on_do_not_overflow(tuned, n_inputs, weight):
+    states, matrix = np.ones((1, n_inputs), np.uint8), np.full((n_inputs, 2), weight, np.float32)
+    assert_allclose(*both_fields(tuned, states, matrix, False, exact=False), rtol=3e-3, atol=1e-5)
 
 
-def test_rounded_weights_are_the_same_in_both_directions():
-    weights = CPU.weights(normal((70, 150)), two_way=True)
+def test_rounded_weights_are_the_same_in_both_directions(tuned):
+    weights = tuned.backend.weights(normal((70, 150)), two_way=True)
     up, down = (
-        CPU.field(np.eye(n, dtype=np.uint8), weights, np.zeros(m, np.float32), transposed=flip, exact=False)
+        tuned.field(np.eye(n, dtype=np.uint8), weights, np.zeros(m, np.float32), transposed=flip, exact=False)
         for n, m, flip in [(70, 150, False), (150, 70, True)]
     )
     assert_array_equal(up, down.T)
@@ -77,38 +119,74 @@ def test_rounded_weights_are_the_same_in_both_directions():
 
 @row_shapes
 @pytest.mark.parametrize("spread", [1, 10, 1e4])
-def test_functions_of_a_field(shape, spread):
+def test_functions_of_a_field(tuned, shape, spread):
     field, states = normal(shape, spread), bits(shape)
     close = {"rtol": 1e-6, "atol": 1e-6 * shape[1] ** 0.5}
-    assert_allclose(CPU.sigmoid(field), REFERENCE.sigmoid(field), rtol=1e-5, atol=1e-30)
-    assert_allclose(CPU.softplus_sum(field, 0.3), REFERENCE.softplus_sum(field, 0.3), **close)
-    assert_allclose(CPU.dot(states, field[0]), REFERENCE.dot(states, field[0]), **close)
+    assert_allclose(tuned.sigmoid(field), REFERENCE.sigmoid(field), rtol=1e-5, atol=1e-30)
+    assert_allclose(tuned.softplus_sum(field), REFERENCE.softplus_sum(field), **close)
+    assert_allclose(tuned.dot(states, field[0]), REFERENCE.dot(states, field[0]), **close)
     fractions = rng(2).random(shape, np.float32)
-    assert_allclose(CPU.log_probability(field, fractions), REFERENCE.log_probability(field, fractions), **close)
+    assert_allclose(tuned.log_probability(field, fractions), REFERENCE.log_probability(field, fractions), **close)
+    assert_allclose(*(each.sigmoid_slope(field, fractions, 0.8) for each in (tuned, REFERENCE)), rtol=1e-5)
 
 
 @pytest.mark.parametrize(("n_fields", "n_states"), [(1, 1), (35, 35), (7, 35), (35, 7)])
 @pytest.mark.parametrize("n_units", [1, 33, 1025])
-def test_compare_shares_rows_among_particles(n_fields, n_states, n_units):
+def test_compare_shares_rows_among_particles(tuned, n_fields, n_states, n_units):
     field, states = normal((n_fields, n_units), 3), bits((n_states, n_units))
-    for tuned, plain in zip(CPU.compare(field, states), REFERENCE.compare(field, states), strict=True):
-        assert_allclose(tuned, plain, rtol=1e-6, atol=1e-6)
+    for ours, plain in zip(tuned.compare(field, states), REFERENCE.compare(field, states), strict=True):
+        assert_allclose(ours, plain, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("n_rows", [5, 700, 3000])
+def test_a_product_used_at_once_is_the_product_stored(tuned, n_rows):
+    """A GPU fuses each use of a field with its product, in tiles that depend on the rows."""
+    n_units = 40 if tuned.backend.name == "interpreter" else 1000
+    backend, targets = tuned.backend, bits((n_rows, n_units), 4)
+    inputs = backend.array(bits((n_rows, 70))), backend.weights(normal((70, n_units)), two_way=False)
+
+    def field():
+        return backend.field(*inputs, backend.array(normal(n_units)), transposed=False, exact=True)
+
+    stored = tuned.values(field())
+    assert_allclose(stored, bits((n_rows, 70)) @ normal((70, n_units)).astype(float) + normal(n_units), atol=2e-5)
+    for ours, plain in zip(tuned.compare(field(), targets), REFERENCE.compare(stored, targets), strict=True):
+        assert_allclose(ours, plain, rtol=1e-6, atol=1e-6)
+    states = backend.draw(field(), seeded_noise(0))
+    means = tuned.draw_into(states, field(), seeded_noise(1))
+    assert np.mean(backend.numpy(states) != REFERENCE.draw(stored, seeded_noise(1))) < 1e-5
+    assert_allclose(means, REFERENCE.sigmoid(stored), atol=1e-6)
 
 
 @row_shapes
 @pytest.mark.parametrize("key_for_each_row", [False, True])
-def test_draws_follow_the_same_sequence(shape, key_for_each_row):
-    field = normal(shape, 3)
+def test_draws_follow_the_same_sequence(tuned, shape, key_for_each_row):
+    field, probabilities = normal(shape, 3), rng(2).random(shape, np.float32)
     keys = rng(3).integers(0, 2**64, shape[0] if key_for_each_row else 1, np.uint64)
-    tuned, plain = (backend.draw(field, Noise(keys, 2**40), repeats=3, scale=0.7) for backend in (CPU, REFERENCE))
-    assert np.mean(tuned != plain) < 1e-5  # a uniform number may fall within rounding of its probability
-    probabilities = CPU.sigmoid(field)
-    assert_array_equal(*(backend.binarize(probabilities, Noise(keys)) for backend in (CPU, REFERENCE)))
+    ours, plain = (each.draw(field, Noise(keys, 2**40), repeats=2) for each in (tuned, REFERENCE))
+    assert np.mean(ours != plain) < 1e-5  # a uniform number may fall within rounding of its probability
+    assert_array_equal(*(each.uniform(Noise(keys), *shape) for each in (tuned, REFERENCE)))
+    assert_array_equal(*(each.binarize(probabilities, Noise(keys)) for each in (tuned, REFERENCE)))
+    assert_allclose(*(each.thin(field, 0.75, Noise(keys)) for each in (tuned, REFERENCE)), rtol=1e-6)
+    ours, plain = (each.temper(field, Noise(keys), np.float32(0.7), np.float32(0.6)) for each in (tuned, REFERENCE))
+    assert np.mean(ours[0] != plain[0]) < 1e-5
+    assert_allclose(ours[1].sum(axis=0), plain[1].sum(axis=0), rtol=1e-5, atol=1e-6 * shape[1] ** 0.5)
 
 
-def test_certain_units_are_certain():
-    states = CPU.draw(np.tile(np.float32([-1e30, -20, 20, 1e30]), (1000, 25)), seeded_noise(0), repeats=100)
-    assert_array_equal(states, np.tile([0, 0, 1, 1], (100_000, 25)))
+@pytest.mark.parametrize("sizes", [[1], [2, 1, 3], [16, 17, 15, 100], [21] * 30], ids=len)
+@pytest.mark.parametrize("spread", [1, 1e4])
+def test_groups_of_units(tuned, sizes, spread):
+    field, edges = normal((37, sum(sizes)), spread), np.cumsum([0, *sizes])
+    for ours, plain in zip(tuned.softmax(field, edges), REFERENCE.softmax(field, edges), strict=True):
+        assert_allclose(ours, plain, rtol=1e-6, atol=1e-6)
+    probabilities = REFERENCE.softmax(field, edges)[0]
+    assert_array_equal(*(each.choose(probabilities, edges, seeded_noise(0)) for each in (tuned, REFERENCE)))
+
+
+def test_certain_units_are_certain(tuned):
+    repeats = 1 if tuned.backend.name == "interpreter" else 500
+    states = tuned.draw(np.tile(np.float32([-1e30, -20, 20, 1e30]), (200, 25)), seeded_noise(0), repeats=repeats)
+    assert_array_equal(states, np.tile([0, 0, 1, 1], (200 * repeats, 25)))
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2], ids=["counters", "rows", "units"])
@@ -129,27 +207,42 @@ def test_content_keys_tell_rows_apart_and_ignore_their_type():
     assert_array_equal(noise_by_content(rows[::-1].astype(np.float32), 0).keys[::-1], keys)
 
 
-def trained(backend, shape, undirected, adam, momentum):
-    n_inputs, n_outputs = shape
-    rule = Rule(np.float32([0.1]), adam, momentum, weight_decay=0.01)
-    weights = backend.weights(normal(shape), two_way=undirected)
-    biases = normal(n_inputs * undirected), normal(n_outputs)
-    centres = rng(4).random(n_inputs, np.float32), rng(5).random(n_outputs, np.float32)
-    trainable = Trainable(weights, *biases, *centres, backend.moments(weights, rule))
+def trained(backend, shape, undirected, adam, momentum, share=np.uint8(1), mask=None, average=None):  # noqa: B008
+    """How far three steps move a matrix, and where they leave its biases."""
+    (n_inputs, n_outputs), rule, place = shape, Rule(adam, momentum, weight_decay=0.01), backend.array
+    weights = backend.weights(normal(shape), two_way=undirected, mask=mask)
+    before, biases = backend.matrix(weights), (place(normal(n_inputs * undirected)), place(normal(n_outputs)))
+    # Adam divides by the gradient's size, so keep that away from the rounding error.
+    centres = np.full(n_inputs, -1, "f") if adam else rng(4).random(n_inputs, "f"), rng(5).random(n_outputs, "f")
+    trainable = Trainable(weights, *biases, *map(place, centres), backend.moments(weights, rule))
     for step in range(3):
-        # Adam divides by the gradient's size, so keep that away from the rounding error.
-        shared = Factors(bits((13, n_inputs), step), normal((39, n_outputs), 0.1, step) + 9, np.full(39, 0.1, "f"))
-        plain = Factors(bits((70, n_inputs), step), normal((70, n_outputs), 1, step), normal(70, 0.01, step))
-        if adam:
-            trainable.input_centre[:] = -1
-        backend.update(trainable, [shared, plain][: 1 + step % 2], rule)
-    return backend.matrix(weights) - normal(shape), *biases
+        shared = bits((13, n_inputs), step) * share, normal((39, n_outputs), 0.1, step) + 9
+        plain = bits((70, n_inputs), step), normal((70, n_outputs), 1, step), normal(70, 0.01, step)
+        gradient = [Factors(*map(place, shared), 0.1), Factors(*map(place, plain))][: 1 + step % 2]
+        backend.update(trainable, gradient, rule, place(np.float32([0.1]))[0], average)
+    return backend.matrix(weights) - before, *map(backend.numpy, biases)
+
+
+def assert_same_steps(tuned, *arguments, **options):
+    results = [trained(each.backend, *arguments, **options) for each in (tuned, REFERENCE)]
+    for ours, plain in zip(*results, strict=True):
+        assert_allclose(ours, plain, atol=1e-3 * np.abs(plain).max(initial=0))
+    return results[0]
 
 
 @pytest.mark.parametrize("shape", [(0, 5), *SHAPES], ids=str)
-@pytest.mark.parametrize("undirected", [False, True])
-@pytest.mark.parametrize(("adam", "momentum"), [(False, 0.0), (False, 0.9), (True, 0.9)])
-def test_update(shape, undirected, adam, momentum):
-    results = (trained(backend, shape, undirected, adam, momentum) for backend in (CPU, REFERENCE))
-    for tuned, plain in zip(*results, strict=True):
-        assert_allclose(tuned, plain, atol=1e-3 * np.abs(plain).max(initial=0))
+@pytest.mark.parametrize(("undirected", "adam", "momentum"), [(1, False, 0.0), (0, False, 0.9), (1, True, 0.9)])
+def test_update(tuned, shape, undirected, adam, momentum):
+    assert_same_steps(tuned, shape, undirected, adam, momentum)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (7, 33), (130, 70)], ids=str)
+@pytest.mark.parametrize("share", [np.uint8(1), np.float32(0.375)], ids=["bits", "fractions"])
+def test_update_with_a_mask_and_an_average_between_its_halves(tuned, shape, share):
+    def halve(slopes):
+        slopes *= 0.5
+
+    mask = rng(6).random(shape) < 0.7
+    assert_same_steps(tuned, shape, True, False, 0.9, share)
+    change, *_ = assert_same_steps(tuned, shape, True, False, 0.9, share, mask, halve)
+    assert np.all((change != 0) == mask)

@@ -134,13 +134,9 @@ def with_cell(value):
         (np.zeros(64), "2D array"),
         (np.zeros((2, 8, 8)), "dim 3"),
         (with_cell(np.inf), "column 3, row 1200 .* is infinite"),
-        (with_cell(np.nan), "column 3, row 1200 .* is missing"),
-        (with_cell(255), r"column 3, row 1200 .* holds 255, but .* \[0, 1\]"),
-        (sparse.csr_array(with_cell(-1)), "column 3, row 1200 .* holds -1"),
-        ([["yes"] * 64], "string"),
     ],
 )
-@pytest.mark.parametrize("method", ["fit", "partial_fit", "transform", "score", "evaluate", "description_length"])
+@pytest.mark.parametrize("method", ["fit", "partial_fit", "transform", "score", "evaluate", "impute", "surprise"])
 def test_bad_rows_are_named_and_the_model_survives(fitted, digits, rows, message, method):
     before = fitted.transform(digits[:5])
     with pytest.raises(ValueError, match=message):
@@ -148,9 +144,23 @@ def test_bad_rows_are_named_and_the_model_survives(fitted, digits, rows, message
     assert_array_equal(fitted.transform(digits[:5]), before)
 
 
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (with_cell(255), r"column 3, row 1200 .* holds 255, but .* \[0, 1\]"),
+        (sparse.csr_array(with_cell(-1)), "column 3, row 1200 .* holds -1"),
+        ([["yes"] * 64], "Column 0 held numbers in training, but now holds 'yes'"),
+    ],
+)
+@pytest.mark.parametrize("method", ["partial_fit", "transform", "score", "description_length"])
+def test_a_model_of_bits_refuses_other_values(fitted, rows, message, method):
+    with pytest.raises(ValueError, match=message):
+        getattr(fitted, method)(rows)
+
+
 def test_a_bad_cell_in_a_frame_is_named_by_its_column():
     with pytest.raises(ValueError, match=r"column 'pressure'.* holds 1013\.2"):
-        RBM().fit(pd.DataFrame({"rain": [True, False], "pressure": [1013.2, 990]}))
+        RBM(visible="bernoulli").fit(pd.DataFrame({"rain": [True, False], "pressure": [1013.2, 990]}))
 
 
 def test_bad_arguments_to_a_fitted_model(fitted, digits):

@@ -64,7 +64,9 @@ def test_ais_and_raise_bracket_the_likelihood_of_far_apart_modes():
     assert 0.2 < np.mean(rows.mean(axis=1) > 0.5) < 0.9
 
     def errors(n_temperatures, n_seeds, n_chains):
-        models = (RBM.from_parameters(weights, biases, random_state=seed) for seed in range(n_seeds))
+        models = [RBM.from_parameters(weights, biases, random_state=seed) for seed in range(n_seeds)]
+        for model in models:  # a start that leans to one mode keeps the reverse chains cautious at any length
+            model.network_.prior.base_rates = np.full(40, 0.5)
         effort = {"allow_exact": False, "n_temperatures": n_temperatures, "n_chains": n_chains}
         results = [model.evaluate(rows, **effort) for model in models]
         return np.array([(result.ais, result.reverse_ais) for result in results]) - exact.score(rows)

@@ -80,9 +80,9 @@ def test_a_bad_file_is_refused_with_its_cause(contents, message, tmp_path):
 
 
 def test_a_file_that_lacks_an_array_is_refused(tmp_path):
-    header, arrays = storage.read(STORED / "format-1-DBN.safetensors")
-    del arrays["biases.2"]
-    storage.write(tmp_path / "model", header, arrays)
+    tree = storage.read(STORED / "format-1-DBN.safetensors")
+    del tree["state"]["biases"][2]
+    storage.write(tmp_path / "model", tree)
     with pytest.raises(ModelFileError, match="biases"):
         load(tmp_path / "model")
 

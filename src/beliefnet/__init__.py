@@ -4,21 +4,41 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from beliefnet.estimators.classifier import DBNClassifier
     from beliefnet.estimators.dbn import DBN
+    from beliefnet.estimators.generative_classifier import GenerativeClassifier
     from beliefnet.estimators.helmholtz import HelmholtzMachine
+    from beliefnet.estimators.joint import JointDBNClassifier
     from beliefnet.estimators.loading import load
     from beliefnet.estimators.rbm import RBM
+    from beliefnet.estimators.regressor import DBNRegressor
     from beliefnet.inference.description import DescriptionLength
     from beliefnet.inference.evaluation import Evaluation
     from beliefnet.storage import ModelFileError
 
 __version__ = "0.1.0"
-__all__ = ["DBN", "RBM", "DescriptionLength", "Evaluation", "HelmholtzMachine", "ModelFileError", "load"]
+__all__ = [
+    "DBN",
+    "RBM",
+    "DBNClassifier",
+    "DBNRegressor",
+    "DescriptionLength",
+    "Evaluation",
+    "GenerativeClassifier",
+    "HelmholtzMachine",
+    "JointDBNClassifier",
+    "ModelFileError",
+    "load",
+]
 
 # Each name is imported on first use, so that `beliefnet --help` does not wait for scikit-learn.
 _HOMES = {
     "DBN": "estimators.dbn",
     "RBM": "estimators.rbm",
+    "DBNClassifier": "estimators.classifier",
+    "DBNRegressor": "estimators.regressor",
+    "GenerativeClassifier": "estimators.generative_classifier",
+    "JointDBNClassifier": "estimators.joint",
     "DescriptionLength": "inference.description",
     "Evaluation": "inference.evaluation",
     "HelmholtzMachine": "estimators.helmholtz",

@@ -1,4 +1,4 @@
-"""Model files: safetensors with a JSON header, written whole or not at all. See docs/file-format.md."""
+"""Model files: a tree of values as safetensors with a JSON header, written whole or not at all. See docs/file-format.md."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import secrets
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -68,16 +69,47 @@ def _checksum(header: str, arrays: Mapping[str, Array]) -> str:
     return f"{checksum:08x}"
 
 
-def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
-    text = json.dumps(header, default=lambda value: value.tolist())
-    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+def _flatten(tree: Any, place: str, arrays: dict[str, Array]) -> Any:
+    """The tree as JSON can hold it. Its arrays of numbers move to `arrays`, named by their place."""
+    if isinstance(tree, np.ndarray) and tree.dtype.kind in "biuf":
+        arrays[place] = np.ascontiguousarray(tree)
+        return {"$array": place}
+    if isinstance(tree, np.ndarray):
+        return {"$labels": [tree.dtype.kind, _flatten(tree.tolist(), place, arrays)]}
+    if isinstance(tree, dict) and not all(isinstance(key, str) and key[:1] != "$" and "." not in key for key in tree):
+        return {"$pairs": _flatten([list(pair) for pair in tree.items()], place, arrays)}
+    if isinstance(tree, dict):
+        return {key: _flatten(value, f"{place}.{key}".lstrip("."), arrays) for key, value in tree.items()}
+    if isinstance(tree, list | tuple):
+        items = [_flatten(value, f"{place}.{index}", arrays) for index, value in enumerate(tree)]
+        return items if isinstance(tree, list) else {"$tuple": items}
+    return tree.item() if isinstance(tree, np.generic) else tree
+
+
+def _revive(arrays: Mapping[str, Array], node: dict[str, Any]) -> Any:
+    match node:
+        case {"$array": name}:
+            return arrays[name]
+        case {"$labels": [kind, labels]}:
+            return np.array(labels, str if kind == "U" else object)
+        case {"$pairs": pairs}:
+            return dict(pairs)
+        case {"$tuple": items}:
+            return tuple(items)
+    return node
+
+
+def write(path: PathLike, tree: dict[str, Any]) -> None:
+    """`tree` may nest dicts, lists, tuples, arrays, numbers, text and None."""
+    arrays: dict[str, Array] = {}
+    text = json.dumps(_flatten(tree, "", arrays))
     metadata = {"beliefnet_format": str(FORMAT_VERSION), "header": text, "crc32": _checksum(text, arrays)}
     with replacing(path) as file:
         file.write(safetensors.numpy.save(arrays, metadata))
 
 
-def read(path: PathLike) -> tuple[Any, dict[str, Array]]:
-    """The header and the arrays."""
+def read(path: PathLike) -> Any:
+    """The tree that was written."""
     Path(path).open("rb").close()  # for Python's own errors, which name the path
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
@@ -89,7 +121,10 @@ def read(path: PathLike) -> tuple[Any, dict[str, Array]]:
     text = metadata.get("header", "")
     if metadata.get("crc32") != _checksum(text, arrays):
         raise ModelFileError(f"{path} is damaged: its contents do not match its checksum.")
-    return json.loads(text), arrays
+    try:
+        return json.loads(text, object_hook=partial(_revive, arrays))
+    except (KeyError, RecursionError, TypeError, ValueError) as error:
+        raise ModelFileError(f"{path} is damaged: its header cannot be read ({error!r}).") from error
 
 
 def _check_version(path: PathLike, version: str | None) -> None:

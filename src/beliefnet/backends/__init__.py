@@ -1,10 +1,13 @@
 """Back ends: a handful of primitives each, and no knowledge of any algorithm."""
 
+import re
+from importlib.util import find_spec
+
 from beliefnet.backends.primitives import Backend
 
 
 def backend_for(device: str) -> Backend:
-    """The tuned kernels for "cpu", or their plain oracle for "reference"."""
+    """Tuned kernels for "cpu", "cuda" or "cuda:1"; "reference" and "interpreter" are there to check them."""
     if device == "cpu":
         from beliefnet.backends.cpu.backend import CpuBackend
 
@@ -13,4 +16,13 @@ def backend_for(device: str) -> Backend:
         from beliefnet.backends.reference import ReferenceBackend
 
         return ReferenceBackend()
-    raise ValueError(f'device={device!r} is not supported. Use "cpu", or "reference" for the slow, plain back end.')
+    if not re.fullmatch(r"cuda(:\d+)?|interpreter", str(device)):
+        raise ValueError(f'device={device!r} is not supported. Use "cpu", "cuda", or "cuda:1" for a second GPU.')
+    if missing := [name for name in ("torch", "triton") if find_spec(name) is None]:
+        raise ValueError(
+            f"device={device!r} needs {' and '.join(missing)}. "
+            'Install beliefnet with its "torch" extra, or use device="cpu".'
+        )
+    from beliefnet.backends.cuda.backend import CudaBackend
+
+    return CudaBackend(str(device))

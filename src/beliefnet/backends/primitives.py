@@ -1,19 +1,22 @@
 """What a back end supplies, and the values that pass through it.
 
-States have shape (n_rows, n_units): uint8 where they are bits, float32 where they are not. Where
-two arguments have different numbers of rows, each row of the shorter one serves a run of
-consecutive rows of the longer: that is how the particles of a row share it.
+States have shape (n_rows, n_units): the back end's `bits` type where they are bits, float32 where
+they are not. Where two arguments have different numbers of rows, each row of the shorter one serves
+a run of consecutive rows of the longer: that is how the particles of a row share it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+Array: TypeAlias = NDArray[Any]  # or a tensor: code above the back ends uses only what NumPy and PyTorch share
 Weights: TypeAlias = Any  # a float32 matrix (n_inputs, n_outputs), in whatever layout its back end likes
+Field: TypeAlias = Any  # a float32 array, or a product that its back end puts off until it knows the use
+Scale: TypeAlias = Any  # a number, or one element of an array, which a replay reads anew
+Average: TypeAlias = Callable[[Array], None]  # replaces an array by its mean over the ranks
 
 ADAM_MOMENTUM, ADAM_MEMORY, ADAM_EPSILON = 0.9, 0.999, 1e-8
 
@@ -24,6 +27,7 @@ class Noise:
 
     keys: Array
     counter: int = 0
+    on_device: Any = None  # a GPU's copy of the keys
 
     def next_counter(self) -> int:
         self.counter += 1
@@ -35,13 +39,12 @@ class Factors(NamedTuple):
 
     states: Array
     errors: Array
-    row_weights: Array
+    row_weights: Array | float
 
 
 class Rule(NamedTuple):
-    """How a gradient becomes a step uphill. The rate is an array of one float32, set between steps."""
+    """How a gradient becomes a step uphill."""
 
-    rate: Array
     adam: bool
     momentum: float
     weight_decay: float
@@ -63,50 +66,104 @@ class Trainable(NamedTuple):
     output_bias: Array
     input_centre: Array
     output_centre: Array
-    moments: Any
+    moments: list[Array]
 
 
 class Backend(Protocol):
+    name: str  # the `device` that it serves
+    cells_at_once: int  # how large a block of work should be
+
     @property
     def xp(self) -> ModuleType:
-        """The array-API namespace of its arrays."""
+        """NumPy or PyTorch."""
 
-    def weights(self, matrix: Array, *, two_way: bool) -> Weights:
-        """A copy of a NumPy matrix. Only `two_way` weights may be used transposed."""
+    @property
+    def bits(self) -> Any:
+        """The type of states that are 0 or 1."""
+
+    def room(self) -> int:
+        """How many bytes of training rows are worth keeping at hand."""
+
+    def array(self, values: Array) -> Array:
+        """A NumPy array as one of its own, with uint8 as `bits`. It may share its memory."""
+
+    def numpy(self, array: Array) -> Array:
+        """The inverse of `array`."""
+
+    def weights(self, matrix: Array, *, two_way: bool, mask: Array | None = None) -> Weights:
+        """A copy of a NumPy matrix, zero for good where `mask` is false. Only `two_way` weights may be transposed."""
 
     def matrix(self, weights: Weights) -> Array:
         """The inverse of `weights`."""
 
     def field(
-        self, states: Array, weights: Weights, bias: Array, *, transposed: bool, exact: bool, scale: float = 1.0
-    ) -> Array:
-        """scale * states @ weights + bias, as float32.
+        self, states: Array, weights: Weights, bias: Array, *, transposed: bool, exact: bool, scale: Scale = None
+    ) -> Field:
+        """scale * states @ weights + bias. Use it before its arguments change.
 
-        Unless `exact`, the weights may be rounded to 16 bits, by at most 1/256 and alike in both directions.
+        Unless `exact`, the weights may be rounded to 16 bits, alike in both directions.
         """
+
+    def values(self, field: Field) -> Array:
+        """The field as an array."""
 
     def dot(self, states: Array, vector: Array) -> Array:
         """states @ vector, as float64."""
 
-    def sigmoid(self, field: Array) -> Array: ...
+    def sigmoid(self, field: Field) -> Array: ...
 
-    def draw(self, field: Array, noise: Noise, *, repeats: int = 1, scale: float = 1.0) -> Array:
-        """Bits that are on with probability sigmoid(scale * field), `repeats` rows for each row."""
+    def uniform(self, noise: Noise, n_rows: int, n_units: int) -> Array:
+        """Numbers in (0, 1), as float32."""
 
     def binarize(self, probabilities: Array, noise: Noise) -> Array:
         """Bits that are on with these probabilities."""
 
-    def softplus_sum(self, field: Array, scale: float = 1.0) -> Array:
-        """sum log(1 + exp(scale * field)) over each row, as float64."""
+    def draw(self, field: Field, noise: Noise, *, repeats: int = 1) -> Array:
+        """Bits that are on with probability sigmoid(field), `repeats` rows for each row."""
 
-    def log_probability(self, field: Array, states: Array) -> Array:
+    def draw_into(self, states: Array, field: Field, noise: Noise) -> Array:
+        """Overwrite the result of an earlier `draw` with a new one, and return sigmoid(field)."""
+
+    def temper(self, field: Field, noise: Noise, scale: Scale, previous: Scale) -> tuple[Array, Array]:
+        """Bits drawn from scale * field, and how much `softplus_sum` has grown since previous * field.
+
+        The growth comes in parts of shape (n_parts, n_rows), for the caller to add up.
+        """
+
+    def softplus_sum(self, field: Field) -> Array:
+        """sum log(1 + exp(field)) over each row, as float64."""
+
+    def log_probability(self, field: Field, states: Array) -> Array:
         """sum states * field - softplus(field) over each row, as float64."""
 
-    def compare(self, field: Array, states: Array) -> tuple[Array, Array]:
+    def compare(self, field: Field, states: Array) -> tuple[Array, Array]:
         """`log_probability`, and its slope: the errors states - sigmoid(field)."""
 
-    def moments(self, weights: Weights, rule: Rule) -> Any:
+    def softmax(self, field: Array, edges: Array) -> tuple[Array, Array]:
+        """Probabilities within each group of units edges[g] : edges[g + 1], and each group's log sum exp."""
+
+    def choose(self, probabilities: Array, edges: Array, noise: Noise) -> Array:
+        """Bits of which one is on in each group."""
+
+    def thin(self, values: Array, keep: float, noise: Noise) -> Array:
+        """Dropout: each value over `keep` with that probability, and otherwise zero."""
+
+    def sigmoid_slope(self, field: Field, thinned: Array, keep: float) -> Array:
+        """The field times the slope of the sigmoid and dropout that gave `thinned`."""
+
+    def moments(self, weights: Weights, rule: Rule) -> list[Array]:
         """The optimiser's starting state for a matrix and its biases."""
 
-    def update(self, trainable: Trainable, gradient: Sequence[Factors], rule: Rule) -> None:
-        """Multiply out and add up one or two pairs of factors, and take a step along them, in place."""
+    def update(
+        self, trainable: Trainable, gradient: Sequence[Factors], rule: Rule, rate: Scale, average: Average | None = None
+    ) -> None:
+        """Multiply out and add up one or two pairs of factors, `average` that, and step along it, in place."""
+
+    def together(self, *works: Callable[[], Any]) -> list[Any]:
+        """The results of calls that do not depend on each other, and so may overlap."""
+
+    def replayed(self, work: Callable[..., Sequence[Array]]) -> Callable[..., Sequence[Array]]:
+        """`work(noise, *arrays)`, recorded once for each shape of its arrays where that is faster.
+
+        `work` must not read a value back, and must change nothing but the contents of arrays.
+        """

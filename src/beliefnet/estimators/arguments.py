@@ -1,20 +1,17 @@
 """Checks of what callers pass, each with a message that names the argument and the cure."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from beliefnet.backends.primitives import Array
-from beliefnet.models.network import Parameters
+from beliefnet.tables.source import as_array
 from beliefnet.training.optimizer import SCHEDULES
 
 HIGHEST_ADAM_RATE = 0.05
-MOST_WEIGHTS = 2**31  # 8 GB, and several times that in training
-LARGEST_PARAMETER = 1e15  # sums of their squares stay finite in float32
 
 Check = Callable[[str, Any], Any]
 
@@ -67,6 +64,7 @@ def is_auto(value: Any) -> bool:
 
 
 _RATE = _or_auto(_number(lambda rate: 0 < rate <= 1e3, "above 0 and at most 1000"))
+_SHARE = _number(lambda share: 0 <= share < 1, "of at least 0 and below 1")
 _SWITCH = _one_of([True, False])
 _CHECKS: dict[str, Check] = {
     "n_components": count,
@@ -81,18 +79,23 @@ _CHECKS: dict[str, Check] = {
     "learning_rate": _RATE,
     "fine_tune_rate": _RATE,
     "schedule": _or_auto(_one_of(list(SCHEDULES))),
-    "momentum": _number(lambda momentum: 0 <= momentum < 1, "of at least 0 and below 1"),
+    "momentum": _SHARE,
     "weight_decay": _or_auto(_number(lambda decay: 0 <= decay <= 1e3, "from 0 to 1000")),
     "persistent": _SWITCH,
     "centered": _SWITCH,
-    "pretrain": _SWITCH,
-    "visible": _one_of(["auto", "bernoulli"]),
+    "pretrain": lambda name, value: hasattr(value, "fit") or _SWITCH(name, value),
+    "warm_start": _SWITCH,
+    "dropout": _or_auto(_SHARE),
+    "input_dropout": _or_auto(_SHARE),
+    "label_smoothing": _SHARE,
+    "early_stopping": _or_auto(_SWITCH),
+    "validation_fraction": _or_auto(_number(lambda share: 0 < share < 1, "between 0 and 1")),
 }
 
 
-def check_settings(settings: Mapping[str, Any]) -> None:
+def check_settings(settings: Mapping[str, Any], may_be_auto: Collection[str] = ()) -> None:
     """An estimator's constructor arguments."""
-    for name in sorted(_CHECKS.keys() & settings.keys()):
+    for name in sorted(_CHECKS.keys() & settings.keys() - {name for name in may_be_auto if is_auto(settings[name])}):
         _CHECKS[name](name, settings[name])
     for name in "learning_rate", "fine_tune_rate":
         rate = settings.get(name, "auto")
@@ -103,52 +106,15 @@ def check_settings(settings: Mapping[str, Any]) -> None:
             )
 
 
-def check_size(sizes: Sequence[int]) -> None:
-    n_weights = sum(int(below) * int(above) for below, above in pairwise(sizes))
-    if n_weights > MOST_WEIGHTS:
-        raise ValueError(
-            f"Layers of {', '.join(map(str, sizes))} units need {n_weights:,} weights; the limit is {MOST_WEIGHTS:,}. "
-            "Use smaller hidden layers."
-        )
-
-
-def is_sound(array: Array) -> bool:
-    return bool(-LARGEST_PARAMETER <= array.min(initial=0) and array.max(initial=0) <= LARGEST_PARAMETER)  # noqa: SIM300
-
-
-def _arrays(name: str, values: Sequence[Any], shapes: Sequence[tuple[int, ...]]) -> list[Array]:
-    arrays = [np.asarray(value, np.float64) for value in values]
-    if len(arrays) != len(shapes):
-        raise ValueError(f"{name} must be a list of {len(shapes)} arrays, not of {len(arrays)}.")
-    for index, (array, shape) in enumerate(zip(arrays, shapes, strict=True)):
-        if array.shape != shape:
-            raise ValueError(f"{name}[{index}] has shape {array.shape}, but the layers' sizes call for {shape}.")
-        if not is_sound(array):
-            raise ValueError(f"{name}[{index}] holds NaN, infinity or a value beyond {LARGEST_PARAMETER:g}.")
-    return [array.astype(np.float32) for array in arrays]
-
-
-def checked_parameters(w: Sequence[Any], b: Sequence[Any], r: Any, c: Any, *, boltzmann_top: bool) -> Parameters:
-    """The lists of `from_parameters`, with the recognition lists filled in where they are None."""
-    if len(w) == 0 or any(np.ndim(matrix) != 2 or np.size(matrix) == 0 for matrix in w):
-        raise ValueError("weights must be a list of matrices, one of shape (n_below, n_above) for each hidden layer.")
-    sizes = [np.shape(w[0])[0], *(np.shape(matrix)[1] for matrix in w)]
-    matrices, vectors = list(pairwise(sizes)), [(size,) for size in sizes]
-    weights, biases = _arrays("weights", w, matrices), _arrays("biases", b, vectors)
-
-    def recognition(name: str, given: Any, tied: list[Array], shapes: Sequence[tuple[int, ...]]) -> list[Array]:
-        if given is None:
-            return tied
-        if boltzmann_top and len(given) == len(tied) - 1:
-            given = [*given, tied[-1]]
-        arrays = _arrays(name, given, shapes)
-        if boltzmann_top and not np.array_equal(arrays[-1], tied[-1]):
-            raise ValueError(f"The top RBM is its own recognition layer, but {name}[-1] differs from it. Leave it out.")
-        return arrays
-
-    return Parameters(
-        weights,
-        biases,
-        recognition("recognition_weights", r, weights, matrices),
-        recognition("recognition_biases", c, biases[1:], vectors[1:]),
-    )
+def checked_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    """None where they are all equal."""
+    if sample_weight is None:
+        return None
+    weights = np.asarray(as_array(sample_weight), np.float64)
+    if weights.shape not in ((n_rows,), ()):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {n_rows} rows.")
+    if not np.all(np.isfinite(weights) & (weights >= 0)):
+        raise ValueError("sample_weight must hold finite numbers that are not negative.")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row, but at least one weight must be non-zero.")
+    return None if weights.min() == weights.max() else weights / weights.max()

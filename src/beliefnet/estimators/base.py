@@ -1,111 +1,130 @@
-"""What the three generative models share. Each of them only says which recipe it follows."""
+"""The public methods of the three generative models."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from scipy.special import expit
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from beliefnet import storage
 from beliefnet.backends import backend_for
 from beliefnet.backends.primitives import Array
-from beliefnet.estimators import arguments, saving
+from beliefnet.estimators import arguments, filling, structure
 from beliefnet.estimators.arguments import count
-from beliefnet.estimators.defaults import Planner
-from beliefnet.estimators.progress import progress_bars
+from beliefnet.estimators.networked import NetworkModel
+from beliefnet.estimators.shell import explains_memory
 from beliefnet.inference import description, likelihood, sampling
 from beliefnet.inference.evaluation import Evaluation
-from beliefnet.models.network import Network, Parameters, mean_pass
+from beliefnet.models.batch import Batch
+from beliefnet.models.network import Network, mean_pass
+from beliefnet.tables import source
+from beliefnet.tables.choice import choose_encoding
+from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
-from beliefnet.training.loop import Feed
-from beliefnet.training.settings import Recipe
-from beliefnet.training.trainer import Trainer
-
-_ACCEPTED = {"accept_sparse": "csr", "ensure_all_finite": False}  # Rows names the cell instead
 
 
-class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    _name_in_files: ClassVar[str]
-    _boltzmann_top: ClassVar[bool]
-    _chains: Array | None
-    device: str
-    random_state: Any
-    verbose: int
-
-    def _recipe(self, planner: Planner) -> Recipe:
-        raise NotImplementedError
-
-    def _hidden_sizes(self) -> Sequence[int]:
-        return arguments.layer_sizes(self.hidden_layer_sizes)
+class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NetworkModel):
+    visible: Any
+    warm_start: bool
 
     @classmethod
     def _size_settings(cls, hidden_sizes: Sequence[int]) -> dict[str, Any]:
         return {"hidden_layer_sizes": tuple(hidden_sizes)}
 
-    def fit(self, X: Any, y: Any = None, *, X_val: Any = None) -> Self:
-        """Train from scratch on rows of bits or probabilities. `X_val` is scored in `history_`; `y` is ignored."""
+    @explains_memory
+    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, X_val: Any = None) -> Self:
+        """Train on a table as it is. A row is drawn as often as its weight asks. `X_val` is scored in `history_`."""
         with self._unchanged_on_failure():
-            self._forget()
-            self._train(X, X_val, streaming=False)
-            self._trainer: Trainer | None = None  # the optimiser's state is twice the size of the model
+            rows = self._training_rows(X, goes_on=self.warm_start)
+            weights = arguments.checked_weights(sample_weight, len(rows))
+            self._train(rows, weights, None if X_val is None else self._rows(X_val))
         return self
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Train on for one pass over these rows, in batches, with a rate schedule that needs no horizon."""
+    @explains_memory
+    def partial_fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
+        """Train on for one pass over these rows, in batches, with a rate schedule that needs no horizon.
+
+        The first call fixes each column's kind, labels and scale.
+        """
         with self._unchanged_on_failure():
-            self._train(X, None, streaming=True)
+            rows = self._training_rows(X, goes_on=True)
+            self._train(rows, arguments.checked_weights(sample_weight, len(rows)), streaming=True)
         return self
 
+    @explains_memory
     def transform(self, X: Any, layer: int | None = None) -> Array:
         """The probabilities of a hidden layer, by the deterministic upward pass.
 
         Layer 1 is the first hidden layer. The default is the top one.
         """
-        rows = self._rows(X)
-        return rows.map(partial(mean_pass, self.network_.upward[: self._depth(layer)]))
+        rows, network = self._rows(X), self.network_
+        upward = network.upward[: self._depth(layer)]
+        return self._map(rows, lambda batch: mean_pass(upward, network.filled(batch)))
 
-    def inverse_transform(self, X: Any, layer: int | None = None) -> Array:
-        """The probabilities of the visible units, given those of a hidden layer, by the downward pass."""
-        check_is_fitted(self)
-        depth, hidden = self._depth(layer), Rows(check_array(X, **_ACCEPTED))
-        if hidden.n_columns != (size := self.network_.sizes[depth]):
-            raise ValueError(f"X has {hidden.n_columns} columns, but hidden layer {depth} has {size} units.")
-        return hidden.map(partial(mean_pass, self.network_.downward[:depth][::-1]))
+    def inverse_transform(self, X: Any, layer: int | None = None) -> Any:
+        """Each column's mean, or likeliest label, given the probabilities of a hidden layer, by the downward pass."""
+        depth, cells = self._ready()._depth(layer), source.read(X)
+        if cells.n_columns != (size := self.network_.sizes[depth]):
+            raise ValueError(f"X has {cells.n_columns} columns, but hidden layer {depth} has {size} units.")
+        return self._expected(Rows(cells, Encoding.of_bits(np.full(size, 0.5))), depth, lambda batch: batch.states)
 
-    def reconstruct(self, X: Any, layer: int = 1) -> Array:
-        """The probabilities of the visible units after a pass up to a hidden layer and back down."""
-        rows, depth = self._rows(X), self._depth(layer)
-        return rows.map(partial(mean_pass, self.network_.upward[:depth] + self.network_.downward[:depth][::-1]))
+    def reconstruct(self, X: Any, layer: int = 1) -> Any:
+        """Each column's mean, or likeliest label, after a pass up to a hidden layer and back down."""
+        rows, depth, network = self._rows(X), self._depth(layer), self.network_
+        return self._expected(rows, depth, lambda batch: mean_pass(network.upward[:depth], network.filled(batch)))
 
+    @explains_memory
     def sample(
-        self, n_samples: int = 1, *, random_state: Any = None, means: bool = False, n_steps: int = sampling.SWEEPS
+        self,
+        n_samples: int = 1,
+        *,
+        given: Mapping[Any, Any] | None = None,
+        random_state: Any = None,
+        means: bool = False,
+        n_steps: int = sampling.SWEEPS,
     ) -> Any:
-        """Draw rows of bits or, with `means`, the probabilities behind them. Frames in training give a frame.
+        """Draw rows like the training rows, or with `means`, each draw's means given its hidden states.
 
+        `given` maps columns, by name or position, to values that they keep.
         A small RBM is sampled exactly. A larger one takes `n_steps` sweeps of annealed Gibbs chains.
         """
-        check_is_fitted(self)
+        seed = self._ready()._next_seed(random_state)
         n_samples, n_steps = count("n_samples", n_samples), count("n_steps", n_steps)
-        rows = sampling.sample(self.network_, n_samples, self._next_seed(random_state), n_steps, means=means)
-        if not hasattr(self, "feature_names_in_"):
-            return rows
-        import pandas as pd
+        return filling.sample(
+            self._likelihood.conditional, self._encoding, n_samples, given or {}, seed, n_steps, means
+        )
 
-        return pd.DataFrame(rows, columns=self.feature_names_in_, copy=False)
+    @explains_memory
+    def impute(self, X: Any, *, n_draws: int | None = None, random_state: Any = None) -> Any:
+        """A copy of X with the best guess in each missing cell: the likeliest label, or the mean of a quantity.
 
-    def score_samples(self, X: Any) -> Array:
-        """The log-likelihood of each row in nats. `evaluate` says how far to trust it."""
+        With `n_draws`, a list of that many copies, each filled with a draw given the rest of the row.
+        """
+        rows, conditional = self._rows(X), self._likelihood.conditional
+        if n_draws is None:
+            return filling.impute(conditional, X, rows)
+        rng = np.random.default_rng(self._next_seed(random_state))
+        return [filling.impute(conditional, X, rows, rng) for _ in range(count("n_draws", n_draws))]
+
+    @explains_memory
+    def surprise(self, X: Any) -> Any:
+        """-log p(cell | the rest of its row) in nats, in the shape of X. A missing cell gets NaN."""
         rows = self._rows(X)
+        return filling.surprise(self._likelihood.conditional, X, rows)
+
+    @explains_memory
+    def score_samples(self, X: Any) -> Array:
+        """The log-likelihood of each row's known cells, in nats. `evaluate` says how far to trust it."""
+        rows = self._rows(X)
+        self._check_ranks_agree(rows)
         return self._likelihood.score(rows)
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood of the rows in nats."""
-        return float(self.score_samples(X).mean())
+        scores = self.score_samples(X)
+        return float(np.average(scores, weights=arguments.checked_weights(sample_weight, len(scores))))
 
+    @explains_memory
     def evaluate(
         self,
         X: Any,
@@ -121,19 +140,25 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         With `allow_exact=False`, even a small model is scored by the estimators.
         """
         rows = self._rows(X)
+        self._check_ranks_agree(rows)
         return self._scorer(n_particles, n_chains, n_temperatures, allow_exact).evaluate(rows)
 
+    @explains_memory
     def description_length(self, X: Any, *, n_particles: int = description.PARTICLES) -> description.DescriptionLength:
-        """The bits that it takes to send each row, by layer, with the bits back."""
+        """The bits that it takes to send each complete row, by layer, with the bits back."""
         rows, n_particles = self._rows(X), count("n_particles", n_particles)
-        log_partition = self._likelihood.log_partition.value
-        bits = rows.map(lambda x: description.code_lengths(self.network_, x, n_particles, self._seed, log_partition))
-        return description.DescriptionLength(bits[:, 0], bits[:, 1])
+        network, log_partition = self.network_, self._likelihood.log_partition.value
 
-    def save(self, path: storage.PathLike) -> None:
-        """Write one file for `beliefnet.load`. A file that is there stays whole until the new one is."""
-        check_is_fitted(self)
-        storage.write(path, *saving.contents(self))
+        def code_lengths(batch: Batch) -> Array:
+            if batch.known is not None:
+                raise ValueError("description_length does not support missing cells or new labels. Use score_samples.")
+            return description.code_lengths(
+                network, network.units.scaled(batch.states), n_particles, self._seed, log_partition
+            )
+
+        bits = rows.map(network.backend, code_lengths)
+        bits[:, 0, 0] -= rows.log_density() / np.log(2)
+        return description.DescriptionLength(bits[:, 0], bits[:, 1])
 
     @classmethod
     def from_parameters(
@@ -144,52 +169,51 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         recognition_biases: Sequence[Any] | None = None,
         **settings: Any,
     ) -> Self:
-        """A fitted model from lists W[l] of shape (n_l, n_l+1) and b[l] of shape (n_l,), layer 0 being visible.
+        """A fitted model of bits from lists W[l] of shape (n_l, n_l+1) and b[l] of shape (n_l,), layer 0 being visible.
 
         Without the recognition lists, R[l] = W[l] and c[l] = b[l + 1]. `settings` go to the constructor.
         """
         lists = weights, biases, recognition_weights, recognition_biases
-        parameters = arguments.checked_parameters(*lists, boltzmann_top=cls._boltzmann_top)
-        model = cls(**cls._size_settings([len(bias) for bias in parameters.biases[1:]]) | settings)
-        model._begin()
-        model.n_features_in_ = len(parameters.biases[0])
-        model._adopt(Network.from_parameters(backend_for(model.device), parameters, boltzmann_top=cls._boltzmann_top))
+        parameters = structure.given_parameters(*lists, boltzmann_top=cls._boltzmann_top)
+        sizes = [matrix.shape[1] for matrix in parameters.weights]
+        model, encoding = cls(**cls._size_settings(sizes) | settings), Encoding.of_bits(np.zeros(len(weights[0])))
+        architecture = structure.architecture(encoding, sizes, cls._boltzmann_top, model.masks)
+        structure.check_parameters(architecture, parameters)
+        means = expit(parameters.biases[-1])  # rough, but only a first guess for gaps
+        for matrix, bias in zip(parameters.weights[::-1], parameters.biases[-2::-1], strict=True):
+            means = expit(bias + np.einsum("vh,h->v", matrix, means))
+        model._begin(Encoding.of_bits(means.clip(0.01, 0.99)))
+        model._adopt(Network.from_parameters(backend_for(model.device), architecture, parameters))
         return model
-
-    @property
-    def weights_(self) -> list[Array]:
-        """W[l], of shape (n_l, n_l+1). Like all the parameters they are read-only; see `from_parameters`."""
-        return list(self._parameters().weights)
-
-    @property
-    def biases_(self) -> list[Array]:
-        """b[l] for each layer, the visible one first."""
-        return list(self._parameters().biases)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "network_" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.positive_only = True
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _parameters(self) -> Parameters:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        parameters = self.network_.parameters()
-        for arrays in parameters:
-            for array in arrays:
-                array.flags.writeable = False  # they are copies: writing to them would change nothing, in silence
-        return parameters
+    def _training_rows(self, X: Any, *, goes_on: bool) -> Rows:
+        arguments.check_settings(self.get_params())
+        backend_for(self.device)  # before any work on the rows
+        if goes_on and self.__sklearn_is_fitted__():
+            rows = self._rows(X)
+            self._encoding = self._encoding.widened(rows.source)
+            return rows
+        cells = self._read_first(X)
+        self._begin(choose_encoding(cells, self.visible))
+        return Rows(cells, self._encoding)
 
-    def _rows(self, X: Any, *, reset: bool = False) -> Rows:
-        if not reset and not hasattr(self, "n_features_in_"):
-            check_is_fitted(self)
-        order = None if isinstance(X, np.memmap) else "C"
-        values = validate_data(self, X, reset=reset, order=order, **_ACCEPTED)
-        return Rows(values, getattr(self, "feature_names_in_", None))
+    def _map(self, rows: Rows, function: Callable[[Batch], Array]) -> Array:
+        backend = self.network_.backend
+        return rows.map(backend, lambda batch: backend.numpy(function(batch)))
+
+    def _expected(self, rows: Rows, depth: int, hidden: Callable[[Batch], Array]) -> Any:
+        network, encoding = self.network_, self._encoding
+
+        def cells(batch: Batch) -> Array:
+            means = network.units.unscaled(mean_pass(network.downward[:depth][::-1], hidden(batch)))
+            return encoding.expect(network.backend.numpy(means))
+
+        return encoding.table(rows.map(network.backend, cells), keep_types=False)
 
     def _scorer(
         self, n_particles: int, n_chains: int, n_temperatures: int | None, allow_exact: bool
@@ -206,60 +230,3 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def _depth(self, layer: int | None) -> int:
         n_hidden = len(self.network_.upward)
         return n_hidden if layer is None else count("layer", layer, most=n_hidden)
-
-    def _next_seed(self, random_state: Any = None) -> int:
-        """Successive calls differ, and repeat from run to run only if something was seeded."""
-        if random_state is None and self.random_state is not None:
-            random_state = self.random_state_
-        rng = random_state if isinstance(random_state, np.random.Generator) else check_random_state(random_state)
-        return int.from_bytes(rng.bytes(8), "little")
-
-    def _forget(self) -> None:
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
-
-    def _begin(self) -> None:
-        self._seed = self._next_seed(self.random_state)
-        self.random_state_ = np.random.RandomState(self._seed >> 32)
-        self._trainer, self._chains, self._n_steps = None, None, 0
-        self.history_: list[dict[str, Any]] = []
-        self.n_samples_seen_ = self.n_iter_ = 0
-
-    def _adopt(self, network: Network) -> None:
-        self.network_, self._n_features_out = network, network.sizes[-1]
-        self._likelihood = likelihood.Likelihood(network, self._seed)
-
-    def _train(self, X: Any, X_val: Any, *, streaming: bool) -> None:
-        settings, network = self.get_params(), vars(self).get("network_")
-        arguments.check_settings(settings)
-        backend, rows = backend_for(self.device), self._rows(X, reset=network is None)
-        validation = None if X_val is None else self._rows(X_val)
-        if network is None:
-            self._begin()
-        self.n_samples_seen_ += len(rows)
-        sizes = [rows.n_columns, *map(int, self._hidden_sizes())]
-        arguments.check_size(sizes)
-        if network and sizes != network.sizes:
-            raise ValueError(f"partial_fit cannot resize hidden layers of {network.sizes[1:]}. Call fit instead.")
-        recipe = self._recipe(Planner(settings, len(rows), sizes, rows.entropy() / self.n_samples_seen_, streaming))
-
-        trainer = self._trainer = self._trainer or Trainer(backend, self._seed, network, self._n_steps)
-        with progress_bars(bool(self.verbose)) as report:
-            network, history = trainer.train(recipe, Feed(rows, validation, report))
-        self._adopt(network)
-        self.recipe_, self._n_steps = recipe, trainer.n_steps
-        self._chains = trainer.chains.hidden if trainer.chains else None
-        self.history_ += history
-        self.n_iter_ = len(self.history_)
-
-    @contextmanager
-    def _unchanged_on_failure(self) -> Iterator[None]:
-        before = dict(vars(self))
-        try:
-            yield
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            if "network_" in before:  # an interrupted partial_fit keeps its steps, so log Z is out of date
-                self._adopt(self.network_)
-            raise

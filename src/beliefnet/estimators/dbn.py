@@ -1,14 +1,70 @@
 """The deep belief network."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from beliefnet.estimators.deep import DeepModel
 from beliefnet.estimators.defaults import Planner
 from beliefnet.training.settings import Recipe
 
 
-class DBN(DeepModel):
+class DBNTraining:
+    """The arguments and the recipe of a DBN, with labels in its top RBM or without."""
+
+    _boltzmann_top: ClassVar[bool] = True
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] = (500, 2000),
+        *,
+        n_iter: int | Literal["auto"] = "auto",
+        fine_tune_iter: int | Literal["auto"] = "auto",
+        fine_tune_rate: float | Literal["auto"] = "auto",
+        n_particles: int = 5,
+        gibbs_steps: int | Literal["auto"] = "auto",
+        persistent: bool = True,
+        batch_size: int = 100,
+        optimizer: str = "adam",
+        learning_rate: float | Literal["auto"] = "auto",
+        schedule: str = "auto",
+        momentum: float = 0.0,
+        weight_decay: float | Literal["auto"] = "auto",
+        centered: bool = True,
+        visible: Any = "auto",
+        masks: Any = None,
+        warm_start: bool = False,
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.n_iter = n_iter
+        self.fine_tune_iter = fine_tune_iter
+        self.fine_tune_rate = fine_tune_rate
+        self.n_particles = n_particles
+        self.gibbs_steps = gibbs_steps
+        self.persistent = persistent
+        self.batch_size = batch_size
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.schedule = schedule
+        self.momentum = momentum
+        self.weight_decay = weight_decay
+        self.centered = centered
+        self.visible = visible
+        self.masks = masks
+        self.warm_start = warm_start
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _recipe(self, planner: Planner) -> Recipe:
+        up_down = planner.up_down(self.fine_tune_iter, self.fine_tune_rate)
+        tuned = up_down.n_epochs > 0 and len(planner.sizes) > 2
+        return Recipe(planner.rbm(rate=self.learning_rate), up_down if tuned else None)
+
+
+class DBN(DBNTraining, DeepModel, name_in_files="DBN"):
     """A deep belief network: directed layers under an RBM. With one hidden layer it is an RBM.
 
     It is trained as a greedy stack of RBMs, and then fine-tuned by the up-down algorithm, which
@@ -37,52 +93,3 @@ class DBN(DeepModel):
     history_, recipe_, network_
         As in `RBM`.
     """
-
-    _name_in_files, _boltzmann_top = "DBN", True
-
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] = (500, 2000),
-        *,
-        n_iter: int | Literal["auto"] = "auto",
-        fine_tune_iter: int | Literal["auto"] = "auto",
-        fine_tune_rate: float | Literal["auto"] = "auto",
-        n_particles: int = 5,
-        gibbs_steps: int | Literal["auto"] = "auto",
-        persistent: bool = True,
-        batch_size: int = 100,
-        optimizer: str = "adam",
-        learning_rate: float | Literal["auto"] = "auto",
-        schedule: str = "auto",
-        momentum: float = 0.0,
-        weight_decay: float | Literal["auto"] = "auto",
-        centered: bool = True,
-        visible: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.n_iter = n_iter
-        self.fine_tune_iter = fine_tune_iter
-        self.fine_tune_rate = fine_tune_rate
-        self.n_particles = n_particles
-        self.gibbs_steps = gibbs_steps
-        self.persistent = persistent
-        self.batch_size = batch_size
-        self.optimizer = optimizer
-        self.learning_rate = learning_rate
-        self.schedule = schedule
-        self.momentum = momentum
-        self.weight_decay = weight_decay
-        self.centered = centered
-        self.visible = visible
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
-
-    def _recipe(self, planner: Planner) -> Recipe:
-        sizes, greedy = tuple(planner.sizes[1:]), planner.rbm(rate=self.learning_rate)
-        up_down = planner.up_down(self.fine_tune_iter, self.fine_tune_rate)
-        tuned = up_down.n_epochs > 0 and len(sizes) > 1
-        return Recipe(sizes, boltzmann_top=True, greedy=greedy, wake_sleep=up_down if tuned else None)

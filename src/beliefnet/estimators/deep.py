@@ -7,20 +7,22 @@ import numpy as np
 from beliefnet.backends.primitives import Array
 from beliefnet.backends.randomness import seeded_noise
 from beliefnet.estimators.base import GenerativeModel
+from beliefnet.models.batch import Batch
 
 
 class DeepModel(GenerativeModel):
     def recognize(self, X: Any, *, random_state: Any = None) -> list[Array]:
         """One draw of the hidden states from the recognition model: an array of bits for each hidden layer."""
         rows, noise = self._rows(X), seeded_noise(self._next_seed(random_state))
+        network = self.network_
 
-        def draw_upward(block: Array) -> Array:
-            states = [block]
-            for layer in self.network_.upward:
+        def draw_upward(batch: Batch) -> Array:
+            states = [network.filled(batch)]
+            for layer in network.upward:
                 states.append(layer.draw(states[-1], noise))
-            return np.hstack(states[1:])
+            return network.backend.xp.hstack(states[1:])  # type: ignore[no-any-return]
 
-        return np.split(rows.map(draw_upward), np.cumsum(self.network_.sizes[1:-1], dtype=int), axis=1)
+        return np.split(self._map(rows, draw_upward), np.cumsum(network.sizes[1:-1], dtype=int), axis=1)
 
     @property
     def recognition_weights_(self) -> list[Array]:

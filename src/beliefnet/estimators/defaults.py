@@ -1,16 +1,23 @@
 """What "auto" means. The rules depend on the size and entropy of the data alone; see docs/models.md."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from beliefnet.estimators.arguments import HIGHEST_ADAM_RATE, is_auto
+from beliefnet.backends.ranks import current_ranks
+from beliefnet.estimators.arguments import HIGHEST_ADAM_RATE, is_auto, layer_sizes
+from beliefnet.models.network import Architecture
+from beliefnet.tables.encoding import Encoding
 from beliefnet.training.settings import Stage
 
 EPOCHS, MOST_STEPS = 100, 50_000
 RBM_STEPS, WAKE_SLEEP_STEPS = 3_000, 5_000  # at least
+BACKPROP_EPOCHS, BACKPROP_STEPS, MOST_BACKPROP_STEPS = 30, 1_000, 20_000
+PRETRAIN_EPOCHS, PRETRAIN_STEPS, MOST_PRETRAIN_STEPS, PRETRAIN_BATCH = 20, 500, 12_000, 100
+NARROWEST, WIDEST, MANY_INPUTS = 64, 500, 50
+ROWS_TO_STOP_EARLY, ROWS_FOR_INTERVALS, HELD_OUT_ROWS = 2_000, 45, 2_000
 SHORT_RUN, SHORT_RUN_RATE, SGD_RATE = 1_000, 0.01, 0.05
 STREAM_STEPS = 5_000  # the run whose rate a stream starts from
 MOST_DECAY = 0.05
@@ -23,7 +30,7 @@ class Planner:
 
     settings: Mapping[str, Any]
     n_rows: int  # in this call
-    sizes: Sequence[int]  # of every layer, the visible one first
+    architecture: Architecture
     scarcity: float  # a row's entropy over the rows seen so far: how easily a model could memorise them
     streaming: bool
 
@@ -40,9 +47,20 @@ class Planner:
         boost = 60 / math.sqrt(max(self.sizes))
         return self._stage(self._epochs("auto", 1.0, WAKE_SLEEP_STEPS), rate, boost)
 
+    def backprop(self) -> Stage:
+        n_iter = self.settings["n_iter"]
+        if is_auto(n_iter):
+            n_steps = min(max(BACKPROP_EPOCHS * self._n_batches, BACKPROP_STEPS), MOST_BACKPROP_STEPS)
+            n_iter = math.ceil(n_steps / self._n_batches)
+        return self._stage(int(n_iter), self.settings["learning_rate"], 1.0)
+
+    @property
+    def sizes(self) -> list[int]:
+        return [self.architecture.visible.n_units, *self.architecture.hidden_sizes]
+
     @property
     def _n_batches(self) -> int:
-        return math.ceil(self.n_rows / self.settings["batch_size"])
+        return math.ceil(self.n_rows / (self.settings["batch_size"] * current_ranks().size))
 
     def _epochs(self, setting: Any, share: float, fewest_steps: int) -> int:
         n_iter = self.settings["n_iter"]
@@ -90,6 +108,47 @@ class Planner:
             directed_decay=decays[1],
             gibbs_steps=self._usual_sweeps(n_epochs) if is_auto(gibbs_steps) else int(gibbs_steps),
             persistent=bool(settings.get("persistent", True)),
-            centered=bool(settings["centered"]),
+            centered=bool(settings.get("centered", True)),
             n_particles=int(settings.get("n_particles", 1)),
         )
+
+
+@dataclass(frozen=True)
+class PredictorDefaults:
+    """The choices of a classifier or regressor that the `Planner` does not make."""
+
+    settings: Mapping[str, Any]
+    inputs: Encoding
+    outputs: Encoding
+    n_rows: int
+
+    def hidden_sizes(self) -> tuple[int, ...]:
+        width = int(min(max(4 * self.inputs.layout.n_units, NARROWEST), WIDEST))
+        return layer_sizes(self._or("hidden_layer_sizes", (width, width)))
+
+    def pretrain_epochs(self) -> int:
+        n_batches = math.ceil(self.n_rows / (PRETRAIN_BATCH * current_ranks().size))
+        n_steps = min(max(PRETRAIN_EPOCHS * n_batches, PRETRAIN_STEPS), MOST_PRETRAIN_STEPS)
+        return int(self._or("pretrain_iter", math.ceil(n_steps / n_batches))) if self.settings["pretrain"] else 0
+
+    def dropouts(self) -> tuple[float, float]:
+        """Of the inputs, which can be spared only where there are many alike; and of the hidden units."""
+        is_image = len(self.inputs.parts) == 1 and self.inputs.layout.n_bits >= MANY_INPUTS
+        return self._or("input_dropout", 0.2 * is_image), self._or("dropout", 0.2 if self._classifies else 0.0)
+
+    def held_out_share(self) -> float:
+        """A regressor needs rows for its intervals. A classifier with few rows does better to train on them all."""
+        if not self._or(
+            "early_stopping", self.n_rows >= (ROWS_TO_STOP_EARLY if self._classifies else ROWS_FOR_INTERVALS)
+        ):
+            return 0.0
+        return float(
+            self._or("validation_fraction", min(0.1 if self._classifies else 0.2, HELD_OUT_ROWS / self.n_rows))
+        )
+
+    @property
+    def _classifies(self) -> bool:
+        return bool(self.outputs.layout.group_sizes)
+
+    def _or(self, name: str, usual: Any) -> Any:
+        return usual if is_auto(self.settings[name]) else self.settings[name]

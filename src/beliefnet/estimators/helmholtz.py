@@ -10,7 +10,7 @@ from beliefnet.training.settings import Recipe
 PRETRAIN_SHARE = 0.25
 
 
-class HelmholtzMachine(DeepModel):
+class HelmholtzMachine(DeepModel, name_in_files="HelmholtzMachine"):
     """A sigmoid belief net with a recognition model, trained by wake-sleep. Its `sample`s are its dreams.
 
     Parameters
@@ -35,7 +35,7 @@ class HelmholtzMachine(DeepModel):
         As in `RBM`.
     """
 
-    _name_in_files, _boltzmann_top = "HelmholtzMachine", False
+    _boltzmann_top = False
 
     def __init__(
         self,
@@ -52,7 +52,9 @@ class HelmholtzMachine(DeepModel):
         momentum: float = 0.0,
         weight_decay: float | Literal["auto"] = "auto",
         centered: bool = True,
-        visible: str = "auto",
+        visible: Any = "auto",
+        masks: Any = None,
+        warm_start: bool = False,
         device: str = "cpu",
         random_state: Any = None,
         verbose: int = 0,
@@ -70,11 +72,12 @@ class HelmholtzMachine(DeepModel):
         self.weight_decay = weight_decay
         self.centered = centered
         self.visible = visible
+        self.masks = masks
+        self.warm_start = warm_start
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
 
     def _recipe(self, planner: Planner) -> Recipe:
         greedy = planner.rbm(self.pretrain_iter, PRETRAIN_SHARE) if self.pretrain else None
-        wake_sleep = planner.wake_sleep(self.learning_rate)
-        return Recipe(tuple(planner.sizes[1:]), boltzmann_top=False, greedy=greedy, wake_sleep=wake_sleep)
+        return Recipe(greedy, planner.wake_sleep(self.learning_rate))

@@ -1,20 +1,18 @@
 """Open a saved model of any kind."""
 
+from typing import Any
+
 from beliefnet import storage
-from beliefnet.estimators import saving
-from beliefnet.estimators.base import GenerativeModel
-from beliefnet.estimators.dbn import DBN
-from beliefnet.estimators.helmholtz import HelmholtzMachine
-from beliefnet.estimators.rbm import RBM
-
-_ESTIMATORS = {estimator._name_in_files: estimator for estimator in (RBM, DBN, HelmholtzMachine)}
+from beliefnet.backends import backend_for
+from beliefnet.estimators import classifier, dbn, generative_classifier, helmholtz, joint, rbm, regressor  # noqa: F401
+from beliefnet.estimators.shell import Shell
 
 
-def load(path: storage.PathLike, *, device: str = "cpu") -> GenerativeModel:
+def load(path: storage.PathLike, *, device: str = "cpu") -> Any:
     """The model that `save` wrote. No code in the file is run. A bad file raises `ModelFileError`."""
-    header, arrays = storage.read(path)
+    backend_for(device)  # a device that is absent is no fault of the file
+    tree = storage.read(path)
     try:
-        model: GenerativeModel = saving.restore(_ESTIMATORS[header["estimator"]], header, arrays, device)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        return Shell._from_tree(tree, device)._ready()
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise storage.ModelFileError(f"{path} does not hold a model that this release can build: {error!r}") from error
-    return model

@@ -1,16 +1,38 @@
 """A progress bar for each stage of a fit, on standard error."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from beliefnet.backends.ranks import current_ranks
+from beliefnet.tables.encoding import Encoding
+
+NAMES_SHOWN = 12
+
+
+def describe_columns(encoding: Encoding) -> str:
+    """A line for each kind of unit."""
+    names, kinds, lines = encoding.form.names or range(encoding.n_columns), encoding.kinds(), []
+    for kind in dict.fromkeys(kinds):
+        own = [repr(name) for name, other in zip(names, kinds, strict=True) if other == kind]
+        more = f" and {len(own) - NAMES_SHOWN:,} more" if len(own) > NAMES_SHOWN else ""
+        lines.append(f"{kind} units for the columns {', '.join(own[:NAMES_SHOWN])}{more}")
+    return "\n".join(lines)
+
 
 @contextmanager
-def progress_bars(shown: bool) -> Iterator[Callable[[str, int, int], None]]:
-    """Gives a function to call with a stage's name, its steps so far and its steps in all."""
-    if not shown:
+def progress_bars(shown: bool, new: Encoding | None = None) -> Iterator[Callable[[str, int, int], None]]:
+    """Gives a function to call with a stage's name, its steps so far and its steps in all.
+
+    First says what became of the columns, if their encoding is `new`.
+    """
+    if not shown or current_ranks().rank > 0:
         yield lambda name, done, total: None
         return
+
+    if new:
+        print(describe_columns(new), file=sys.stderr)
 
     from rich.console import Console
     from rich.progress import Progress, TaskID, TimeElapsedColumn

@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from beliefnet.backends.primitives import Array
 from beliefnet.backends.randomness import seeded_noise
 from beliefnet.estimators.arguments import count
 from beliefnet.estimators.base import GenerativeModel
 from beliefnet.estimators.defaults import Planner
+from beliefnet.estimators.shell import explains_memory
 from beliefnet.inference.estimates import Estimate
 from beliefnet.inference.likelihood import CHAINS, PARTICLES
 from beliefnet.models.priors import BoltzmannPrior
+from beliefnet.tables.source import as_array
 from beliefnet.training.settings import Recipe
 
 
-class RBM(GenerativeModel):
-    """A restricted Boltzmann machine with binary units, trained by contrastive divergence.
+class RBM(GenerativeModel, name_in_files="RBM"):
+    """A restricted Boltzmann machine, trained by contrastive divergence.
 
     It takes the arguments of scikit-learn's `BernoulliRBM` and has its attributes, but its
     `score_samples` is a log-likelihood, not a pseudo-likelihood.
@@ -46,9 +47,14 @@ class RBM(GenerativeModel):
         Sweeps for each update: the k of CD-k. "auto" is 3 to 10 where `n_iter` is "auto" too, and otherwise 1.
     persistent : bool
         Keep the chains between updates (PCD), or restart them at the data (CD).
-    visible : "auto" or "bernoulli"
-        Both read values in [0, 1] as probabilities of a one.
-    device : "cpu" or "reference"
+    visible : str, list or dict
+        The kind of unit for every column, for each, or for some by name or position: "auto", "bernoulli"
+        (values in [0, 1] are probabilities), "gaussian", "categorical" or "binned".
+    masks : list of boolean arrays, or None
+        For each layer the links that exist, with shape (n_below, n_above). The first has a row for each column.
+    warm_start : bool
+        Let `fit` train on from the fitted model.
+    device : "cpu", "cuda" or "cuda:1"
     random_state : int, RandomState or None
     verbose : int
         Show a progress bar.
@@ -56,6 +62,8 @@ class RBM(GenerativeModel):
     Attributes
     ----------
     weights_, biases_ : lists of ndarray
+    visible_ : list of str
+        The kind of unit that each column got.
     components_, intercept_visible_, intercept_hidden_, h_samples_ : ndarray
         As in `BernoulliRBM`.
     history_ : list of dict
@@ -66,7 +74,7 @@ class RBM(GenerativeModel):
         The model itself, for single steps and draws.
     """
 
-    _name_in_files, _boltzmann_top = "RBM", True
+    _boltzmann_top = True
 
     def __init__(
         self,
@@ -82,7 +90,9 @@ class RBM(GenerativeModel):
         centered: bool = True,
         gibbs_steps: int | Literal["auto"] = "auto",
         persistent: bool = True,
-        visible: str = "auto",
+        visible: Any = "auto",
+        masks: Any = None,
+        warm_start: bool = False,
         device: str = "cpu",
         random_state: Any = None,
         verbose: int = 0,
@@ -99,13 +109,14 @@ class RBM(GenerativeModel):
         self.gibbs_steps = gibbs_steps
         self.persistent = persistent
         self.visible = visible
+        self.masks = masks
+        self.warm_start = warm_start
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
 
     def _recipe(self, planner: Planner) -> Recipe:
-        stage = planner.rbm(rate=self.learning_rate)
-        return Recipe(tuple(planner.sizes[1:]), boltzmann_top=True, greedy=stage, wake_sleep=None)
+        return Recipe(greedy=planner.rbm(rate=self.learning_rate), wake_sleep=None)
 
     def _hidden_sizes(self) -> Sequence[int]:
         return [self.n_components]
@@ -116,28 +127,37 @@ class RBM(GenerativeModel):
             raise ValueError(f"An RBM has one weight matrix, not {len(hidden_sizes)}. Use a DBN for more.")
         return {"n_components": hidden_sizes[0]}
 
-    def gibbs(self, v: Any, n_steps: int = 1, *, random_state: Any = None) -> Array:
+    @explains_memory
+    def gibbs(self, v: Any, n_steps: int = 1, *, random_state: Any = None) -> Any:
         """The visible states after `n_steps` sweeps of block Gibbs sampling, with a chain from each row.
 
-        As in `BernoulliRBM`, they are booleans, and one row may be given as a vector.
+        As in `BernoulliRBM`, bits are booleans, and one row may be given as a vector.
         """
         single = np.ndim(v) == 1
-        rows, n_steps = self._rows(np.atleast_2d(v) if single else v), count("n_steps", n_steps)
-        rbm, noise = self.network_.prior, seeded_noise(self._next_seed(random_state))
+        rows, n_steps = self._rows(np.atleast_2d(as_array(v)) if single else v), count("n_steps", n_steps)
+        rbm, units, seed = self.network_.prior, self.network_.units, self._next_seed(random_state)
         assert isinstance(rbm, BoltzmannPrior)
-        states = rows.map(lambda block: rbm.gibbs(block, n_steps, noise)).view(bool)
-        return states[0] if single else states
+        noise = seeded_noise(seed)
+        states = self._map(rows, lambda x: units.unscaled(rbm.gibbs(units.observe(x.states, noise), n_steps, noise)))
+        encoding = self._encoding
+        ends = (
+            states.view(bool)
+            if encoding.is_plain
+            else encoding.table(encoding.draw(states, np.random.default_rng(seed)))
+        )
+        return np.asarray(ends)[0] if single else ends
 
     def free_energy(self, X: Any) -> Array:
-        """F(v) for each row, in nats: p(v) = exp(-F(v)) / Z."""
-        return -self._rows(X).map(self.network_.prior.log_weight)
+        """F(v) for each row, in nats: p(v) = exp(-F(v)) / Z. Missing cells are summed out."""
+        rows = self._rows(X)
+        return -self._likelihood.log_weights(rows)
 
+    @explains_memory
     def log_partition(
         self, *, n_chains: int = CHAINS, n_temperatures: int | None = None, allow_exact: bool = True
     ) -> Estimate:
         """log Z and its standard error: exact if the model is small, and otherwise by forward AIS."""
-        check_is_fitted(self)
-        return self._scorer(PARTICLES, n_chains, n_temperatures, allow_exact).log_partition
+        return self._ready()._scorer(PARTICLES, n_chains, n_temperatures, allow_exact).log_partition
 
     @property
     def components_(self) -> Array:
@@ -154,7 +174,5 @@ class RBM(GenerativeModel):
     @property
     def h_samples_(self) -> Array:
         """The hidden states of the chains, as training left them."""
-        n_hidden = len(self.intercept_hidden_)
-        return (
-            np.zeros((self.batch_size, n_hidden), np.float32) if self._chains is None else np.float32(1) * self._chains
-        )
+        backend, shape = self._ready().network_.backend, (self.batch_size, self.network_.sizes[1])
+        return np.zeros(shape, np.float32) if self._chains is None else backend.numpy(self._chains).astype(np.float32)

@@ -1,61 +1,88 @@
 """Annealed importance sampling for an RBM: forward (Neal 2001), in reverse (Burda et al. 2015), and for samples.
 
 The path runs from independent units at the data's base rates, with field a, to the model:
-p_beta(v, h) is proportional to exp((1 - beta) a.v + beta (b.v + c.h + v W h)).
+p_beta(v, h) is proportional to base(v) exp((1 - beta) a.v + beta (b.v + c.h + v W h)).
+States stay on the back end, and log-weights come back as NumPy arrays.
 """
 
 import math
 from dataclasses import replace
-from itertools import pairwise
+from functools import partial
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
 from beliefnet.backends.primitives import Array, Noise
-from beliefnet.inference.estimates import Estimate, log_mean_exp
+from beliefnet.models.batch import Batch, stretch
 from beliefnet.models.priors import BoltzmannPrior
 
 ROWS_BEHIND_BASE_RATES = 500  # smooths them, so that no unit starts out certain
 SCOUTS, SCOUT_SWEEPS, ROWS_BEHIND_SCOUTS = 256, 50, 20
 CHECKS_FOR_RESAMPLING = 50
+MOST_TEMPERATURES_IN_A_REPLAY = 40
+
+
+def base_field(rbm: BoltzmannPrior, noise: Noise) -> Array:
+    backend, units = rbm.up.backend, rbm.down.units
+    if rbm.base_rates is not None:
+        return backend.array(units.field_for(backend.numpy(rbm.base_rates), ROWS_BEHIND_BASE_RATES))
+    # No data was seen. Short chains from coin flips show roughly where the modes lie.
+    scouts = rbm.gibbs(units.draw(0 * rbm.down.bias[None, :], noise, repeats=SCOUTS), SCOUT_SWEEPS, noise)
+    return backend.array(units.field_for(backend.numpy(scouts).mean(axis=0), ROWS_BEHIND_SCOUTS))
 
 
 class Path:
-    def __init__(self, rbm: BoltzmannPrior, noise: Noise) -> None:
-        self.rbm, self.noise, self.units = rbm, noise, rbm.down.units
-        if rbm.base_rates is not None:
-            self.base = self.units.field_for(rbm.base_rates, ROWS_BEHIND_BASE_RATES)
-        else:  # No data was seen. Short chains from coin flips show roughly where the modes lie.
-            coins = self.units.draw(np.zeros((1, rbm.down.n_units), np.float32), noise, repeats=SCOUTS)
-            self.base = self.units.field_for(rbm.gibbs(coins, SCOUT_SWEEPS, noise).mean(axis=0), ROWS_BEHIND_SCOUTS)
+    """With one `given` row, its known cells are held fixed."""
+
+    def __init__(self, rbm: BoltzmannPrior, noise: Noise, given: Batch | None = None) -> None:
+        self.rbm, self.noise, self.given = rbm, noise, given
+        self.backend, self.units, self.base = rbm.up.backend, rbm.down.units, base_field(rbm, noise)
         self.base_log_partition = float(self.units.log_normalizer(self.base[None, :])[0]) + rbm.up.n_units * math.log(2)
+        self.known = given and given.known
+        self._cool = self.backend.replayed(partial(_cool, rbm, self.base))
 
     def start(self, n_chains: int) -> Array:
-        return self.units.draw(self.base[None, :], self.noise, repeats=n_chains)
+        visible = self.units.draw(self.base[None, :], self.noise, repeats=n_chains)
+        if self.given is None:
+            return visible
+        fixed = self.units.observe(stretch(self.backend.xp, self.given.states, n_chains), self.noise)
+        return self.backend.xp.where(self.known, fixed, visible)  # type: ignore[no-any-return]
 
     def anneal(self, visible: Array, betas: Array) -> tuple[Array, Array]:
         """Take chains from betas[0] through the others, a sweep at each. Returns them and their log-weights."""
-        up, down, noise = self.rbm.up, self.rbm.down, self.noise
-        gap, log_weights = down.bias - self.base, np.zeros(len(visible))
-        for previous, beta in pairwise(betas.tolist()):
-            field = up.field(visible, exact=False)
-            log_weights += (beta - previous) * up.backend.dot(visible, gap)
-            log_weights += up.units.log_normalizer(field, beta) - up.units.log_normalizer(field, previous)
-            hidden = up.units.draw(field, noise, scale=beta)
-            tempered = replace(down, bias=self.base + beta * gap)
-            visible = down.units.draw(tempered.field(hidden, exact=False, scale=beta), noise)
-        return visible, log_weights
+        ladder, log_weights = self.backend.array(betas.astype(np.float32)), 0.0
+        stride = min(max(self.backend.cells_at_once // math.prod(visible.shape), 1), MOST_TEMPERATURES_IN_A_REPLAY)
+        for first in range(0, len(betas) - 1, stride):
+            visible, gained = self._cool(self.noise, visible, ladder[first : first + stride + 1], self.known)
+            log_weights = log_weights + gained
+        return visible, self.backend.numpy(log_weights)  # type: ignore[arg-type]
 
     def unrounding(self, visible: Array) -> Array:
         """The log-weight of one last step, from the rounded weights that drove the chains to the real ones."""
-        return self.rbm.log_weight(visible) - self.rbm.log_weight(visible, self.rbm.up.field(visible, exact=False))
+        rounded = self.rbm.log_weight(visible, self.rbm.up.field(visible, exact=False))
+        return self.backend.numpy(self.rbm.log_weight(visible) - rounded)
 
 
-def log_partition(path: Path, n_chains: int, n_temperatures: int) -> Estimate:
-    """log Z, too low on average, so that likelihoods come out too high."""
+def _cool(
+    rbm: BoltzmannPrior, base: Array, noise: Noise, visible: Array, betas: Array, known: Array | None
+) -> list[Array]:
+    """The weights are added up at the end, which leaves nothing but the sweeps waiting on each other."""
+    backend, xp, gap = rbm.up.backend, rbm.up.backend.xp, rbm.down.bias - base
+    visited, growths = [], []
+    for step, bias in enumerate(base + betas[1:, None] * gap):
+        hidden, growth = backend.temper(rbm.up.field(visible, exact=False), noise, betas[step + 1], betas[step])
+        visited.append(visible)
+        growths.append(growth)
+        new = rbm.down.units.draw(replace(rbm.down, bias=bias).field(hidden, exact=False, scale=betas[step + 1]), noise)
+        visible = new if known is None else xp.where(known, visible, new)
+    linear = backend.dot(xp.concat(visited), gap).reshape(len(visited), -1) * (betas[1:] - betas[:-1])[:, None]
+    return [visible, xp.concat([linear, *growths]).sum(axis=0)]
+
+
+def forward_log_weights(path: Path, n_chains: int, n_temperatures: int) -> Array:
+    """Their `log_mean_exp` estimates log Z: too low on average, so that likelihoods come out too high."""
     visible, log_weights = path.anneal(path.start(n_chains), np.linspace(0, 1, n_temperatures + 1))
-    value, variance = log_mean_exp(log_weights + path.unrounding(visible))
-    return Estimate(path.base_log_partition + float(value), math.sqrt(variance))
+    return path.base_log_partition + log_weights + path.unrounding(visible)
 
 
 def reverse_log_partitions(path: Path, rows: Array, chains_per_row: int, n_temperatures: int) -> Array:
@@ -63,7 +90,7 @@ def reverse_log_partitions(path: Path, rows: Array, chains_per_row: int, n_tempe
 
     Chains of different rows are never pooled: rows are not samples of the model.
     """
-    start = np.repeat(rows, chains_per_row, axis=0)
+    start = stretch(path.backend.xp, rows, len(rows) * chains_per_row)
     _, log_weights = path.anneal(start, np.append(1, np.linspace(1, 0, n_temperatures + 1)))
     by_row = log_weights.reshape(len(rows), chains_per_row)
     return np.asarray(path.base_log_partition + path.unrounding(rows) - logsumexp(by_row, axis=1, b=1 / chains_per_row))
@@ -83,12 +110,12 @@ def sample(path: Path, n_chains: int, n_sweeps: int, rng: np.random.Generator) -
         visible, gained = path.anneal(visible, betas[first : first + stride + 1])
         log_weights += gained
         if 1 / np.sum(softmax(log_weights) ** 2) < n_chains / 2:
-            visible, log_weights = _resample(visible, log_weights, rng), np.zeros(n_chains)
-    visible = _resample(visible, log_weights + path.unrounding(visible), rng)
-    return rng.permutation(path.rbm.gibbs(visible, n_settling, path.noise))
+            visible, log_weights = visible[path.backend.array(_picks(log_weights, rng))], np.zeros(n_chains)
+    visible = visible[path.backend.array(rng.permutation(_picks(log_weights + path.unrounding(visible), rng)))]
+    return path.rbm.gibbs(visible, n_settling, path.noise, path.known)
 
 
-def _resample(states: Array, log_weights: Array, rng: np.random.Generator) -> Array:
+def _picks(log_weights: Array, rng: np.random.Generator) -> Array:
     """Systematic resampling: evenly spaced picks, which lose the fewest chains."""
-    picks = (np.arange(len(states)) + rng.random()) / len(states)
-    return states[np.searchsorted(np.cumsum(softmax(log_weights))[:-1], picks)]
+    marks = (np.arange(len(log_weights)) + rng.random()) / len(log_weights)
+    return np.searchsorted(np.cumsum(softmax(log_weights))[:-1], marks)

@@ -44,7 +44,7 @@ def _log_terms(network: Network, rows: Array, n_particles: int, noise: Noise, lo
         hidden = rbm.up.units.draw(field, noise, repeats=len(rows) * n_particles // len(visible))
         sent[-1:] = rbm.down.log_probability(hidden, visible), rbm.flipped().log_weight(hidden) - log_partition
         returned.append(rbm.up.units.log_probability(field, hidden))
-    terms = np.array([sent, [np.zeros_like(sent[0]), *returned]])
+    terms = network.backend.numpy(network.backend.xp.stack([*sent, 0 * sent[0], *returned]))
     return np.asarray(terms.reshape(2, len(sent), len(rows), n_particles).sum(axis=-1))
 
 

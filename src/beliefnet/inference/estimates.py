@@ -1,6 +1,6 @@
 """Monte Carlo figures and their errors."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,15 +12,22 @@ class Estimate(NamedTuple):
     standard_error: float = 0.0
 
 
-def log_mean_exp(log_weights: Array) -> tuple[Array, Array]:
+def log_mean_exp(log_weights: Array, xp: Any = np) -> tuple[Array, Array]:
     """log mean exp over the last axis, and its variance by the delta method.
 
     Its expectation is at most the logarithm of the weights' true mean.
     """
-    largest = log_weights.max(axis=-1, keepdims=True)
-    weights = np.exp(log_weights - largest)
+    largest = xp.amax(log_weights, axis=-1, keepdims=True)
+    weights = xp.exp(log_weights - largest)
     mean = weights.mean(axis=-1)
-    return largest[..., 0] + np.log(mean), weights.var(axis=-1, ddof=1) / mean**2 / weights.shape[-1]
+    spread = ((weights / mean[..., None] - 1) ** 2).mean(axis=-1)
+    return largest[..., 0] + xp.log(mean), spread / max(weights.shape[-1] - 1, 1)
+
+
+def shares_of(log_weights: Array, xp: Any) -> Array:
+    """Weights that sum to 1 over the last axis."""
+    weights = xp.exp(log_weights - xp.amax(log_weights, axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)  # type: ignore[no-any-return]
 
 
 def mean_of(values: Array) -> Estimate:

@@ -11,7 +11,6 @@ from beliefnet.backends.randomness import noise_by_content
 from beliefnet.inference.estimates import log_mean_exp
 from beliefnet.models.network import Network
 
-CELLS_AT_ONCE = 2**20  # particles times the widest layer: their fields stay in the last-level cache
 PARTICLES_AT_ONCE = 1000
 
 
@@ -26,10 +25,14 @@ class Scores(NamedTuple):
 
 def in_groups(network: Network, rows: Array, n_particles: int, seed: int) -> Iterator[tuple[Array, Noise]]:
     """A few rows at a time, with noise that does not depend on how they are grouped."""
-    size = max(1, CELLS_AT_ONCE // (min(n_particles, PARTICLES_AT_ONCE) * max(network.sizes)))
-    keys = noise_by_content(rows, seed).keys
+    size = group_size(network, min(n_particles, PARTICLES_AT_ONCE))
+    keys = noise_by_content(network.backend.numpy(rows), seed).keys
     for first in range(0, len(rows), size):
         yield rows[first : first + size], Noise(keys[first : first + size])
+
+
+def group_size(network: Network, n_particles: int) -> int:
+    return max(1, network.backend.cells_at_once // (n_particles * max(network.sizes)))
 
 
 def rounds(n_particles: int) -> list[int]:
@@ -38,23 +41,25 @@ def rounds(n_particles: int) -> list[int]:
     return [(n_particles + round_) // n_rounds for round_ in range(n_rounds)]
 
 
-def score(network: Network, rows: Array, n_particles: int, seed: int) -> Scores:
-    scores = []
+def score(network: Network, rows: Array, n_particles: int, seed: int) -> Array:
+    """The `Scores` of each row, as the columns of a NumPy array."""
+    xp, scores = network.backend.xp, []
     for group, noise in in_groups(network, rows, n_particles, seed):
         draws = (network.recognize(group, noise, count) for count in rounds(n_particles))
-        log_weights = np.hstack([network.log_importance(particles).reshape(len(group), -1) for particles in draws])
-        bound = log_weights.mean(axis=1), log_weights.var(axis=1, ddof=1) / n_particles
-        scores.append([*log_mean_exp(log_weights), *bound])
-    return Scores(*np.hstack(scores))
+        log_weights = xp.hstack([network.log_importance(particles).reshape(len(group), -1) for particles in draws])
+        bound = log_weights.mean(axis=1), xp.var(log_weights, axis=1, correction=1) / n_particles
+        scores.append(xp.stack([*log_mean_exp(log_weights, xp), *bound], axis=1))
+    return network.backend.numpy(xp.concat(scores))
 
 
 def posterior_top(network: Network, rows: Array, n_particles: int, seed: int) -> Array:
     """For each row, the prior's states in one particle, picked by its importance weight."""
     if not network.generative:
         return rows
-    tops, rng, count = [], np.random.default_rng(seed), rounds(n_particles)[0]
+    backend, tops, rng, count = network.backend, [], np.random.default_rng(seed), rounds(n_particles)[0]
     for group, noise in in_groups(network, rows, count, seed):
         particles = network.recognize(group, noise, count)
-        perturbed = network.log_importance(particles).reshape(len(group), count) + rng.gumbel(size=(len(group), count))
-        tops.append(particles.states[-1][np.arange(len(group)) * count + perturbed.argmax(axis=1)])
-    return np.concat(tops)
+        log_weights = backend.numpy(network.log_importance(particles)).reshape(len(group), count)
+        picks = np.arange(len(group)) * count + (log_weights + rng.gumbel(size=log_weights.shape)).argmax(axis=1)
+        tops.append(particles.states[-1][backend.array(picks)])
+    return backend.xp.concat(tops)  # type: ignore[no-any-return]

@@ -3,16 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from beliefnet.backends.caching import cached
-from beliefnet.backends.primitives import Array
+from beliefnet.backends.primitives import Array, Backend
 from beliefnet.backends.randomness import noise_by_content, seeded_noise
+from beliefnet.backends.ranks import Ranks, current_ranks
 from beliefnet.inference import annealing, exact, importance
-from beliefnet.inference.estimates import Estimate, mean_of
+from beliefnet.inference.conditional import Conditional
+from beliefnet.inference.estimates import Estimate, log_mean_exp, mean_of
 from beliefnet.inference.evaluation import Evaluation
+from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network
 from beliefnet.models.priors import BoltzmannPrior
 
@@ -23,13 +26,14 @@ CHAINS_PER_REVERSED_ROW = 2
 
 
 class Table(Protocol):
-    has_fractions: bool
-
     def __len__(self) -> int: ...
 
-    def take(self, indices: Array) -> Array: ...
+    def take(self, indices: Array) -> Batch: ...
 
-    def map(self, function: Callable[[Array], Array]) -> Array: ...
+    def map(self, backend: Backend, function: Callable[[Batch], Any], ranks: Ranks | None = None) -> Array: ...
+
+    def log_density(self) -> Any:
+        """What turns the log-probability of each row's units into that of its values."""
 
 
 class Effort(NamedTuple):
@@ -40,7 +44,7 @@ class Effort(NamedTuple):
 
 
 class Likelihood:
-    """Scores rows under a fixed network, and remembers its log Z."""
+    """Scores rows under a fixed network, and remembers its log Z. Ranks share out the rows and the chains."""
 
     def __init__(self, network: Network, seed: int, effort: Effort = Effort()) -> None:  # noqa: B008
         self.network, self.seed, self.effort = network, seed, effort
@@ -50,14 +54,20 @@ class Likelihood:
         self.samples = bool(network.generative) and not (allow_exact and exact.stack_is_small(network))
         self._forward_runs: dict[int, Estimate] = {}
 
+    def forget(self) -> None:
+        """For when the network has changed."""
+        self.__dict__ = vars(Likelihood(self.network, self.seed, self.effort))
+
     def _path(self, n_temperatures: int, *, reverse: bool) -> annealing.Path:
         assert self.rbm is not None
-        return annealing.Path(self.rbm, seeded_noise(self.seed, n_temperatures, 1 + reverse))
+        return annealing.Path(self.rbm, seeded_noise(self.seed, n_temperatures, 1 + reverse, current_ranks().rank))
 
     def _forward(self, n_temperatures: int) -> Estimate:
         if n_temperatures not in self._forward_runs:
-            path = self._path(n_temperatures, reverse=False)
-            self._forward_runs[n_temperatures] = annealing.log_partition(path, self.n_chains, n_temperatures)
+            ranks, path = current_ranks(), self._path(n_temperatures, reverse=False)
+            log_weights = annealing.forward_log_weights(path, -(-self.n_chains // ranks.size), n_temperatures)
+            value, variance = log_mean_exp(ranks.join(log_weights))
+            self._forward_runs[n_temperatures] = Estimate(float(value), math.sqrt(variance))
         return self._forward_runs[n_temperatures]
 
     @cached
@@ -76,28 +86,50 @@ class Likelihood:
     def _log_first_causes(self) -> Array:
         return exact.log_first_causes(self.network)
 
-    def _log_weights(self, rows: Array) -> Array:
+    @cached
+    def conditional(self) -> Conditional:
+        return Conditional(self.network, self.seed, self._log_partition_value, self.effort.allow_exact)
+
+    def _log_partition_value(self) -> float:
+        return self.log_partition.value
+
+    def _scores(self, batch: Batch, *, with_bound: bool) -> Array:
+        """The `importance.Scores` of each row as columns, with NaN where there is no bound."""
+        network, scores = self.network, np.full((len(batch.states), 4), [0, 0, np.nan, np.nan])
+        states = network.units.scaled(batch.states)
+        if batch.known is not None:
+            scores[:, :2] = self.conditional.score(batch, self.n_particles)
+        elif not network.generative:
+            scores[:, 0] = network.backend.numpy(network.prior.log_weight(states))
+        else:
+            if self.samples or with_bound:
+                scores = importance.score(network, states, self.n_particles, self.seed)
+            if not self.samples:
+                scores[:, 0], scores[:, 1] = exact.marginalize(network.generative[0], self._log_first_causes, states), 0
+        return scores
+
+    def log_weights(self, table: Table) -> Array:
         """log p(row) + log Z."""
-        if self.samples:
-            return importance.score(self.network, rows, self.n_particles, self.seed).estimate
-        if self.network.generative:
-            return exact.marginalize(self.network.generative[0], self._log_first_causes, rows)
-        return self.network.prior.log_weight(rows)
+        log_weights = table.map(
+            self.network.backend, lambda b: self._scores(b, with_bound=False)[:, 0], current_ranks()
+        )
+        return log_weights + table.log_density()  # type: ignore[no-any-return]
 
     def score(self, table: Table) -> Array:
         """log p(row) in nats."""
-        return table.map(self._log_weights) - self.log_partition.value
+        return -self.log_partition.value + self.log_weights(table)  # in this order: all ranks must anneal at once
 
     def evaluate(self, table: Table) -> Evaluation:
-        log_weights, error, bound = self._score_rows(table)
         log_partition, reverse, n_temperatures = self.log_partition, None, None
+        log_weights, error, bound, has_fractions = self._score_rows(table)
         if self.anneals:
             log_partition, reverse, n_temperatures = self._anneal_both_ways(table)
         mean = mean_of(log_weights)
-        methods = ["importance sampling"] * self.samples + ["AIS"] * self.anneals
+        samples = self.samples or (error > 0 and bool(self.network.generative))
+        methods = ["importance sampling"] * samples + ["AIS"] * (self.anneals or (error > 0 and not samples))
         result = Evaluation(
             log_likelihood=mean.value - log_partition.value,
-            kind="estimate" if methods else "bound" if table.has_fractions else "exact",
+            kind="estimate" if methods else "bound" if has_fractions else "exact",
             method=" and ".join(methods) or "enumeration",
             standard_error=math.hypot(error, log_partition.standard_error),
             n_rows=len(table),
@@ -122,34 +154,52 @@ class Likelihood:
             )
         return result
 
-    def _score_rows(self, table: Table) -> tuple[Array, float, Estimate | None]:
-        """Each row's log-weight, the Monte Carlo error of their mean, and the mean bound."""
-        if not self.network.generative:
-            return table.map(self._log_weights), 0.0, None
-        sampled = table.map(lambda rows: np.stack(importance.score(self.network, rows, self.n_particles, self.seed), 1))
-        scores = importance.Scores(*sampled.T)
+    def _score_rows(self, table: Table) -> tuple[Array, float, Estimate | None, bool]:
+        """Each row's log-weight, the Monte Carlo error of their mean, the mean bound, and whether bits had fractions."""
+        backend, n_bits = self.network.backend, self.network.architecture.visible.n_bits
+
+        def facts(batch: Batch) -> Array:
+            rows = backend.numpy(batch.states)
+            between = (rows[:, :n_bits] > 0) & (rows[:, :n_bits] < 1) if rows.dtype != np.uint8 else rows[:, :0]
+            if batch.known is not None:
+                between &= backend.numpy(batch.known)[:, :n_bits]
+            keys = noise_by_content(rows, self.seed).keys >> np.uint64(11)  # what a float64 holds
+            return np.column_stack([self._scores(batch, with_bound=True), keys, between.any(axis=1)])
+
+        *columns, keys, has_fractions = table.map(backend, facts, current_ranks()).T
+        scores, log_density = importance.Scores(*columns), table.log_density()
         # Equal rows share their noise, so their errors add up and do not average out.
-        keys = table.map(lambda rows: noise_by_content(rows, self.seed).keys)
         _, which, counts = np.unique(keys, return_inverse=True, return_counts=True)
         error, bound_error = (
             math.sqrt(variance @ counts[which]) / len(table)
             for variance in (scores.estimate_variance, scores.bound_variance)
         )
-        bound = Estimate(float(scores.bound.mean()), bound_error)
-        return (scores.estimate, error, bound) if self.samples else (table.map(self._log_weights), 0.0, bound)
+        bound = Estimate(float(np.mean(scores.bound + log_density)), bound_error)
+        return scores.estimate + log_density, error, None if math.isnan(bound.value) else bound, has_fractions.any()
+
+    def _reverse_starts(self, table: Table) -> Array:
+        """This rank's share of the prior's states for some of the rows."""
+        backend, ranks, rng = self.network.backend, current_ranks(), np.random.default_rng(self.seed)
+        n_rows = -(-self.n_chains // (CHAINS_PER_REVERSED_ROW * ranks.size))
+        picks = np.resize(
+            rng.choice(len(table), min(len(table), n_rows * ranks.size), replace=False), n_rows * ranks.size
+        )
+        chosen = table.take(picks[ranks.rank :: ranks.size]).each(backend.array)
+        if chosen.known is not None:
+            draws = backend.array(self.conditional.draws(chosen, rng))
+            chosen = Batch(backend.xp.where(chosen.known, chosen.states, draws))
+        states = self.network.units.observe(chosen.states, seeded_noise(self.seed, 3))
+        return importance.posterior_top(self.network, states, self.n_particles, self.seed)
 
     def _anneal_both_ways(self, table: Table) -> tuple[Estimate, Estimate, int]:
         """log Z forward, its mean counterpart from reverse chains at some rows, and the temperatures that it took."""
-        n_rows = min(len(table), max(1, self.n_chains // CHAINS_PER_REVERSED_ROW))
-        chosen = table.take(np.random.default_rng(self.seed).choice(len(table), n_rows, replace=False))
-        states = self.network.downward[0].units.observe(chosen, seeded_noise(self.seed, 3))
-        starts = importance.posterior_top(self.network, states, self.n_particles, self.seed)
-        starts = np.tile(starts, (max(1, self.n_chains // (CHAINS_PER_REVERSED_ROW * n_rows)), 1))
+        starts = self._reverse_starts(table)
         for n in (n for n in self.temperatures if n >= self._enough_temperatures):
             by_row = annealing.reverse_log_partitions(self._path(n, reverse=True), starts, CHAINS_PER_REVERSED_ROW, n)
-            if _agree(self._forward(n), mean_of(by_row)):
+            reverse = mean_of(current_ranks().join(by_row))
+            if _agree(self._forward(n), reverse):
                 break
-        return self._forward(n), mean_of(by_row), n
+        return self._forward(n), reverse, n
 
 
 def _agree(forward: Estimate, reverse: Estimate) -> bool:

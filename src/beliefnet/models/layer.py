@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array, Backend, Factors, Noise, Weights
-from beliefnet.models.units import Bernoulli
+from beliefnet.backends.primitives import Array, Backend, Factors, Field, Noise, Scale, Weights
+from beliefnet.models.units import Units
 
 
 class Comparison(NamedTuple):
@@ -16,7 +16,7 @@ class Comparison(NamedTuple):
     errors: Array
     log_probability: Array
 
-    def gradient(self, row_weights: Array) -> Factors:
+    def gradient(self, row_weights: Array | float) -> Factors:
         """The delta rule: the slope of sum_r row_weights[r] * log_probability[r]."""
         return Factors(self.inputs, self.errors, row_weights)
 
@@ -28,16 +28,23 @@ class Layer:
     Where `exact` is false the back end may round the weights; that suits chains and training.
     """
 
-    units: Bernoulli
+    units: Units
     weights: Weights
     bias: Array
+    shape: tuple[int, int]  # inputs, outputs
     transposed: bool = False
 
     @classmethod
-    def from_arrays(cls, backend: Backend, matrix: Array, bias: Array, *, two_way: bool = False) -> Self:
-        """A layer with its own copies of a matrix (n_inputs, n_outputs) and a bias (n_outputs,)."""
-        bias = backend.xp.asarray(np.array(bias, np.float32))
-        return cls(Bernoulli(backend), backend.weights(matrix, two_way=two_way), bias)
+    def from_arrays(
+        cls, units: Units, matrix: Array, bias: Array, mask: Array | None = None, *, two_way: bool = False
+    ) -> Self:
+        """A layer with its own copies of NumPy's matrix (n_inputs, n_outputs) and bias (n_outputs,)."""
+        weights = units.backend.weights(matrix, two_way=two_way, mask=mask)
+        return cls(units, weights, units.backend.array(np.array(bias, np.float32)), (len(matrix), len(bias)))
+
+    def turned(self, units: Units, bias: Array) -> "Layer":
+        """The layer that runs the other way through the same weights."""
+        return Layer(units, self.weights, self.backend.array(np.array(bias, np.float32)), self.shape[::-1], True)
 
     @property
     def backend(self) -> Backend:
@@ -45,27 +52,31 @@ class Layer:
 
     @property
     def n_units(self) -> int:
-        return len(self.bias)
+        return self.shape[1]
 
     def matrix(self) -> Array:
-        """The weights as a NumPy array (n_inputs, n_outputs)."""
+        """A copy of the weights as a NumPy array (n_inputs, n_outputs)."""
         matrix = self.backend.matrix(self.weights)
         return matrix.T if self.transposed else matrix
 
-    def field(self, inputs: Array, *, exact: bool = True, scale: float = 1.0) -> Array:
+    def biases(self) -> Array:
+        """A copy of the bias as a NumPy array."""
+        return np.array(self.backend.numpy(self.bias))
+
+    def field(self, inputs: Array, *, exact: bool = True, scale: Scale = None) -> Field:
         return self.backend.field(inputs, self.weights, self.bias, transposed=self.transposed, exact=exact, scale=scale)
 
-    def mean(self, inputs: Array) -> Array:
-        return self.units.mean(self.field(inputs))
+    def mean(self, inputs: Array, *, exact: bool = True) -> Array:
+        return self.units.mean(self.field(inputs, exact=exact))
 
     def draw(self, inputs: Array, noise: Noise, *, exact: bool = True) -> Array:
         return self.units.draw(self.field(inputs, exact=exact), noise)
 
-    def log_probability(self, inputs: Array, outputs: Array, *, exact: bool = True) -> Array:
-        return self.units.log_probability(self.field(inputs, exact=exact), outputs)
+    def log_probability(self, inputs: Array, outputs: Array, known: Array | None = None) -> Array:
+        return self.units.log_probability(self.field(inputs), outputs, known)
 
-    def compare(self, inputs: Array, outputs: Array, field: Array | None = None) -> Comparison:
+    def compare(self, inputs: Array, outputs: Array, known: Array | None = None, field: Field = None) -> Comparison:
         """For training. Pass the `field` of these inputs if it is at hand."""
         field = self.field(inputs, exact=False) if field is None else field
-        log_probability, errors = self.units.compare(field, outputs)
+        log_probability, errors = self.units.compare(field, outputs, known)
         return Comparison(inputs, errors, log_probability)

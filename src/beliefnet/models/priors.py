@@ -1,12 +1,17 @@
 """Priors over the top of a stack: independent units, or a restricted Boltzmann machine."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array, Backend, Noise
+from beliefnet.backends.caching import cached
+from beliefnet.backends.primitives import Array, Backend, Field, Noise
 from beliefnet.models.layer import Comparison, Layer
+from beliefnet.models.units import Bernoulli, Units
+
+SWEEPS_IN_A_REPLAY = 50
 
 
 @dataclass
@@ -17,18 +22,14 @@ class IndependentPrior:
 
     @classmethod
     def from_arrays(cls, backend: Backend, bias: Array) -> Self:
-        return cls(Layer.from_arrays(backend, np.empty((0, len(bias))), bias))
-
-    def _no_inputs(self, n_rows: int) -> Array:
-        xp = self.layer.backend.xp
-        return xp.empty((n_rows, 0), dtype=xp.uint8)
+        return cls(Layer.from_arrays(Bernoulli(backend), np.empty((0, len(bias))), bias))
 
     def log_weight(self, states: Array) -> Array:
         """log p(states)."""
-        return self.layer.log_probability(self._no_inputs(1), states)
+        return self.layer.log_probability(states[:1, :0], states)
 
     def compare(self, states: Array) -> Comparison:
-        return self.layer.compare(self._no_inputs(1), states)
+        return self.layer.compare(states[:1, :0], states)
 
     def draw(self, n_rows: int, noise: Noise) -> Array:
         return self.layer.units.draw(self.layer.bias[None, :], noise, repeats=n_rows)
@@ -36,7 +37,7 @@ class IndependentPrior:
 
 @dataclass
 class BoltzmannPrior:
-    """p(v, h) = exp(b.v + c.h + v W h) / Z, held as its two conditionals, which share their weights."""
+    """p(v, h) = base(v) exp(b.v + c.h + v W h) / Z, held as its two conditionals, which share their weights."""
 
     up: Layer
     down: Layer
@@ -44,11 +45,10 @@ class BoltzmannPrior:
 
     @classmethod
     def from_arrays(
-        cls, backend: Backend, matrix: Array, visible_bias: Array, hidden_bias: Array, base_rates: Array | None = None
+        cls, visible: Units, matrix: Array, visible_bias: Array, hidden_bias: Array, mask: Array | None = None
     ) -> Self:
-        up = Layer.from_arrays(backend, matrix, hidden_bias, two_way=True)
-        down = Layer(up.units, up.weights, backend.xp.asarray(np.array(visible_bias, np.float32)), transposed=True)
-        return cls(up, down, base_rates)
+        up = Layer.from_arrays(Bernoulli(visible.backend), matrix, hidden_bias, mask, two_way=True)
+        return cls(up, up.turned(visible, visible_bias))
 
     @property
     def layer(self) -> Layer:
@@ -59,20 +59,37 @@ class BoltzmannPrior:
         """The same distribution, with the hidden units as the visible ones."""
         return BoltzmannPrior(self.down, self.up)
 
-    def log_weight(self, visible: Array, field: Array | None = None) -> Array:
+    def log_weight(self, visible: Array, field: Field = None) -> Array:
         """log p(visible) + log Z, which is minus the free energy. Pass the hidden `field` if it is at hand."""
         field = self.up.field(visible) if field is None else field
-        return self.up.backend.dot(visible, self.down.bias) + self.up.units.log_normalizer(field)
+        own = self.up.backend.dot(visible, self.down.bias) + self.down.units.log_base(visible)
+        return own + self.up.units.log_normalizer(field)  # type: ignore[no-any-return]
 
     def compare(self, visible: Array) -> Comparison:
         """`log_weight` and its slope. The slope of log Z is left to the chains."""
         field = self.up.field(visible, exact=False)
         return Comparison(visible, self.up.units.mean(field), self.log_weight(visible, field))
 
-    def gibbs(self, visible: Array, n_sweeps: int, noise: Noise) -> Array:
-        for _ in range(n_sweeps):
-            visible = self.down.draw(self.up.draw(visible, noise, exact=False), noise, exact=False)
+    def sweep(self, visible: Array, noise: Noise, known: Array | None = None) -> Array:
+        """One step of block Gibbs sampling, which leaves any `known` cells as they are."""
+        new = self.down.draw(self.up.draw(visible, noise, exact=False), noise, exact=False)
+        return new if known is None else self.up.backend.xp.where(known, visible, new)  # type: ignore[no-any-return]
+
+    def gibbs(self, visible: Array, n_sweeps: int, noise: Noise, known: Array | None = None) -> Array:
+        for _ in range(n_sweeps % SWEEPS_IN_A_REPLAY):
+            visible = self.sweep(visible, noise, known)
+        for _ in range(n_sweeps // SWEEPS_IN_A_REPLAY):
+            (visible,) = self._many_sweeps(noise, visible, known)
         return visible
+
+    @cached
+    def _many_sweeps(self) -> Callable[..., Any]:
+        return self.up.backend.replayed(BoltzmannPrior(self.up, self.down)._sweeps)  # a twin: no reference cycle
+
+    def _sweeps(self, noise: Noise, visible: Array, known: Array | None) -> list[Array]:
+        for _ in range(SWEEPS_IN_A_REPLAY):
+            visible = self.sweep(visible, noise, known)
+        return [visible]
 
 
 Prior: TypeAlias = IndependentPrior | BoltzmannPrior

@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from beliefnet.backends.primitives import Array, Backend, Factors, Noise
-from beliefnet.models.layer import Layer
+from beliefnet.backends.primitives import Array, Factors, Noise
+from beliefnet.models.batch import Batch
+from beliefnet.models.network import beside_labels
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.training.optimizer import Gradient, Optimizer
 from beliefnet.training.settings import Stage
 
-
-def equal_weights(backend: Backend, n_rows: int, total: float = 1.0) -> Array:
-    return backend.xp.full(n_rows, total / n_rows, dtype=backend.xp.float32)
+FEWEST_FILLING_SWEEPS = 3
 
 
 @dataclass
@@ -26,38 +25,61 @@ class Chains:
 
     def advance(self, rbm: BoltzmannPrior, n_sweeps: int, noise: Noise) -> Factors:
         """Run the chains on, and return the negative phase of the gradient."""
-        for _ in range(n_sweeps):
-            visible = rbm.down.draw(self.hidden, noise, exact=False)
-            field = rbm.up.field(visible, exact=False)
-            self.hidden = rbm.up.units.draw(field, noise)
-        return Factors(visible, rbm.up.units.mean(field), equal_weights(rbm.up.backend, len(visible), -1.0))
+        visible = rbm.down.draw(self.hidden, noise, exact=False)
+        for _ in range(n_sweeps - 1):
+            visible = rbm.sweep(visible, noise)
+        means = rbm.up.backend.draw_into(self.hidden, rbm.up.field(visible, exact=False), noise)
+        return Factors(visible, means, -1 / len(visible))
 
 
 class ContrastiveDivergence:
-    """Trains an RBM on what the fixed layers `below` it make of the rows."""
+    """Trains an RBM on what the fixed RBMs `below` it make of the rows, beside their labels if it is `labelled`."""
 
     measure = "reconstruction"
+    chains: Chains
 
-    def __init__(self, rbm: BoltzmannPrior, below: Sequence[Layer], chains: Chains) -> None:
-        self.rbm, self.below, self.chains = rbm, below, chains
+    def __init__(self, rbm: BoltzmannPrior, below: Sequence[BoltzmannPrior], labelled: bool) -> None:
+        self.rbm, self.below, self.labelled = rbm, below, labelled
         self.name = f"RBM {len(below) + 1}"
         self.optimizer = Optimizer(rbm.up.backend, [rbm])
+        self.learned_units = None if below else rbm.down.units
 
-    def gradients(self, rows: Array, stage: Stage, noise: Noise) -> list[Gradient]:
-        up, visible = self.rbm.up, ascend(self.below, rows, noise)
-        field = up.field(visible, exact=False)
-        if not stage.persistent:
-            self.chains.hidden = up.units.draw(field, noise)
-        positive = Factors(visible, up.units.mean(field), equal_weights(up.backend, len(visible)))
-        return [(positive, self.chains.advance(self.rbm, stage.gibbs_steps, noise))]
+    def visible(self, batch: Batch, noise: Noise, n_sweeps: int = 0) -> Array:
+        states = ascend(self.below, completed(self.below[0] if self.below else self.rbm, batch, noise, n_sweeps), noise)
+        return beside_labels(self.rbm.up.backend, states, batch.targets if self.labelled else None)
 
-    def score(self, rows: Array, noise: Noise) -> Array:
-        visible = ascend(self.below, rows, noise)
-        return self.rbm.down.log_probability(self.rbm.up.draw(visible, noise, exact=False), visible, exact=False)
+    def gradients(self, batch: Batch, stage: Stage, noise: Noise) -> list[Gradient]:
+        rbm, backend = self.rbm, self.rbm.up.backend
+
+        def positive() -> Factors:
+            visible = self.visible(batch, noise, stage.gibbs_steps)
+            return Factors(visible, rbm.up.mean(visible, exact=False), 1 / len(visible))
+
+        if stage.persistent:
+            return [backend.together(positive, lambda: self.chains.advance(rbm, stage.gibbs_steps, noise))]
+        data = positive()
+        return [(data, Chains(backend.binarize(data.errors, noise)).advance(rbm, stage.gibbs_steps, noise))]
+
+    def residuals(self, batch: Batch, stage: Stage, noise: Noise) -> tuple[Factors, Array | None]:
+        visible = self.visible(batch, noise, stage.gibbs_steps)
+        errors = self.rbm.down.compare(self.rbm.up.draw(visible, noise, exact=False), visible).errors
+        return Factors(visible, errors, 1 / len(visible)), None
+
+    def score(self, batch: Batch, noise: Noise) -> Array:
+        visible, known = self.visible(batch, noise), None if self.below else batch.known
+        return self.rbm.down.compare(self.rbm.up.draw(visible, noise, exact=False), visible, known).log_probability
 
 
-def ascend(layers: Sequence[Layer], states: Array, noise: Noise) -> Array:
+def completed(rbm: BoltzmannPrior, batch: Batch, noise: Noise, n_sweeps: int = 0) -> Array:
+    """The rows' states, with a draw in each gap given the rest of its row."""
+    states = rbm.down.units.observe(batch.states, noise)
+    for _ in range(0 if batch.known is None else max(n_sweeps, FEWEST_FILLING_SWEEPS)):
+        states = rbm.sweep(states, noise, batch.known)
+    return states
+
+
+def ascend(rbms: Sequence[BoltzmannPrior], states: Array, noise: Noise) -> Array:
     """Draw each layer in turn. Draws, not means, are what make stacking raise a bound on the likelihood."""
-    for layer in layers:
-        states = layer.draw(states, noise, exact=False)
+    for rbm in rbms:
+        states = rbm.up.draw(states, noise, exact=False)
     return states

@@ -6,46 +6,70 @@ from itertools import pairwise
 import numpy as np
 
 from beliefnet.backends.primitives import Array
-from beliefnet.models.layer import Layer
-from beliefnet.models.network import Parameters
+from beliefnet.models.batch import Batch
+from beliefnet.models.mixed import gaussians_in
+from beliefnet.models.network import Architecture, Parameters, beside_labels
 from beliefnet.models.priors import BoltzmannPrior
-from beliefnet.training.contrastive import ascend
-from beliefnet.training.loop import Loop, RowSource
+from beliefnet.models.units import Units
+from beliefnet.training.contrastive import ascend, completed
+from beliefnet.training.feed import Feed
+from beliefnet.training.loop import Loop
 
-ROWS_FOR_BIASES, ROWS_AT_ONCE = 4096, 256
+ROWS_FOR_BIASES = 4096
 RBM_WEIGHT_SPREAD = 0.01
 HIDDEN_BIAS = -1.0  # mostly-off units learn better features, and cost less
 
 
-def independent_field(loop: Loop, rows: RowSource, below: Sequence[Layer] = ()) -> Array:
-    """The biases of independent units that match what the layers `below` make of the rows."""
-    n_rows = min(len(rows), ROWS_FOR_BIASES)
-    indices = np.sort(loop.rng.choice(len(rows), n_rows, replace=False))
-    blocks = (rows.take(block) for block in np.array_split(indices, -(-n_rows // ROWS_AT_ONCE)))
-    counts = [ascend(below, loop.units.observe(block, loop.noise), loop.noise).sum(axis=0) for block in blocks]
-    return loop.units.field_for(np.sum(counts, axis=0) / n_rows, n_rows)
+def independent_field(
+    loop: Loop, feed: Feed, units: Units, below: Sequence[BoltzmannPrior] = (), labelled: bool = False
+) -> Array:
+    """The biases of independent `units` that match what the RBMs `below` make of the rows."""
+    indices, noise = np.sort(feed.shuffled(loop.rng, min(feed.n_rows, ROWS_FOR_BIASES))), loop.shared_noise()
+
+    def totals(batch: Batch) -> Array:
+        states = ascend(below, completed(below[0], batch, noise), noise) if below else units.scaled(batch.states)
+        states = beside_labels(feed.backend, states, batch.targets if labelled else None)
+        return states.sum(axis=0, dtype=feed.backend.xp.float64)  # type: ignore[no-any-return]
+
+    return units.field_for(np.sum(feed.blocks(indices, totals), axis=0) / len(indices), len(indices))
 
 
-def new_rbm(loop: Loop, rows: RowSource, below: Sequence[BoltzmannPrior], n_hidden: int) -> BoltzmannPrior:
+def new_rbm(loop: Loop, feed: Feed, architecture: Architecture, below: Sequence[BoltzmannPrior]) -> BoltzmannPrior:
     """If it has room, it starts as the RBM below turned over, so that the stack's bound starts where that one ended."""
-    visible_bias = independent_field(loop, rows, [rbm.up for rbm in below])
+    depth = len(below)
+    units, mask, n_hidden = (
+        architecture.units(feed.backend, depth),
+        architecture.mask(depth),
+        architecture.hidden_sizes[depth],
+    )
+    visible_bias = independent_field(loop, feed, units, below, architecture.has_labels(depth))
     matrix = RBM_WEIGHT_SPREAD * loop.rng.standard_normal((len(visible_bias), n_hidden), np.float32)
     hidden_bias = np.full(n_hidden, HIDDEN_BIAS)
-    if below and (n_copied := below[-1].down.n_units) <= n_hidden:
-        matrix[:, :n_copied], hidden_bias[:n_copied] = below[-1].down.matrix(), below[-1].down.bias
-        visible_bias = below[-1].up.bias
-    return BoltzmannPrior.from_arrays(loop.units.backend, matrix, visible_bias, hidden_bias)
+    if below and (turned := below[-1].down).units.all_bits and turned.n_units <= n_hidden and mask is None:
+        n_inputs, n_copied = turned.shape
+        matrix[:n_inputs, :n_copied], hidden_bias[:n_copied] = turned.matrix(), turned.biases()
+        visible_bias[:n_inputs] = below[-1].up.biases()
+    return BoltzmannPrior.from_arrays(units, matrix, visible_bias, hidden_bias, mask)
 
 
 def stacked_parameters(rbms: Sequence[BoltzmannPrior], top_bias: Array) -> Parameters:
     """A layer is generated with the bias of the RBM above it, and recognised with that of the RBM below."""
-    weights = [rbm.up.matrix() for rbm in rbms]
-    return Parameters(weights, [*(rbm.down.bias for rbm in rbms), top_bias], weights, [rbm.up.bias for rbm in rbms])
+    weights, backend = [rbm.up.matrix() for rbm in rbms], rbms[0].up.backend
+    gaussians, base_rates = gaussians_in(rbms[0].down.units), rbms[-1].base_rates
+    return Parameters(
+        weights,
+        [*(rbm.down.biases() for rbm in rbms), top_bias],
+        weights,
+        [rbm.up.biases() for rbm in rbms],
+        gaussians and backend.numpy(gaussians.log_scale),
+        None if base_rates is None else backend.numpy(base_rates),
+    )
 
 
-def random_parameters(loop: Loop, rows: RowSource, hidden_sizes: Sequence[int]) -> Parameters:
+def random_parameters(loop: Loop, feed: Feed, architecture: Architecture) -> Parameters:
     """Both directions start alike, so that q and p agree on what each unit means."""
-    shapes = pairwise([rows.n_columns, *hidden_sizes])
+    shapes = pairwise([feed.rows.n_units, *architecture.hidden_sizes])
     weights = [loop.rng.standard_normal(shape, np.float32) / np.sqrt(sum(shape)) for shape in shapes]
-    biases = [independent_field(loop, rows), *(np.full(size, HIDDEN_BIAS) for size in hidden_sizes)]
+    visible_bias = independent_field(loop, feed, architecture.units(feed.backend, 0))
+    biases = [visible_bias, *(np.full(size, HIDDEN_BIAS) for size in architecture.hidden_sizes)]
     return Parameters(weights, biases, weights, biases[1:])

@@ -1,29 +1,29 @@
-"""The one loop over epochs and batches. Everything that is decided is decided here, between steps."""
+"""The one loop over epochs and batches. Everything that is decided is decided here, between rounds of steps."""
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array, Noise
+from beliefnet.backends.primitives import Array, Average, Noise
 from beliefnet.backends.randomness import seeded_noise
-from beliefnet.models.units import Bernoulli
+from beliefnet.backends.ranks import current_ranks
+from beliefnet.models.batch import Batch
+from beliefnet.models.mixed import gaussians_in
+from beliefnet.models.units import Units
+from beliefnet.training.feed import Feed
 from beliefnet.training.optimizer import SCHEDULES, Gradient, Optimizer
 from beliefnet.training.settings import Stage
 
-STEPS_BETWEEN_CHORES = 10  # moving the centres, and reporting progress
+STEPS_IN_A_ROUND = 20  # a GPU replays a round as one graph; its first step also moves the centres and precisions
+ROUND_IN_BLOCKS = 4  # at most, its rows take this many of the back end's blocks
+MEMORY_OF_CENTRES = 100  # in steps
+ROWS_FOR_A_FULL_RESCALING = 100
 ROWS_TO_WATCH = 200
-
-
-class RowSource(Protocol):
-    n_columns: int
-
-    def __len__(self) -> int: ...
-
-    def take(self, indices: Array) -> Array: ...
 
 
 class Learner(Protocol):
@@ -31,63 +31,111 @@ class Learner(Protocol):
     measure: str  # what `score` gives
     optimizer: Optimizer
 
-    def gradients(self, rows: Array, stage: Stage, noise: Noise) -> list[Gradient]:
+    @property
+    def learned_units(self) -> Units | None:
+        """If these include Gaussians, it learns their precisions, and has `residuals` as the other learners do."""
+
+    def gradients(self, batch: Batch, stage: Stage, noise: Noise) -> list[Gradient]:
         """One for each of the optimiser's layers."""
 
-    def score(self, rows: Array, noise: Noise) -> Array:
+    def score(self, batch: Batch, noise: Noise) -> Array:
         """A cheap measure of each row for the history, in nats. Higher is better."""
 
 
 @dataclass
-class Feed:
-    """The rows of one call to fit, and who hears of its progress."""
+class Course:
+    """What one call to fit trains on and watches, and who hears of its progress."""
 
-    rows: RowSource
-    validation: RowSource | None = None
+    training: Feed
+    validation: Feed | None = None
     report: Callable[[str, int, int], None] = lambda name, done, total: None
+    rows_to_validate: int = ROWS_TO_WATCH
 
 
 class Loop:
-    """Holds what carries over from stage to stage and from call to call."""
+    """Holds what carries over from stage to stage and from call to call. Ranks share `rng`, but not `noise`."""
 
-    def __init__(self, units: Bernoulli, seed: int, n_earlier_steps: int = 0) -> None:
-        self.units, self.seed, self.n_earlier_steps = units, seed, n_earlier_steps
-        self.noise = seeded_noise(seed, n_earlier_steps)
+    def __init__(self, seed: int, n_earlier_steps: int = 0) -> None:
+        self.seed, self.n_earlier_steps = seed, n_earlier_steps
+        self.noise = seeded_noise(seed, n_earlier_steps, current_ranks().rank)
         self.rng = np.random.default_rng((seed, n_earlier_steps))
 
-    def sample(self, rows: RowSource, n_rows: int) -> Array:
-        """States for `n_rows` rows, chosen with replacement."""
-        return self.units.observe(rows.take(self.rng.integers(len(rows), size=n_rows)), self.noise)
+    def shared_noise(self) -> Noise:
+        return seeded_noise(int(self.rng.integers(2**63)))
 
-    def run(self, learner: Learner, stage: Stage, feed: Feed) -> list[dict[str, Any]]:
-        """Train for the stage's epochs, and return a record of each."""
-        rows, optimizer, schedule = feed.rows, learner.optimizer, SCHEDULES[stage.schedule]
-        optimizer.follow(stage)
-        n_batches = math.ceil(len(rows) / stage.batch_size)
-        n_steps, history = stage.n_epochs * n_batches, []
+    def sample(self, feed: Feed, n_rows: int) -> Batch:
+        """Rows at random: on each rank, its own."""
+        ranks = current_ranks()
+        return feed.take(feed.shuffled(self.rng, n_rows * ranks.size)[ranks.rank :: ranks.size])
+
+    def run(self, learner: Learner, stage: Stage, course: Course) -> Iterator[dict[str, Any]]:
+        """Train for the stage's epochs, and yield a record of each."""
+        feed, ranks = course.training, current_ranks()
+        learner.optimizer.follow(stage)
+        n_batches = math.ceil(feed.n_rows / (stage.batch_size * ranks.size))
+        batch_size = math.ceil(feed.n_rows / (n_batches * ranks.size))  # equal batches, for the sake of replays
+        room = ROUND_IN_BLOCKS * feed.backend.cells_at_once // (batch_size * feed.rows.n_units)
+        per_round, n_steps = min(max(room, 1), STEPS_IN_A_ROUND), stage.n_epochs * n_batches
+        take_steps = feed.backend.replayed(partial(_take_steps, learner, stage, ranks.average))
+        watch = (
+            self._watcher(learner, feed, ROWS_TO_WATCH),
+            self._watcher(learner, course.validation, course.rows_to_validate),
+        )
+
         for epoch in range(stage.n_epochs):
-            began, order = time.perf_counter(), self.rng.permutation(len(rows))
-            for batch in range(n_batches):
-                indices = order[batch * len(rows) // n_batches : (batch + 1) * len(rows) // n_batches]
-                gradients = learner.gradients(self.units.observe(rows.take(indices), self.noise), stage, self.noise)
-                step = epoch * n_batches + batch
-                if optimizer.n_steps % STEPS_BETWEEN_CHORES == 0:
-                    optimizer.observe(gradients)
-                    feed.report(learner.name, step, n_steps)
-                optimizer.prepare(
-                    stage.learning_rate * schedule(self.n_earlier_steps + optimizer.n_steps, step / n_steps)
+            began = time.perf_counter()
+            order = feed.shuffled(self.rng, n_batches * ranks.size * batch_size)
+            batches = order.reshape(n_batches, ranks.size, batch_size)[:, ranks.rank]
+            for first in range(0, n_batches, per_round):
+                indices, step = batches[first : first + per_round], epoch * n_batches + first
+                course.report(learner.name, step, n_steps)
+                controls = self._controls(
+                    learner.optimizer, stage, (step + np.arange(len(indices))) / n_steps, batch_size
                 )
-                optimizer.apply(gradients)
+                take_steps(self.noise, feed.backend.array(controls), *feed.take(indices.ravel()))
             record = {"stage": learner.name, "epoch": epoch + 1, "measure": learner.measure}
-            scores = {"train": self._watch(learner, rows), "validation": self._watch(learner, feed.validation)}
-            history.append(record | scores | {"seconds": time.perf_counter() - began})
-        feed.report(learner.name, n_steps, n_steps)
-        return history
+            yield record | {"train": watch[0](), "validation": watch[1](), "seconds": time.perf_counter() - began}
+        course.report(learner.name, n_steps, n_steps)
 
-    def _watch(self, learner: Learner, rows: RowSource | None) -> float | None:
+    def _controls(self, optimizer: Optimizer, stage: Stage, done: Array, batch_size: int) -> Array:
+        """For one round: how far to move the centres, how far the precisions, and each step's rate."""
+        shares = SCHEDULES[stage.schedule](self.n_earlier_steps + optimizer.n_steps + np.arange(len(done)), done)
+        rates = optimizer.count(stage.learning_rate * shares)
+        centring = len(done) / min(optimizer.n_steps, MEMORY_OF_CENTRES)
+        rescaling = shares[0] * len(done) / STEPS_IN_A_ROUND * min(1, batch_size / ROWS_FOR_A_FULL_RESCALING)
+        return np.concat([[centring, rescaling], rates], dtype=np.float32)
+
+    def _watcher(self, learner: Learner, feed: Feed | None, most_rows: int) -> Callable[[], float | None]:
         """The same rows and noise at every epoch: a smooth curve, and no effect on training."""
-        if rows is None:
-            return None
-        noise, n_rows = seeded_noise(self.seed), min(len(rows), ROWS_TO_WATCH)
-        watched = rows.take(np.arange(n_rows) * len(rows) // n_rows)
-        return float(learner.score(self.units.observe(watched, noise), noise).mean())
+        if feed is None:
+            return lambda: None
+        indices, keys = feed.spaced(most_rows), seeded_noise(self.seed).keys
+        weights = None if feed.weights is None else feed.weights[indices]
+
+        def watch() -> float:
+            scores = feed.blocks(indices, lambda batch: learner.score(batch, Noise(keys)))
+            return float(np.average(np.concat(scores), weights=weights))
+
+        return watch
+
+
+def _take_steps(
+    learner: Learner, stage: Stage, average: Average | None, noise: Noise, controls: Array, *arrays: Any
+) -> list[Array]:
+    rows, centring, rescaling, rates = Batch(*arrays), controls[0], controls[1], controls[2:]
+    size = len(rows.states) // len(rates)
+    for step in range(len(rates)):
+        batch = rows.at(slice(step * size, (step + 1) * size))
+        learner.optimizer.apply(
+            learner.gradients(batch, stage, noise), rates[step], average, None if step else centring
+        )
+    if learner.learned_units and (gaussians := gaussians_in(learner.learned_units)):
+        (states, errors, row_weights), known = learner.residuals(batch, stage, noise)  # type: ignore[attr-defined]
+        own = slice(-len(gaussians.log_scale), None)
+        change = gaussians.scale_step(
+            states[:, own], errors[:, own], known if known is None else known[:, own], row_weights
+        )
+        if average:
+            average(change)
+        gaussians.rescale(rescaling * change)
+    return []

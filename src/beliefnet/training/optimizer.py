@@ -2,9 +2,22 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeAlias
 
-from beliefnet.backends.primitives import ADAM_MEMORY, ADAM_MOMENTUM, Array, Backend, Factors, Rule, Trainable
+import numpy as np
+
+from beliefnet.backends.primitives import (
+    ADAM_MEMORY,
+    ADAM_MOMENTUM,
+    Array,
+    Average,
+    Backend,
+    Factors,
+    Rule,
+    Scale,
+    Trainable,
+)
 from beliefnet.models.layer import Layer
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.training.settings import Stage
@@ -12,14 +25,13 @@ from beliefnet.training.settings import Stage
 Gradient: TypeAlias = Sequence[Factors]  # the sum of its parts; the first part comes from real rows
 
 SETTLING_STEPS = 500
-ROWS_FOR_MEANS = 64
-MEMORY_OF_MEANS = 10
+ROWS_FOR_MEANS = 128
 
-# The share of the learning rate at a step, given how much of the stage is done.
-SCHEDULES: dict[str, Callable[[int, float], float]] = {
-    "cosine": lambda step, done: (1 + math.cos(math.pi * done)) / 2,
-    "constant": lambda step, done: 1.0,
-    "inverse_sqrt": lambda step, done: (1 + step / SETTLING_STEPS) ** -0.5,
+# The share of the learning rate at some steps, given how much of the stage is done.
+SCHEDULES: dict[str, Callable[[Array, Array], Array]] = {
+    "cosine": lambda steps, done: (1 + np.cos(math.pi * done)) / 2,
+    "constant": lambda steps, done: np.ones(len(steps)),
+    "inverse_sqrt": lambda steps, done: (1 + steps / SETTLING_STEPS) ** -0.5,
 }
 
 
@@ -29,27 +41,24 @@ class Slot:
     def __init__(self, part: Layer | BoltzmannPrior) -> None:
         self.rbm = part if isinstance(part, BoltzmannPrior) else None
         self.layer = part.up if isinstance(part, BoltzmannPrior) else part
-        xp = self.layer.backend.xp
-        self.input_means, self.output_means = (xp.zeros(size, dtype=xp.float32) for size in self.layer.weights.shape)
-        self.zeros = xp.zeros_like(self.input_means), xp.zeros_like(self.output_means)
-        self.moments, self.n_observed = None, 0
+        zeros = [self.layer.backend.array(np.zeros(size, np.float32)) for size in self.layer.shape * 2]
+        self.means, self.zeros = zeros[:2], zeros[2:]
+        self.moments: list[Array] = []
 
     def trainable(self, centered: bool) -> Trainable:
         input_bias = self.rbm.down.bias if self.rbm else self.layer.bias[:0]
-        centres = (self.input_means, self.output_means) if centered else self.zeros
-        return Trainable(self.layer.weights, input_bias, self.layer.bias, *centres, self.moments)
+        input_centre, output_centre = self.means if centered else self.zeros
+        return Trainable(self.layer.weights, input_bias, self.layer.bias, input_centre, output_centre, self.moments)
 
-    def observe(self, data: Factors) -> None:
-        self.n_observed += 1
-        share = 1 / min(self.n_observed, MEMORY_OF_MEANS)
-        self.input_means += share * (self._mean(data.states) - self.input_means)
-        if self.rbm:  # a directed layer's errors have mean zero already
-            self.output_means += share * (self._mean(data.errors) - self.output_means)
-            self.rbm.base_rates = self.input_means
-
-    def _mean(self, rows: Array) -> Array:
-        xp = self.layer.backend.xp
-        return xp.mean(xp.astype(rows[:: -(-len(rows) // ROWS_FOR_MEANS)], xp.float32), axis=0)
+    def observe(self, data: Factors, share: Scale, average: Average | None) -> None:
+        # A directed layer's errors have mean zero already.
+        for means, rows in zip(self.means, (data.states, data.errors) if self.rbm else (data.states,), strict=False):
+            seen = rows[:: -(-len(rows) // ROWS_FOR_MEANS)].mean(axis=0, dtype=means.dtype)
+            if average and len(seen):
+                average(seen)
+            means += share * (seen - means)
+        if self.rbm:
+            self.rbm.base_rates = self.means[0]
 
 
 class Optimizer:
@@ -61,8 +70,8 @@ class Optimizer:
 
     def follow(self, stage: Stage) -> None:
         """Take on a stage's settings. The moments carry over unless the kind of optimiser changes."""
-        adam, xp = stage.optimizer == "adam", self.backend.xp
-        rule = Rule(xp.zeros(1, dtype=xp.float32), adam, ADAM_MOMENTUM if adam else stage.momentum, stage.weight_decay)
+        adam = stage.optimizer == "adam"
+        rule = Rule(adam, ADAM_MOMENTUM if adam else stage.momentum, stage.weight_decay)
         if self.n_steps == 0 or rule.n_moments != self.rule.n_moments:
             self.age_of_moments = 0
             for slot in self.slots:
@@ -70,20 +79,23 @@ class Optimizer:
         self.rule, self.centered = rule, stage.centered
         self.directed_rule = rule._replace(weight_decay=stage.directed_decay)
 
-    def prepare(self, rate: float) -> None:
-        """Set the rate of the next step."""
-        self.n_steps += 1
-        self.age_of_moments += 1
+    def count(self, rates: Array) -> Array:
+        """Count as many steps as there are rates, and return the rates as `apply` takes them."""
+        ages = self.age_of_moments + 1 + np.arange(len(rates))
+        self.n_steps += len(rates)
+        self.age_of_moments += len(rates)
         if self.rule.adam:  # its moments are kept as sums; these factors make them means
-            rate *= (1 - ADAM_MOMENTUM) / (1 - ADAM_MOMENTUM**self.age_of_moments)
-            rate /= math.sqrt((1 - ADAM_MEMORY) / (1 - ADAM_MEMORY**self.age_of_moments))
-        self.rule.rate[0] = rate
+            rates = rates * (1 - ADAM_MOMENTUM) / (1 - ADAM_MOMENTUM**ages)
+            rates /= np.sqrt((1 - ADAM_MEMORY) / (1 - ADAM_MEMORY**ages))
+        return rates
 
-    def observe(self, gradients: Sequence[Gradient]) -> None:
-        """Move the centres toward the means of this batch."""
-        for slot, gradient in zip(self.slots, gradients, strict=True):
-            slot.observe(gradient[0])
+    def apply(self, gradients: Sequence[Gradient], rate: Scale, average: Average | None, share: Scale = None) -> None:
+        """Take a step. Given a `share`, first move the centres that far toward the means of this batch."""
 
-    def apply(self, gradients: Sequence[Gradient]) -> None:
-        for slot, gradient in zip(self.slots, gradients, strict=True):
-            self.backend.update(slot.trainable(self.centered), gradient, self.rule if slot.rbm else self.directed_rule)
+        def step(slot: Slot, gradient: Gradient) -> None:
+            if share is not None:
+                slot.observe(gradient[0], share, average)
+            rule = self.rule if slot.rbm else self.directed_rule
+            self.backend.update(slot.trainable(self.centered), gradient, rule, rate, average)
+
+        self.backend.together(*(partial(step, *pair) for pair in zip(self.slots, gradients, strict=True)))

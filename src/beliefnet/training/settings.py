@@ -8,7 +8,7 @@ class Stage:
     """One run of the loop."""
 
     n_epochs: int
-    batch_size: int
+    batch_size: int  # on each rank
     optimizer: str
     learning_rate: float
     schedule: str
@@ -25,7 +25,5 @@ class Stage:
 class Recipe:
     """A greedy stack of RBMs, then wake-sleep. Either may be left out."""
 
-    hidden_sizes: tuple[int, ...]
-    boltzmann_top: bool
     greedy: Stage | None
     wake_sleep: Stage | None

@@ -5,13 +5,15 @@ With one particle it is the 1995 algorithm. With an RBM for a prior it is the up
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from beliefnet.backends.primitives import Array, Factors, Noise
-from beliefnet.models.layer import Comparison, Layer
-from beliefnet.models.network import Network
+from beliefnet.models.batch import Batch
+from beliefnet.models.layer import Comparison
+from beliefnet.models.network import Network, beside_labels
 from beliefnet.models.priors import BoltzmannPrior
-from beliefnet.training.contrastive import Chains, equal_weights
+from beliefnet.training.contrastive import Chains
 from beliefnet.training.optimizer import Gradient, Optimizer
 from beliefnet.training.settings import Stage
 
@@ -22,64 +24,89 @@ class Wake(NamedTuple):
     recognition: list[Factors]  # empty for one particle, where it would be pure noise
 
 
-def wake(network: Network, rows: Array, n_particles: int, noise: Noise) -> Wake:
+def wake(network: Network, batch: Batch, n_particles: int, noise: Noise) -> Wake:
     """Explain real rows with the recognition model, and move toward the better explanations."""
-    states, fields = network.recognize(rows, noise, n_particles, exact=False)
-    p = [*map(Layer.compare, network.generative, states[1:], states), network.prior.compare(states[-1])]
-    if n_particles == 1:
-        q, weights = [], equal_weights(network.backend, len(rows))
-    else:
-        q = [*map(Layer.compare, network.recognition, states, states[1:], fields)]
-        weights = _normalize(network, _total(p) - _total(q), len(rows))
-    *generative, prior = (term.gradient(weights) for term in p)
-    return Wake(generative, prior, [term.gradient(weights) for term in q])
+    observed = network.units.observe(batch.states, noise)
+    states, fields = network.recognize(with_gaps(network, observed, batch), noise, n_particles)
+    below, gaps = [observed, *states[1:]], [batch.known] + [None] * len(states)
+    p = [partial(layer.compare, states[k + 1], below[k], gaps[k]) for k, layer in enumerate(network.generative)]
+    p.append(lambda: network.prior.compare(beside_labels(network.backend, states[-1], batch.targets)))
+    q = [
+        partial(layer.compare, states[k], states[k + 1], None, fields[k]) for k, layer in enumerate(network.recognition)
+    ]
+
+    terms = network.backend.together(*p, *(q if n_particles > 1 else []))
+    weights = _normalize(network, terms[: len(p)], terms[len(p) :], len(observed))
+    gradients = [term.gradient(weights) for term in terms]
+    return Wake(gradients[: len(p) - 1], gradients[len(p) - 1], gradients[len(p) :])
 
 
-def sleep(network: Network, top: Array, noise: Noise) -> list[Factors]:
-    """Dream down from states of the prior, and move the recognition model toward the dream's causes."""
+def sleep(network: Network, top: Array, noise: Noise, real: Batch | None = None) -> list[Factors]:
+    """Dream down from states of the prior, and move the recognition model toward the dream's causes.
+
+    The dreams get the gaps of the `real` rows, so that q learns to see gaps.
+    """
     dream = network.descend(top, noise, exact=False)
-    weights = equal_weights(network.backend, len(top))
-    return [term.gradient(weights) for term in map(Layer.compare, network.recognition, dream, dream[1:])]
+    if real is not None and real.known is not None:
+        n_copies = -(-len(top) // len(real.states))
+        real = real.each(lambda rows: network.backend.xp.concat([rows] * n_copies)[: len(top)])
+        dream[0] = with_gaps(network, dream[0], real)
+    q = [partial(layer.compare, dream[k], dream[k + 1]) for k, layer in enumerate(network.recognition)]
+    return [term.gradient(1 / len(top)) for term in network.backend.together(*q)]
 
 
-def _total(terms: Sequence[Comparison]) -> Array:
-    return sum((term.log_probability for term in terms[1:]), terms[0].log_probability)
+def with_gaps(network: Network, states: Array, batch: Batch) -> Any:
+    """As the recognition model sees them: in a gap, each unit has its mean."""
+    if batch.known is None:
+        return states
+    return network.backend.xp.where(batch.known, states, network.units.scaled(batch.states))
 
 
-def _normalize(network: Network, log_weights: Array, n_rows: int) -> Array:
-    """Weights that sum to 1 / n_rows over the particles of each row."""
+def _normalize(network: Network, p: Sequence[Comparison], q: Sequence[Comparison], n_rows: int) -> Any:
+    """Weights in proportion to p / q that sum to 1 / n_rows over the particles of each row."""
+    if not q:
+        return 1 / n_rows
     xp = network.backend.xp
-    by_row = xp.reshape(log_weights, (n_rows, -1))
-    weights = xp.exp(by_row - xp.max(by_row, axis=1, keepdims=True))
-    weights /= n_rows * xp.sum(weights, axis=1, keepdims=True)
-    return xp.astype(xp.reshape(weights, (-1,)), xp.float32)
+    terms = xp.stack([term.log_probability for term in (*p, *q)])
+    terms[len(p) :] *= -1
+    by_row = terms.sum(axis=0).reshape(n_rows, -1)
+    weights = xp.exp(by_row - xp.amax(by_row, axis=1, keepdims=True))
+    return xp.asarray(weights / (n_rows * weights.sum(axis=1, keepdims=True)), dtype=xp.float32).reshape(-1)
 
 
 class WakeSleep:
     """Trains every layer of a network. An RBM prior needs `chains`."""
 
     def __init__(self, network: Network, chains: Chains | None) -> None:
-        self.network, self.chains = network, chains
+        self.network, self.chains, self.learned_units = network, chains, network.units
         prior = network.prior if isinstance(network.prior, BoltzmannPrior) else network.prior.layer
         self.optimizer = Optimizer(network.backend, [prior, *network.generative, *network.recognition])
         # Under an RBM the bound includes log Z, which moves at every step and is dear to estimate.
         self.name, self.measure = ("up-down", "reconstruction") if chains else ("wake-sleep", "bound")
 
-    def gradients(self, rows: Array, stage: Stage, noise: Noise) -> list[Gradient]:
-        network, prior = self.network, self.network.prior
-        awake = wake(network, rows, stage.n_particles, noise)
-        if isinstance(prior, BoltzmannPrior):
-            assert self.chains is not None
-            negative = self.chains.advance(prior, stage.gibbs_steps, noise)
-            top, prior_gradient = negative.states, [awake.prior, negative]
-        else:
-            top, prior_gradient = prior.draw(len(rows), noise), [awake.prior]
-        asleep = sleep(network, top, noise)
+    def gradients(self, batch: Batch, stage: Stage, noise: Noise) -> list[Gradient]:
+        awake, (negative, asleep) = self.network.backend.together(
+            partial(wake, self.network, batch, stage.n_particles, noise), partial(self._dream, batch, stage, noise)
+        )
         recognition = zip(awake.recognition, asleep, strict=True) if awake.recognition else zip(asleep, strict=True)
-        return [prior_gradient, *zip(awake.generative, strict=True), *recognition]
+        return [[awake.prior, *negative], *zip(awake.generative, strict=True), *recognition]
 
-    def score(self, rows: Array, noise: Noise) -> Array:
-        particles = self.network.recognize(rows, noise)
+    def _dream(self, batch: Batch, stage: Stage, noise: Noise) -> tuple[list[Factors], list[Factors]]:
+        """The prior's negative phase, if it has one, and the sleep phase."""
+        prior = self.network.prior
+        if not isinstance(prior, BoltzmannPrior):
+            return [], sleep(self.network, prior.draw(len(batch.states), noise), noise, batch)
+        assert self.chains is not None
+        negative = self.chains.advance(prior, stage.gibbs_steps, noise)
+        return [negative], sleep(self.network, negative.states, noise, batch)
+
+    def residuals(self, batch: Batch, stage: Stage, noise: Noise) -> tuple[Factors, Array | None]:
+        lowest = wake(self.network, batch, stage.n_particles, noise).generative[0]
+        return lowest._replace(states=self.network.units.scaled(batch.states)), batch.known
+
+    def score(self, batch: Batch, noise: Noise) -> Array:
+        network = self.network
+        particles = network.recognize(with_gaps(network, network.units.observe(batch.states, noise), batch), noise)
         if self.chains:
-            return self.network.generative[0].log_probability(particles.states[1], rows)
-        return self.network.log_importance(particles)
+            return network.generative[0].log_probability(particles.states[1], particles.states[0], batch.known)
+        return network.log_importance(particles, batch.known)  # type: ignore[no-any-return]

@@ -99,6 +99,15 @@ def draw(task: int, thread: int, field: Array, scale: float, keys: Array, counte
 
 
 @parallel
+def fill_uniform(task: int, thread: int, keys: Array, counter: int, values: Array) -> None:
+    _, rows, starts = patch(task, *values.shape)
+    for row in rows:
+        seed = row_seed(keys, counter, row, len(values))
+        for start in starts:
+            store_clipped(values, (row, start), uniform(seed, start))
+
+
+@parallel
 def binarize(task: int, thread: int, probabilities: Array, keys: Array, counter: int, states: Array) -> None:
     _, rows, starts = patch(task, *states.shape)
     for row in rows:
@@ -106,6 +115,27 @@ def binarize(task: int, thread: int, probabilities: Array, keys: Array, counter:
         for start in starts:
             on = uniform(seed, start) < load_clipped(probabilities, (row, start), LANES)
             store_clipped(states, (row, start), convert(on, np.uint8))
+
+
+@parallel
+def thin(task: int, thread: int, values: Array, keep: float, keys: Array, counter: int, thinned: Array) -> None:
+    _, rows, starts = patch(task, *values.shape)
+    for row in rows:
+        seed = row_seed(keys, counter, row, len(values))
+        for start in starts:
+            factor = convert(uniform(seed, start) < keep, np.float32) * (1 / keep)
+            store_clipped(
+                thinned, (row, start), convert(load_clipped(values, (row, start), LANES), np.float32) * factor
+            )
+
+
+@parallel
+def sigmoid_slope(task: int, thread: int, field: Array, thinned: Array, keep: float, slopes: Array) -> None:
+    _, rows, starts = patch(task, *field.shape)
+    for row in rows:
+        for start in starts:
+            value = load_clipped(thinned, (row, start), LANES)
+            store_clipped(slopes, (row, start), load_clipped(field, (row, start), LANES) * value * (1 - value * keep))
 
 
 @parallel

@@ -20,7 +20,8 @@ import numpy as np
 from beliefnet.backends.cpu.native import atomic_add, atomic_read, atomic_swap, binder, call_task, yield_processor
 from beliefnet.backends.primitives import Array
 
-N_THREADS = min(numba.config.NUMBA_NUM_THREADS, joblib.cpu_count())
+_RANKS_HERE = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))  # torchrun's processes share the cores
+N_THREADS = max(1, min(numba.config.NUMBA_NUM_THREADS, joblib.cpu_count() // _RANKS_HERE))
 WORK_PER_THREAD = 8_000  # in cycles, roughly; below this, sharing costs more than it saves
 PATIENCE = 2_000  # yields before an idle helper sleeps: about a millisecond, longer than Python's gaps
 

@@ -77,6 +77,19 @@ def round_tiles(task: int, thread: int, tiles: Array, per_step: float, forward: 
                 transpose_square(forward, source, backward, target, SQUARE)
 
 
+@parallel
+def transpose_tiles(task: int, thread: int, tiles: Array, backward: Array) -> None:
+    tile, block = task // len(backward), task % len(backward)
+    first, end = block * TILE, min((block + 1) * TILE, tiles.shape[1])
+    n_whole = (end - first) // SQUARE * SQUARE
+    for column in range(0, TILE, SQUARE):
+        for row in range(0, n_whole, SQUARE):
+            transpose_square(tiles, (tile, first + row, column), backward, (block, tile * TILE + column, row), SQUARE)
+    for row in range(n_whole, end - first):
+        for column in range(TILE):
+            backward[block, tile * TILE + column, row] = tiles[tile, first + row, column]
+
+
 class Rounded(NamedTuple):
     """Whole multiples of `step` as int16 tiles, and their transpose. No run of them can overflow."""
 
@@ -88,28 +101,30 @@ class Rounded(NamedTuple):
 class TiledWeights:
     """The float32 master copy. Call `changed` after writing to `tiles`."""
 
-    def __init__(self, matrix: Array, two_way: bool) -> None:
-        self.shape, self.two_way = matrix.shape, two_way
-        self.tiles = tiled(matrix)
+    def __init__(self, matrix: Array, two_way: bool, mask: Array | None) -> None:
+        self.shape, self.two_way, self.mask = matrix.shape, two_way, mask
+        self.tiles = tiled(matrix if mask is None else matrix * mask)
+        self.mask_tiles = self.tiles[:0] if mask is None else tiled(mask)
 
     def __reduce__(self) -> Any:
-        return TiledWeights, (self.matrix(), self.two_way)
+        return TiledWeights, (self.matrix(), self.two_way, self.mask)
 
     def matrix(self) -> Array:
         rows = self.tiles.swapaxes(0, 1).reshape(self.shape[0], len(self.tiles) * TILE)
         return rows[:, : self.shape[1]].copy()
 
     def changed(self) -> None:
-        for copy in "rounded", "transposed", "dense":
+        for copy in "rounded", "transposed":
             self.__dict__.pop(copy, None)
 
     @cached
     def transposed(self) -> Array:
-        return tiled(self.matrix().T)
+        transpose_tiles(len(self.tiles) * len(self._turned), self.tiles.size // 2, self.tiles, self._turned)
+        return self._turned
 
     @cached
-    def dense(self) -> Array:
-        return self.matrix().astype(np.float64)
+    def _turned(self) -> Array:
+        return aligned_copy(np.zeros((n_tiles(self.shape[0]), len(self.tiles) * TILE, TILE), np.float32))
 
     @cached
     def rounded(self) -> Rounded | None:

@@ -1,0 +1,267 @@
+"""The primitives on the GPU kernels: this file allocates their arrays and launches them."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+import triton
+from torch import Tensor
+
+from beliefnet.backends.cuda import categorical, draws, fields, graphs, overlap, tiling, updates
+from beliefnet.backends.cuda.layout import SplitWeights, blank, padded, padded_copy, padded_size
+from beliefnet.backends.primitives import Array, Average, Factors, Field, Noise, Rule, Scale, Trainable
+from beliefnet.backends.ranks import current_ranks
+
+OLDEST_CAPABILITY = 8, 0
+
+
+@dataclass
+class Product:
+    """A field that is put off, so that the kernel that uses it can also compute it, and never store it."""
+
+    states: Tensor
+    weights: Tensor
+    remainder: Tensor | None
+    bias: Tensor
+    scale: Tensor | None
+    transposed: bool
+    values: Tensor | None = None  # once they have been stored after all
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.states), len(self.bias)
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+
+def _find(name: str) -> torch.device:
+    if name == "interpreter":
+        if not triton.knobs.runtime.interpret:
+            raise ValueError('device="interpreter" runs the GPU kernels on the CPU, and needs TRITON_INTERPRET=1.')
+        return torch.device("cpu")
+    n_found = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    index = torch.device(name).index
+    if index is None:
+        index = int(os.environ.get("LOCAL_RANK", torch.cuda.current_device() if n_found else 0))
+    if index >= n_found:
+        cause = f"finds {n_found} GPU(s)" if torch.version.cuda else "was built without CUDA"
+        raise ValueError(f'device={name!r} asks for GPU {index}, but PyTorch {cause}. Use device="cpu".')
+    if torch.cuda.get_device_capability(index) < OLDEST_CAPABILITY:
+        raise ValueError(f"The kernels need compute capability 8.0, and {torch.cuda.get_device_name(index)} is older.")
+    return torch.device("cuda", index)
+
+
+def _cdiv(size: int, part: int) -> int:
+    return -(-size // part)
+
+
+class CudaBackend:
+    cells_at_once = 2**27
+
+    def __init__(self, name: str) -> None:
+        self.name, self.device = name, _find(name)
+        self.is_real = self.device.type == "cuda"
+        self.overlaps = self.is_real and torch.cuda.get_device_capability(self.device) >= overlap.FIRST_CAPABILITY
+
+    @property
+    def xp(self) -> ModuleType:
+        return torch
+
+    @property
+    def bits(self) -> Any:
+        return torch.float16
+
+    def room(self) -> int:
+        return torch.cuda.mem_get_info(self.device)[0] // 4 if self.is_real else 2**25
+
+    def array(self, values: Array) -> Tensor:
+        tensor = torch.from_numpy(np.require(values, requirements="CW")).to(self.device, non_blocking=True)
+        return padded_copy(tensor, torch.float16) if tensor.dtype == torch.uint8 else tensor
+
+    def numpy(self, array: Tensor) -> Array:
+        return (array.to(torch.uint8) if array.dtype == torch.float16 else array).cpu().numpy()
+
+    def weights(self, matrix: Array, *, two_way: bool, mask: Array | None = None) -> SplitWeights:
+        return SplitWeights(matrix, mask, self.device)
+
+    def matrix(self, weights: SplitWeights) -> Array:
+        return np.array(self.numpy(weights.master[: weights.shape[0], : weights.shape[1]]))
+
+    def field(
+        self, states: Tensor, weights: SplitWeights, bias: Tensor, *, transposed: bool, exact: bool, scale: Scale = None
+    ) -> Field:
+        if states.shape[1] == 0:
+            return bias.expand(len(states), -1)
+        if states.dtype == torch.float16:
+            return Product(states, weights.rounded, weights.remainder if exact else None, bias, scale, transposed)
+        if not exact:
+            return Product(states, weights.master, None, bias, scale, transposed)
+        matrix = weights.master[: weights.shape[0], : weights.shape[1]].double()
+        product = states.double() @ (matrix.T if transposed else matrix)
+        return ((1 if scale is None else scale) * product + bias).float()
+
+    def values(self, field: Field) -> Tensor:
+        if not isinstance(field, Product):
+            return field
+        if field.values is None:
+            field.values = self._respond(field, values=True, squash=False)[1]
+        return field.values
+
+    def dot(self, states: Tensor, vector: Tensor) -> Tensor:
+        return (states * vector).sum(dim=1, dtype=torch.float64)
+
+    def sigmoid(self, field: Field) -> Tensor:
+        return self._respond(field, values=True)[1]
+
+    def uniform(self, noise: Noise, n_rows: int, n_units: int) -> Tensor:
+        return self._fill_uniform(noise, None, blank(n_rows, n_units, torch.float32, self.device))
+
+    def binarize(self, probabilities: Tensor, noise: Noise) -> Tensor:
+        n_rows, n_units = probabilities.shape
+        return self._fill_uniform(noise, padded(probabilities), blank(n_rows, n_units, torch.float16, self.device))
+
+    def draw(self, field: Field, noise: Noise, *, repeats: int = 1) -> Tensor:
+        return self._respond(field, noise, n_rows=len(field) * repeats)[0]
+
+    def draw_into(self, states: Tensor, field: Field, noise: Noise) -> Tensor:
+        assert padded(states) is states
+        return self._respond(field, noise, into=states, values=True)[1]
+
+    def temper(self, field: Field, noise: Noise, scale: Scale, previous: Scale) -> tuple[Tensor, Tensor]:
+        states, _, growth = self._respond(field, noise, totals=True, scales=(scale, previous))
+        return states, growth
+
+    def softplus_sum(self, field: Field) -> Tensor:
+        return self._respond(field, totals=True)[2].sum(dim=0)
+
+    def log_probability(self, field: Field, states: Tensor) -> Tensor:
+        return self._respond(field, targets=states, n_rows=len(states), totals=True)[2].sum(dim=0)
+
+    def compare(self, field: Field, states: Tensor) -> tuple[Tensor, Tensor]:
+        _, errors, totals = self._respond(field, targets=states, n_rows=len(states), values=True, totals=True)
+        return totals.sum(dim=0), errors
+
+    def softmax(self, field: Tensor, edges: Tensor) -> tuple[Tensor, Tensor]:
+        (n_rows, n_units), n_groups = field.shape, len(edges) - 1
+        results = self._zeros(n_rows, n_units, torch.float32), field.new_empty((n_rows, n_groups))
+        n_programs, sizes = _cdiv(n_rows, categorical.ROWS.value) * n_groups, (n_rows, n_groups, padded_size(n_units))
+        self._launch(categorical.softmax, n_programs, padded(field), edges, *results, *sizes)
+        return results
+
+    def choose(self, probabilities: Tensor, edges: Tensor, noise: Noise) -> Tensor:
+        (n_rows, n_units), n_groups = probabilities.shape, len(edges) - 1
+        states, sequence = self._zeros(n_rows, n_units, torch.float16), self._sequence(noise, n_rows)
+        n_programs, sizes = _cdiv(n_rows, categorical.ROWS.value) * n_groups, (n_rows, n_groups, padded_size(n_units))
+        self._launch(categorical.choose, n_programs, padded(probabilities), edges, *sequence, states, *sizes)
+        return states
+
+    def thin(self, values: Tensor, keep: float, noise: Noise) -> Tensor:
+        return torch.where(self.uniform(noise, *values.shape) < keep, values.float() / keep, 0)
+
+    def sigmoid_slope(self, field: Field, thinned: Tensor, keep: float) -> Tensor:
+        return self.values(field) * torch.addcmul(thinned, thinned, thinned, value=-keep)
+
+    def moments(self, weights: SplitWeights, rule: Rule) -> list[Tensor]:
+        shapes = weights.master.shape, (sum(weights.master.shape),)
+        return [weights.master.new_zeros((rule.n_moments, *shape)) for shape in shapes]
+
+    def update(
+        self, trainable: Trainable, gradient: Sequence[Factors], rule: Rule, rate: Scale, average: Average | None = None
+    ) -> None:
+        weights, input_bias, output_bias, *centres, moments = trainable
+        widths, n_weights = weights.master.shape, weights.master.numel() if average else 0
+        tile = tiling.for_update(sum(len(part.errors) for part in gradient), *widths)
+        n_down, n_across = max(1, _cdiv(widths[0], tile["SOURCES"])), _cdiv(widths[1], tile["UNITS"])
+        slopes = weights.master.new_empty(n_weights + sum(widths))
+        shifts = weights.master.new_empty((max(n_down, n_across), sum(widths)))
+        matrices = weights.master, weights.rounded, weights.remainder, weights.mask, moments[0]
+        arguments = slopes if average else None, slopes[n_weights:], shifts, *centres, *matrices, rate
+        arguments += float(rule.momentum), float(rule.weight_decay), *weights.shape, *widths
+        tile |= {"UNDIRECTED": len(input_bias) > 0, "N_MOMENTS": rule.n_moments}
+
+        def step_weights(parts: Sequence[Factors]) -> None:
+            factors = [value for part in (*parts, None, None)[:2] for value in self._factors(part)]
+            self._launch(updates.step_weights, n_down * n_across, *factors, *arguments, **tile)
+
+        step_weights(gradient)
+        if average:
+            average(slopes)
+            step_weights([])
+        biases = slopes[n_weights:], shifts, input_bias, output_bias, moments[1], rate, float(rule.momentum)
+        sizes = len(input_bias), len(output_bias), n_down, n_across, *widths
+        n_programs = _cdiv(widths[1] + len(input_bias), updates.BIASES.value)
+        self._launch(updates.step_biases, n_programs, *biases, *sizes, N_MOMENTS=rule.n_moments)
+
+    def together(self, *works: Callable[[], Any]) -> list[Any]:
+        return graphs.together(works)
+
+    def replayed(self, work: Callable[..., Any]) -> Callable[..., Any]:
+        # Several ranks pay only for steps so large that launches cost nothing beside them.
+        return graphs.Replayed(work, self.device) if self.is_real and current_ranks().size == 1 else work
+
+    def _launch(self, kernel: Any, n_programs: int, *arguments: Any, **options: Any) -> None:
+        with torch.cuda.device(self.device if self.is_real else -1):
+            kernel[(n_programs,)](*arguments, **options, OVERLAP=self.overlaps, launch_pdl=self.overlaps)
+
+    def _zeros(self, n_rows: int, n_units: int, dtype: torch.dtype) -> Tensor:
+        return torch.zeros((n_rows, padded_size(n_units)), dtype=dtype, device=self.device)[:, :n_units]
+
+    def _sequence(self, noise: Noise, n_rows: int) -> tuple[Tensor, int, int]:
+        if noise.on_device is None:
+            noise.on_device = graphs.keys_from(noise, 0).to(self.device, non_blocking=True)
+        return noise.on_device, noise.next_counter(), n_rows // len(noise.keys)
+
+    def _factors(self, part: Factors | None) -> tuple[Any, Any, int, int]:
+        if part is None:
+            return None, None, 0, 1
+        states, errors, weights = part
+        own, common = (weights, 1.0) if isinstance(weights, Tensor) else (None, float(weights))
+        return (padded(states), padded(errors), common), own, len(errors), len(errors) // len(states)
+
+    def _fill_uniform(self, noise: Noise, thresholds: Tensor | None, out: Tensor) -> Tensor:
+        n_rows, width, rows, units = len(out), padded_size(out.shape[1]), 16, 64
+        arguments = *self._sequence(noise, n_rows), thresholds, out, n_rows, width, rows, units
+        self._launch(draws.fill_uniform, _cdiv(n_rows, rows) * _cdiv(width, units), *arguments)
+        return out
+
+    def _respond(
+        self,
+        field: Field,
+        noise: Noise | None = None,
+        *,
+        n_rows: int = 0,
+        targets: Tensor | None = None,
+        into: Tensor | None = None,
+        values: bool = False,
+        squash: bool = True,
+        totals: bool = False,
+        scales: tuple[Scale, Scale] = (None, None),
+    ) -> list[Tensor]:
+        """The states, values and parts of totals that were asked for; see `fields.respond`."""
+        n_rows, n_units = max(n_rows, len(field)), field.shape[1]
+        if isinstance(field, Product) and field.values is None and len(field) == n_rows:
+            source = padded(field.states), field.weights, field.remainder, field.bias, field.scale
+            transposed, wide = field.transposed, field.remainder is not None or field.states.dtype == torch.float32
+        else:  # particles share a field that is computed once
+            source, transposed, wide = (padded(self.values(field)), None, None, None, None), False, False
+        input_width, width = padded_size(source[0].shape[1]), padded_size(n_units)
+        tile = tiling.for_field(n_rows, width, input_width, wide)
+        n_across = _cdiv(width, tile["UNITS"])
+        outputs = [
+            blank(n_rows, n_units, torch.float16, self.device) if noise and into is None else into,
+            blank(n_rows, n_units, torch.float32, self.device) if values else None,
+            torch.empty((n_across, n_rows), dtype=torch.float64, device=self.device) if totals else None,
+        ]
+        given = (
+            None if targets is None else padded(targets),
+            *(self._sequence(noise, n_rows) if noise else (None, 0, 1)),
+        )
+        sizes = n_rows, n_rows // len(field), 1 if targets is None else n_rows // len(targets), n_units
+        arguments = *source, *scales, *given, *outputs, *sizes, input_width, width, transposed, squash
+        self._launch(fields.respond, n_across * _cdiv(n_rows, tile["ROWS"]), *arguments, **tile)
+        return outputs

@@ -1,0 +1,68 @@
+"""Kernels for groups of units of which one is on. Each program takes one group in a block of rows."""
+
+import triton
+import triton.language as tl
+
+from beliefnet.backends.cuda.draws import row_seeds, uniform_at
+from beliefnet.backends.cuda.overlap import await_inputs
+
+ROWS, UNITS = tl.constexpr(32), tl.constexpr(16)
+
+
+@triton.jit
+def locate(edges: tl.tensor, n_rows: tl.tensor, n_groups: tl.tensor) -> tl.tuple:
+    """The group, its units' range, and the rows, of which the last stands in for those past the end."""
+    group = tl.program_id(0) % n_groups
+    row = tl.minimum(tl.program_id(0) // n_groups * ROWS + tl.arange(0, ROWS), n_rows - 1)[:, None]
+    return group, tl.load(edges + group), tl.load(edges + group + 1), row
+
+
+@triton.jit(do_not_specialize=["n_rows", "n_groups"])
+def softmax(
+    field: tl.tensor,
+    edges: tl.tensor,
+    probabilities: tl.tensor,
+    log_totals: tl.tensor,
+    n_rows: tl.tensor,
+    n_groups: tl.tensor,
+    width: tl.tensor,
+    OVERLAP: tl.constexpr,
+) -> None:
+    await_inputs(OVERLAP)
+    group, first, end, row = locate(edges, n_rows, n_groups)
+    offset, lane = row.to(tl.int64) * width, tl.arange(0, UNITS)[None, :]
+    largest, total = tl.full((ROWS, 1), -3e38, tl.float32), tl.zeros((ROWS, 1), tl.float32)
+    for start in range(first, end, UNITS):
+        values = tl.load(field + offset + start + lane, start + lane < end, other=-3e38)
+        larger = tl.maximum(largest, tl.max(values, 1, keep_dims=True))
+        total = total * tl.exp(largest - larger) + tl.sum(tl.exp(values - larger), 1, keep_dims=True)
+        largest = larger
+    for start in range(first, end, UNITS):
+        values = tl.load(field + offset + start + lane, start + lane < end, other=-3e38)
+        tl.store(probabilities + offset + start + lane, tl.exp(values - largest) / total, start + lane < end)
+    tl.store(log_totals + row.to(tl.int64) * n_groups + group, largest + tl.log(total))
+
+
+@triton.jit(do_not_specialize=["counter", "rows_per_key", "n_rows", "n_groups"])
+def choose(
+    probabilities: tl.tensor,
+    edges: tl.tensor,
+    keys: tl.tensor,
+    counter: tl.tensor,
+    rows_per_key: tl.tensor,
+    states: tl.tensor,
+    n_rows: tl.tensor,
+    n_groups: tl.tensor,
+    width: tl.tensor,
+    OVERLAP: tl.constexpr,
+) -> None:
+    """Sets one bit of each group in `states`, which must be all off."""
+    await_inputs(OVERLAP)
+    group, first, end, row = locate(edges, n_rows, n_groups)
+    offset, lane = row.to(tl.int64) * width, tl.arange(0, UNITS)[None, :]
+    left, n_passed = uniform_at(row_seeds(keys, counter, rows_per_key, row), group), tl.zeros((ROWS, 1), tl.int32)
+    for start in range(first, end - 1, UNITS):
+        values = tl.load(probabilities + offset + start + lane, start + lane < end - 1, other=2)
+        n_passed += tl.sum((tl.cumsum(values, 1) <= left).to(tl.int32), 1, keep_dims=True)
+        left -= tl.sum(values, 1, keep_dims=True)
+    tl.store(states + offset + first + n_passed, 1)

@@ -1,0 +1,130 @@
+"""One kernel for all that is done with a field: the product on tensor cores, then whatever is asked of it."""
+
+import triton
+import triton.language as tl
+
+from beliefnet.backends.cuda.draws import row_seeds, uniform_at
+from beliefnet.backends.cuda.overlap import await_inputs
+
+
+@triton.jit
+def multiply(
+    inputs: tl.tensor,
+    weights: tl.tensor,
+    remainder: tl.tensor,
+    row: tl.tensor,
+    unit: tl.tensor,
+    input_width: tl.tensor,
+    width: tl.tensor,
+    TRANSPOSED: tl.constexpr,
+    DEPTH: tl.constexpr,
+) -> tl.tensor:
+    """A tile of inputs @ (weights + remainder)."""
+    depth = tl.arange(0, DEPTH)
+    sources = inputs + row.to(tl.int64) * input_width + depth[None, :]
+    if TRANSPOSED:
+        places, stride = unit.to(tl.int64) * input_width + depth[:, None], DEPTH
+    else:
+        places, stride = depth[:, None].to(tl.int64) * width + unit, DEPTH * width
+    product = tl.zeros((row.shape[0], unit.shape[1]), tl.float32)
+    for start in range(0, input_width, DEPTH):
+        states = tl.load(sources, depth[None, :] < input_width - start, other=0)
+        inside = (depth[:, None] < input_width - start) & (unit < width)
+        product = tl.dot(states, tl.load(weights + places, inside, other=0), product)
+        if remainder is not None:
+            product = tl.dot(states, tl.load(remainder + places, inside, other=0), product)
+        sources += DEPTH
+        places += stride
+    return product
+
+
+@triton.jit
+def log_probability_of(field: tl.tensor, states: tl.tensor, real: tl.tensor) -> tl.tensor:
+    """softplus(f) = max(f, 0) + log(1 + exp(-|f|)), and one logarithm serves a tile's row of 64 units at most."""
+    product = tl.reduce(tl.where(real, 1 + tl.exp(-tl.abs(field)), 1), 1, times)
+    return tl.sum(tl.where(real, states * field - tl.maximum(field, 0), 0), 1) - tl.log(product)
+
+
+@triton.jit
+def times(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    return a * b
+
+
+@triton.jit(
+    do_not_specialize=["counter", "rows_per_key", "n_rows", "rows_per_input", "rows_per_target", "n_units"],
+    do_not_specialize_on_alignment=["bias", "product_scale", "scale", "previous"],
+)
+def respond(
+    inputs: tl.tensor,  # the field itself, where there are no weights
+    weights: tl.tensor,
+    remainder: tl.tensor,
+    bias: tl.tensor,
+    product_scale: tl.tensor,
+    scale: tl.tensor,
+    previous: tl.tensor,
+    targets: tl.tensor,
+    keys: tl.tensor,
+    counter: tl.tensor,
+    rows_per_key: tl.tensor,
+    out_states: tl.tensor,
+    out_values: tl.tensor,
+    out_totals: tl.tensor,
+    n_rows: tl.tensor,
+    rows_per_input: tl.tensor,
+    rows_per_target: tl.tensor,
+    n_units: tl.tensor,
+    input_width: tl.tensor,
+    width: tl.tensor,
+    TRANSPOSED: tl.constexpr,
+    SQUASH: tl.constexpr,
+    ROWS: tl.constexpr,
+    UNITS: tl.constexpr,
+    DEPTH: tl.constexpr,
+    OVERLAP: tl.constexpr,
+) -> None:
+    """Arguments that are None compile to nothing.
+
+    `out_values` gets the field or, with SQUASH, its sigmoid or the targets' errors. `out_totals` gets this tile's
+    part of the targets' log-probability, or else of the sum of softplus.
+    """
+    await_inputs(OVERLAP)
+    n_across = tl.cdiv(width, UNITS)
+    tile, rows = tl.program_id(0) % n_across, tl.program_id(0) // n_across * ROWS + tl.arange(0, ROWS)
+    unit = (tile * UNITS + tl.arange(0, UNITS))[None, :]
+    row = tl.minimum(rows, n_rows - 1)[:, None]  # the last row stands in for those past the end
+    cell, inside = rows[:, None].to(tl.int64) * width + unit, (rows[:, None] < n_rows) & (unit < width)
+    real = unit < n_units
+    if out_states is not None:
+        seed = row_seeds(keys, counter, rows_per_key, row)
+
+    if weights is None:
+        field = tl.load(inputs + (row // rows_per_input).to(tl.int64) * width + unit, unit < width, other=0)
+    else:
+        offset = tl.load(bias + unit, real, other=0)
+        field = multiply(inputs, weights, remainder, row, unit, input_width, width, TRANSPOSED, DEPTH)
+        if product_scale is not None:
+            field *= tl.load(product_scale)
+        field += offset
+    if scale is not None:
+        earlier, field = field * tl.load(previous), field * tl.load(scale)
+
+    odds_against = tl.exp(tl.minimum(-field, 80))
+    if out_states is not None:
+        tl.store(out_states + cell, ((uniform_at(seed, unit) * (1 + odds_against) < 1) & real).to(tl.float16), inside)
+    states = 0
+    if targets is not None:
+        states = tl.load(targets + (row // rows_per_target).to(tl.int64) * width + unit, unit < width, other=0)
+    if out_values is not None:
+        values = field
+        if SQUASH:
+            values = 1 / (1 + odds_against)
+        if targets is not None:
+            values = states - values
+        tl.store(out_values + cell, values, inside)
+    if out_totals is not None:
+        total = log_probability_of(field, states, real)
+        if targets is None:
+            total = -total
+        if scale is not None:
+            total += log_probability_of(earlier, 0, real)
+        tl.store(out_totals + tile.to(tl.int64) * n_rows + rows, total.to(tl.float64), rows < n_rows)

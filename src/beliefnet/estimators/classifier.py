@@ -1,0 +1,129 @@
+"""The classifier that is fine-tuned by backpropagation."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import log_softmax
+from sklearn.base import ClassifierMixin
+
+from beliefnet.backends.primitives import Array
+from beliefnet.estimators import targets
+from beliefnet.estimators.predictor import Predictor
+from beliefnet.tables.rows import Rows
+
+
+class DBNClassifier(ClassifierMixin, Predictor, name_in_files="DBNClassifier"):
+    """A stack of RBMs that becomes a multilayer perceptron, and is fine-tuned to predict labels.
+
+    y may have several columns, each with its own labels.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int, or "auto"
+        "auto" is two layers that grow with the width of the table.
+    pretrain : bool, or an RBM, DBN or HelmholtzMachine
+        False starts from random weights. A fitted model is the start as it is; one that is not is fitted first.
+    pretrain_iter, n_iter : int or "auto"
+        Epochs for each RBM, and of fine-tuning.
+    dropout, input_dropout : float or "auto"
+        The share of hidden units, and of inputs, that each step of fine-tuning leaves out.
+    early_stopping : bool or "auto"
+        Hold rows out, stop when they have long got no better, and keep the best weights. "auto" needs 2,000 rows.
+    validation_fraction : float or "auto"
+        The share of rows to hold out.
+    class_weight : dict, "balanced" or None
+    label_smoothing : float
+        The share of each label that is spread evenly over all the classes.
+    gibbs_steps : int
+        Sweeps for each update of pre-training.
+
+    The other arguments are those of `RBM`. Those of the optimiser apply to fine-tuning.
+
+    Attributes
+    ----------
+    classes_ : ndarray, or a list of them for several outputs
+    weights_, biases_ : lists of ndarray
+    visible_, history_
+        As in `RBM`.
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | Literal["auto"] = "auto",
+        *,
+        pretrain: Any = True,
+        pretrain_iter: int | Literal["auto"] = "auto",
+        n_iter: int | Literal["auto"] = "auto",
+        dropout: float | Literal["auto"] = "auto",
+        input_dropout: float | Literal["auto"] = "auto",
+        early_stopping: bool | Literal["auto"] = "auto",
+        validation_fraction: float | Literal["auto"] = "auto",
+        class_weight: Any = None,
+        label_smoothing: float = 0.0,
+        batch_size: int = 100,
+        optimizer: str = "adam",
+        learning_rate: float | Literal["auto"] = "auto",
+        schedule: str = "auto",
+        momentum: float = 0.0,
+        weight_decay: float | Literal["auto"] = "auto",
+        gibbs_steps: int = 1,
+        visible: Any = "auto",
+        masks: Any = None,
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        given = locals()
+        super().__init__(**{name: given[name] for name in Predictor._get_param_names()})
+        self.class_weight = class_weight
+        self.label_smoothing = label_smoothing
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """With shape (n_rows, n_classes); for several outputs, a list of such arrays."""
+        return self._for_outputs(self._log_probabilities(X))
+
+    def predict_proba(self, X: Any) -> Any:
+        """With shape (n_rows, n_classes); for several outputs, a list of such arrays."""
+        return self._for_outputs([np.exp(values) for values in self._log_probabilities(X)])
+
+    def predict(self, X: Any) -> Array:
+        labels = [
+            own[values.argmax(axis=1)] for values, own in zip(self._log_probabilities(X), self._classes, strict=True)
+        ]
+        return labels[0] if len(labels) == 1 else np.stack(labels, axis=1)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose labels are all right."""
+        predicted = self.predict(X)
+        if predicted.ndim == 1:
+            return float(super().score(X, y, sample_weight))
+        return float(np.average(np.all(predicted == np.asarray(y), axis=1), weights=sample_weight))
+
+    def _log_probabilities(self, X: Any) -> list[Array]:
+        fields = np.split(self._output_field(X), self._outputs.layout.first_units[1:], axis=1)
+        return [log_softmax(field, axis=1) for field in fields]
+
+    @staticmethod
+    def _for_outputs(values: list[Array]) -> Any:
+        return values[0] if len(values) == 1 else values
+
+    def _learn_targets(self, y: Any, n_rows: int, sample_weight: Any) -> tuple[Rows, Array | None]:
+        labels = targets.checked_targets(self, y, n_rows, numeric=False)
+        self._classes = targets.find_classes(labels)
+        self.classes_, rows = self._for_outputs(self._classes), targets.label_rows(labels, self._classes)
+        self._outputs = rows.encoding
+        return rows, targets.class_weighted(self.class_weight, labels, sample_weight)
+
+    def _target_rows(self, y: Any, n_rows: int) -> Rows:
+        return targets.label_rows(targets.checked_targets(self, y, n_rows, numeric=False), self._classes)
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"classes": self._classes}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self._classes = [
+            own.reshape(size) for own, size in zip(state["classes"], self._outputs.layout.group_sizes, strict=True)
+        ]
+        self.classes_ = self._for_outputs(self._classes)

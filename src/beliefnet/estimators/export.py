@@ -1,0 +1,82 @@
+"""A fitted predictor as a PyTorch module."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from beliefnet.backends.primitives import Array
+from beliefnet.tables.encoding import Encoding
+from beliefnet.tables.kinds import Pairs, Probabilities, Reals
+
+
+class Encode(nn.Module):
+    """The predictor's own `encode`, for tables that no linear map can prepare. No gradient passes through it."""
+
+    def __init__(self, predictor: Any) -> None:
+        super().__init__()
+        self.predictor = copy.copy(predictor).set_params(device="cpu")
+        vars(self.predictor).pop("feature_names_in_", None)  # a tensor has none
+        self.register_buffer("like", torch.empty(0), persistent=False)  # follows the module's device and type
+
+    def forward(self, rows: Any) -> torch.Tensor:
+        rows = rows if isinstance(rows, torch.Tensor) else np.asarray(rows, object)
+        return torch.from_numpy(self.predictor.encode(rows)).to(self.like)
+
+
+class Softmaxes(nn.Module):
+    """A list with the probabilities of each output."""
+
+    def __init__(self, sizes: tuple[int, ...]) -> None:
+        super().__init__()
+        self.sizes = sizes
+
+    def forward(self, field: torch.Tensor) -> list[torch.Tensor]:
+        return [part.softmax(dim=1) for part in field.split(list(self.sizes), dim=1)]
+
+
+def _linear_map(encoding: Encoding) -> tuple[Array, Array] | None:
+    """Each unit as (its column - offset) * factor, if it is that."""
+    offsets, factors = [], []
+    for part in encoding.parts:
+        if isinstance(part, Probabilities):
+            offset, spread = np.zeros(len(part.columns)), np.full(len(part.columns), part.top)
+        elif isinstance(part, Pairs):
+            offset, spread = part.off, np.where(part.on > part.off, part.on - part.off, np.inf)
+        elif isinstance(part, Reals) and not part.heavy.any():
+            offset, spread = part.centre, part.spread
+        else:
+            return None
+        offsets.append(offset)
+        factors.append(1 / spread)
+    return None if encoding.form.labels else (np.concat(offsets), np.concat(factors))
+
+
+def as_sequential(predictor: Any) -> nn.Sequential:
+    """Scaling is folded into the first and last layers, so a numeric table needs nothing but PyTorch's own modules."""
+    weights, biases = (
+        [array.astype(np.float64) for array in arrays] for arrays in (predictor.weights_, predictor.biases_)
+    )
+    encoding, outputs = predictor._encoding, predictor._outputs
+    modules: list[nn.Module] = []
+    if not encoding.has_gaps and (linear := _linear_map(encoding)):
+        scaled, weights[0] = weights[0] * linear[1][:, None], np.zeros((encoding.n_columns, len(biases[0])))
+        np.add.at(weights[0], encoding.unit_columns, scaled)
+        biases[0] -= linear[0] @ scaled
+    else:
+        modules.append(Encode(predictor))
+    if isinstance(target := outputs.parts[0], Reals):
+        weights[-1], biases[-1] = weights[-1] * target.spread, biases[-1] * target.spread + target.centre
+
+    for matrix, bias in zip(weights, biases, strict=True):
+        layer = nn.Linear(*matrix.shape)
+        layer.load_state_dict({"weight": torch.from_numpy(matrix.T), "bias": torch.from_numpy(bias)})
+        modules += [layer, nn.Sigmoid()]
+    modules.pop()
+    if sizes := outputs.layout.group_sizes:
+        modules.append(nn.Softmax(dim=1) if len(sizes) == 1 else Softmaxes(sizes))
+    elif predictor._is_flat:
+        modules.append(nn.Flatten(0))
+    return nn.Sequential(*modules).eval()

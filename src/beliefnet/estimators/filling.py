@@ -1,0 +1,109 @@
+"""Cells from a network, in the user's own table: samples, filled gaps and surprises."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from beliefnet.backends.primitives import Array
+from beliefnet.inference import sampling
+from beliefnet.inference.conditional import Conditional
+from beliefnet.tables.encoding import Encoding
+from beliefnet.tables.rows import Rows
+from beliefnet.tables.source import Source, as_array, library_of
+
+ROWS_AT_ONCE = 4096
+
+
+def sample(
+    conditional: Conditional,
+    encoding: Encoding,
+    n_rows: int,
+    given: Mapping[Any, Any],
+    seed: int,
+    n_sweeps: int,
+    means: bool,
+) -> Any:
+    network, rng, fixed = conditional.network, np.random.default_rng(seed), _given_row(encoding, given)
+    row = Rows(Source(encoding.form, fixed), encoding).take(slice(1)).each(network.backend.array) if given else None
+    blocks: Iterator[Array]
+    if row is None or (row.known is not None and not (network.generative or conditional.lists)):
+        blocks = sampling.sample(network, n_rows, seed, n_sweeps, means=means, given=row)
+    else:
+        copies = (np.zeros(min(ROWS_AT_ONCE, n_rows - first), int) for first in range(0, n_rows, ROWS_AT_ONCE))
+        batches = (row.at(network.backend.array(places)) for places in copies)
+        blocks = (
+            network.backend.numpy(x.states) if x.known is None else conditional.draws(x, rng, means=means)
+            for x in batches
+        )
+    cells = np.concat([encoding.expect(block) if means else encoding.draw(block, rng) for block in blocks])
+    if given:
+        cells = np.where(np.isnan(fixed), cells, fixed)
+    return encoding.table(
+        cells, keep_types=not means and bool(np.all(np.nan_to_num(fixed) % 1 == 0) or _are_floats(encoding, fixed))
+    )
+
+
+def _are_floats(encoding: Encoding, fixed: Array) -> bool:
+    """Whether the columns that are given fractions have types that can hold them."""
+    types = np.broadcast_to(encoding.form.types, fixed.shape)
+    return all(name.startswith("float") for name in types[np.nan_to_num(fixed) % 1 != 0])
+
+
+def _given_row(encoding: Encoding, given: Mapping[Any, Any]) -> Array:
+    """With NaN in the columns that are free."""
+    if not isinstance(given, Mapping):
+        raise ValueError(f"given must map columns to values, such as {{0: 1}}, not {given!r}.")
+    form, row = encoding.form, np.full((1, encoding.n_columns), np.nan)
+    for key, value in given.items():
+        column = form.position(key, encoding.n_columns)
+        if column in form.labels:
+            from beliefnet.tables.text import numbers_of
+
+            row[0, column] = numbers_of([value], form.labels[column], learn=False)[0]
+        elif isinstance(value, Real | np.bool_):
+            row[0, column] = value
+        known = encoding.encode(row).known
+        if np.isnan(row[0, column]) or (known is not None and not known[0, encoding.unit_columns == column].all()):
+            choices = f" Its labels are {form.labels[column]!r:.300}." if column in form.labels else ""
+            raise ValueError(f"{form.title(column)} cannot be given {value!r}, which training never showed.{choices}")
+    return row
+
+
+def impute(conditional: Conditional, X: Any, rows: Rows, rng: np.random.Generator | None = None) -> Any:
+    """With the best guesses or, given `rng`, with draws."""
+    encoding, backend, cells = rows.encoding, conditional.backend, rows.source.parts[0].copy()
+    places = (
+        np.unique(sparse.find(cells != cells)[0]) if sparse.issparse(cells) else np.flatnonzero(np.isnan(cells).any(1))
+    )
+    for first in range(0, len(places), ROWS_AT_ONCE):
+        own = places[first : first + ROWS_AT_ONCE]
+        block = rows.source.take(own)
+        batch = encoding.encode(block).each(backend.array)
+        fills = encoding.draw(conditional.draws(batch, rng), rng) if rng else encoding.guess(conditional.means(batch))
+        which, columns = np.nonzero(np.isnan(block))
+        cells[own[which], columns] = fills[which, columns]
+    if library_of(X) == "numpy" and not encoding.form.labels and len(rows.source.form.types) == 1:
+        return cells if sparse.issparse(cells) else np.asarray(cells)
+    from beliefnet.tables.text import with_gaps_filled
+
+    return with_gaps_filled(as_array(X), np.isnan(rows.source.parts[0]), cells, encoding.form)
+
+
+def surprise(conditional: Conditional, X: Any, rows: Rows) -> Any:
+    encoding = rows.encoding
+    by_cell = rows.map(conditional.backend, lambda batch: conditional.surprise(batch).astype(np.float64))
+    by_column = by_cell if encoding.is_plain else by_cell[:, np.argsort(encoding.cell_columns)]
+    for first, block in rows.source.blocks():
+        own, known = by_column[first : first + len(block)], encoding.encode(block).known
+        if known is not None:
+            own[~known[:, encoding.layout.first_units[np.argsort(encoding.cell_columns)]]] = 0
+        own[...] = np.where(block == block, own - encoding.log_density(block), np.nan)
+    if library_of(X) == "numpy":
+        return by_column
+    plain = replace(rows.source.form, types=["float64"] * encoding.n_columns, labels={})
+    table = replace(encoding, form=plain).table(by_column)
+    return table.set_axis(X.index).set_axis(X.columns, axis=1) if plain.library == "pandas" else table

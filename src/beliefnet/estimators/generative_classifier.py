@@ -1,0 +1,103 @@
+"""One generative model for each class."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import log_softmax
+from sklearn.base import ClassifierMixin, clone
+
+from beliefnet.backends.primitives import Array
+from beliefnet.estimators import arguments, targets
+from beliefnet.estimators.base import GenerativeModel
+from beliefnet.estimators.helmholtz import HelmholtzMachine
+from beliefnet.estimators.shell import Shell
+from beliefnet.tables.choice import choose_encoding
+from beliefnet.tables.rows import Rows
+
+
+class ClassifiesByJoint(ClassifierMixin):
+    """For a model that gives log p(row, class), up to a constant of the row."""
+
+    classes_: Array
+
+    def _log_joint(self, X: Any) -> Array:
+        raise NotImplementedError
+
+    def predict_log_proba(self, X: Any) -> Array:
+        return log_softmax(self._log_joint(X), axis=1)  # type: ignore[no-any-return]
+
+    def predict_proba(self, X: Any) -> Array:
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> Array:
+        best = self._log_joint(X).argmax(axis=1)
+        return self.classes_[best]  # type: ignore[no-any-return]
+
+
+class GenerativeClassifier(ClassifiesByJoint, Shell, name_in_files="GenerativeClassifier"):
+    """Fits a copy of a generative model to each class. The class that describes a row in the fewest bits wins.
+
+    The models share one choice of units, made from all the rows, so that their likelihoods can be compared.
+
+    Parameters
+    ----------
+    estimator : RBM, DBN, HelmholtzMachine or None
+        None is a `HelmholtzMachine`, as in the 1995 paper.
+    random_state : int, RandomState or None
+        Seeds the models, unless `estimator` has a seed of its own.
+
+    Attributes
+    ----------
+    classes_, class_log_prior_ : ndarray
+    estimators_ : list
+        The model of each class. Each can sample and impute.
+    """
+
+    def __init__(self, estimator: GenerativeModel | None = None, *, random_state: Any = None) -> None:
+        self.estimator = estimator
+        self.random_state = random_state
+
+    @property
+    def device(self) -> str:  # type: ignore[override]
+        return getattr(self.estimator, "device", "cpu")
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        template = HelmholtzMachine() if self.estimator is None else self.estimator
+        if not isinstance(template, GenerativeModel):
+            raise ValueError(f"estimator must be an RBM, a DBN or a HelmholtzMachine, not {template!r}.")
+        with self._unchanged_on_failure():
+            arguments.check_settings(template.get_params())
+            cells = self._read_first(X)
+            labels = targets.single_output(targets.checked_targets(self, y, len(cells), numeric=False))
+            weights = arguments.checked_weights(sample_weight, len(cells))
+            weights = np.ones(len(cells)) if weights is None else weights
+            self._begin(choose_encoding(cells, template.visible))
+            rows, (self.classes_,) = Rows(cells, self._encoding), targets.find_classes(labels[weights > 0])
+            shares = [weights * (labels == label) for label in self.classes_]
+            self.class_log_prior_, self.estimators_ = np.log(np.sum(shares, axis=1) / weights.sum()), []
+            for own in shares:
+                model = clone(template)
+                model._begin(
+                    self._encoding,
+                    self._next_seed() if template.random_state is None and self.random_state is not None else None,
+                )
+                model._train(rows, own)
+                if hasattr(self, "feature_names_in_"):
+                    model.feature_names_in_ = self.feature_names_in_
+                self.estimators_.append(model)
+        return self
+
+    def _log_joint(self, X: Any) -> Array:
+        rows = self._rows(X)
+        return np.stack([model._likelihood.score(rows) for model in self.estimators_], axis=1) + self.class_log_prior_  # type: ignore[no-any-return]
+
+    def _state(self) -> dict[str, Any]:
+        models = [model._tree() for model in self.estimators_]
+        return super()._state() | {"classes": self.classes_, "class_log_prior": self.class_log_prior_, "models": models}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self.estimators_ = [self._from_tree(tree, self.device)._ready() for tree in state["models"]]
+        self.classes_, self.class_log_prior_ = (
+            state[name].reshape(len(self.estimators_)) for name in ("classes", "class_log_prior")
+        )

@@ -1,0 +1,88 @@
+"""The deep belief network of Hinton, Osindero & Teh (2006), whose top RBM models features and labels together."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from beliefnet.backends import backend_for
+from beliefnet.backends.primitives import Array
+from beliefnet.estimators import arguments, filling, targets
+from beliefnet.estimators.arguments import count
+from beliefnet.estimators.dbn import DBNTraining
+from beliefnet.estimators.generative_classifier import ClassifiesByJoint
+from beliefnet.estimators.networked import NetworkModel
+from beliefnet.estimators.shell import explains_memory
+from beliefnet.inference import labels, sampling
+from beliefnet.inference.conditional import Conditional
+from beliefnet.tables.choice import choose_encoding
+from beliefnet.tables.rows import Rows
+
+
+class JointDBNClassifier(ClassifiesByJoint, DBNTraining, NetworkModel, name_in_files="JointDBNClassifier"):
+    """A DBN in which the labels join the top RBM. It classifies by free energy, and draws rows of a chosen class.
+
+    It is trained like a `DBN`, with no backpropagation, and takes the same arguments. It needs two hidden layers or
+    more. Like `DBNClassifier`, it reads a grey image as probabilities.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    weights_, biases_ : lists of ndarray
+        The last rows of the top RBM's weights, and the last of its visible biases, are the labels'.
+    visible_, history_, recipe_, network_
+        As in `RBM`.
+    """
+
+    @explains_memory
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        with self._unchanged_on_failure():
+            arguments.check_settings(self.get_params())
+            backend_for(self.device)  # before any work on the rows
+            if len(self._hidden_sizes()) < 2:
+                raise ValueError("hidden_layer_sizes needs two layers or more: the labels join the last but one.")
+            goes_on = self.warm_start and self.__sklearn_is_fitted__()
+            cells = self._rows(X).source if goes_on else self._read_first(X)
+            given = targets.single_output(targets.checked_targets(self, y, len(cells), numeric=False))
+            if not goes_on:
+                (self.classes_,) = targets.find_classes(given)
+                self._begin(choose_encoding(cells, self.visible, for_prediction=True))
+            elif len(new := np.setdiff1d(given, self.classes_)):
+                raise ValueError(f"A warm start cannot add the class {new.tolist()[0]!r}. Start a new fit instead.")
+            rows = Rows(cells, self._encoding, targets.label_rows(given, [self.classes_]))
+            self._train(rows, arguments.checked_weights(sample_weight, len(rows)))
+        return self
+
+    @explains_memory
+    def sample(
+        self,
+        n_samples: int = 1,
+        *,
+        label: Any,
+        random_state: Any = None,
+        means: bool = False,
+        n_steps: int = sampling.SWEEPS,
+    ) -> Any:
+        """Draw rows of one class, or with `means`, each draw's means given its hidden states."""
+        classes, seed = self._ready().classes_.tolist(), self._next_seed(random_state)
+        if label not in classes:
+            raise ValueError(f"label={label!r} is none of the classes, which are {classes!r:.300}.")
+        network = labels.given_label(self.network_, classes.index(label))
+        conditional = Conditional(network, seed, lambda: np.nan)
+        return filling.sample(
+            conditional, self._encoding, count("n_samples", n_samples), {}, seed, count("n_steps", n_steps), means
+        )
+
+    def _n_labels(self) -> int:
+        return len(self.classes_)
+
+    @explains_memory
+    def _log_joint(self, X: Any) -> Array:
+        rows, network = self._rows(X), self.network_
+        return rows.map(network.backend, lambda batch: network.backend.numpy(labels.log_weights(network, batch)))
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"classes": self.classes_}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.classes_ = state["classes"].ravel()
+        super()._restore(state)

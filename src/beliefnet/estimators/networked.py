@@ -1,0 +1,134 @@
+"""An estimator around a generative network. Each kind only says which recipe it follows."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from beliefnet.backends import backend_for
+from beliefnet.backends.primitives import Array
+from beliefnet.estimators import arguments, structure
+from beliefnet.estimators.defaults import Planner
+from beliefnet.estimators.progress import progress_bars
+from beliefnet.estimators.shell import Shell
+from beliefnet.inference.likelihood import Likelihood
+from beliefnet.models.network import Architecture, Network, Parameters
+from beliefnet.tables.encoding import Encoding
+from beliefnet.tables.rows import Rows
+from beliefnet.training.feed import Feed
+from beliefnet.training.loop import Course
+from beliefnet.training.settings import Recipe
+from beliefnet.training.trainer import Trainer
+
+
+class NetworkModel(Shell):
+    _boltzmann_top: ClassVar[bool]
+    _chains: Array | None
+    _trainer: Trainer | None
+    masks: Any
+
+    def _recipe(self, planner: Planner) -> Recipe:
+        raise NotImplementedError
+
+    def _hidden_sizes(self) -> Sequence[int]:
+        return arguments.layer_sizes(self.hidden_layer_sizes)
+
+    def _n_labels(self) -> int:
+        return 0
+
+    @property
+    def weights_(self) -> list[Array]:
+        """W[l], of shape (n_l, n_l+1). Like all the parameters they are read-only; see `from_parameters`."""
+        return self._parameters().weights
+
+    @property
+    def biases_(self) -> list[Array]:
+        """b[l] for each layer, the visible one first."""
+        return self._parameters().biases
+
+    @property
+    def precisions_(self) -> Array:
+        """Of each Gaussian unit, for its standardised column. They are the last visible units."""
+        log_scale = self._parameters().log_scale
+        return np.empty(0, np.float32) if log_scale is None else np.exp(2 * log_scale)
+
+    @property
+    def unit_columns_(self) -> Array:
+        """The column behind each visible unit. Where all are bits, the units are the columns in order."""
+        return self._ready()._encoding.unit_columns.copy()
+
+    def _parameters(self) -> Parameters:
+        """With Gaussian units in their standardised values, where the network has them times sqrt(precision)."""
+        parameters = self._ready().network_.parameters()
+        if parameters.log_scale is not None:
+            scale, own = np.exp(parameters.log_scale), slice(-len(parameters.log_scale), None)
+            parameters.weights[0][own] /= scale[:, None]
+            parameters.biases[0][own] /= scale
+            parameters.recognition_weights[0][own] *= scale[:, None]
+        for arrays in parameters[:4]:
+            for array in arrays:  # type: ignore[union-attr]
+                array.flags.writeable = False  # they are copies: writing to them would change nothing, in silence
+        return parameters
+
+    def _state(self) -> dict[str, Any]:
+        network, parameters = self.network_, self.network_.parameters()
+        for name in "recognition_weights", "recognition_biases":  # an RBM on top is its own recognition layer
+            del getattr(parameters, name)[len(network.recognition) :]
+        return super()._state() | {
+            **parameters._asdict(),
+            "masks": network.architecture.masks,
+            "chains": None if self._chains is None else network.backend.numpy(self._chains),
+            "n_steps": self._n_steps,
+            "n_samples_seen": self.n_samples_seen_,
+            "history": self.history_,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        backend, parameters = backend_for(self.device), Parameters(*(state[name] for name in Parameters._fields))
+        sizes = tuple(matrix.shape[1] for matrix in parameters.weights)
+        architecture = Architecture(self._encoding.layout, sizes, self._boltzmann_top, state["masks"], self._n_labels())
+        structure.check_parameters(architecture, parameters)
+        self._adopt(Network.from_parameters(backend, architecture, parameters))
+        self._chains = None if state["chains"] is None else backend.array(state["chains"])
+        self._n_steps, self.n_samples_seen_ = int(state["n_steps"]), int(state["n_samples_seen"])
+        self.history_, self.n_iter_ = list(state["history"]), len(state["history"])
+
+    def _begin(self, encoding: Encoding, seed: int | None = None) -> None:
+        super()._begin(encoding, seed)
+        self._trainer, self._chains, self._n_steps = None, None, 0
+        self.history_: list[dict[str, Any]] = []
+        self.n_samples_seen_ = self.n_iter_ = 0
+
+    def _adopt(self, network: Network) -> None:
+        self.network_, self._n_features_out = network, network.sizes[-1]
+        self._likelihood = Likelihood(network, self._seed)
+
+    def _train(
+        self, rows: Rows, weights: Array | None, validation: Rows | None = None, *, streaming: bool = False
+    ) -> None:
+        """On from the network that there is, if any."""
+        backend, network = backend_for(self.device), vars(self).get("network_")
+        architecture = structure.architecture(self._encoding, self._hidden_sizes(), self._boltzmann_top, self.masks)
+        architecture = architecture._replace(n_labels=self._n_labels())
+        if network and architecture.hidden_sizes != network.architecture.hidden_sizes:
+            raise ValueError(
+                f"Training on cannot resize hidden layers of {network.sizes[1:]}. Start a new fit instead."
+            )
+        feed = Feed(backend, rows, weights)
+        self.n_samples_seen_ = self.n_samples_seen_ + feed.n_rows if streaming else feed.n_rows
+        scarcity = self._encoding.entropy() / self.n_samples_seen_
+        recipe = self._recipe(Planner(self.get_params(), feed.n_rows, architecture, scarcity, streaming))
+        self._check_ranks_agree(rows, recipe, architecture.hidden_sizes)
+
+        trainer = (self._trainer if streaming else None) or Trainer(architecture, self._seed, network, self._n_steps)
+        if network:  # training changes it in place, and an interrupted call keeps its steps
+            self._likelihood.forget()
+        with progress_bars(bool(self.verbose), None if network else self._encoding) as report:
+            network, history = trainer.train(recipe, Course(feed, validation and Feed(backend, validation), report))
+        self._adopt(network)
+        self._trainer = trainer if streaming else None  # the optimiser's state is twice the size of the model
+        self.recipe_, self._n_steps = recipe, trainer.n_steps
+        self._chains = trainer.chains.hidden if trainer.chains else None
+        self.history_ += history
+        self.n_iter_ = len(self.history_)

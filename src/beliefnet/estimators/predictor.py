@@ -1,0 +1,246 @@
+"""What the classifier and the regressor share: a pre-trained stack, turned into a perceptron and fine-tuned."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import clone
+
+from beliefnet.backends import backend_for
+from beliefnet.backends.primitives import Array
+from beliefnet.estimators import arguments, structure
+from beliefnet.estimators.arguments import is_auto
+from beliefnet.estimators.base import GenerativeModel
+from beliefnet.estimators.dbn import DBN
+from beliefnet.estimators.defaults import Planner, PredictorDefaults
+from beliefnet.estimators.holdout import hold_out
+from beliefnet.estimators.progress import progress_bars
+from beliefnet.estimators.shell import Shell, explains_memory
+from beliefnet.models.batch import Batch
+from beliefnet.models.perceptron import Perceptron, PerceptronParameters
+from beliefnet.tables.choice import choose_encoding
+from beliefnet.tables.encoding import Encoding
+from beliefnet.tables.rows import Rows
+from beliefnet.tables.source import Source
+from beliefnet.training.backprop import Backprop, fine_tune, starting_parameters
+from beliefnet.training.feed import Feed
+from beliefnet.training.loop import Course, Loop
+
+MOST_VALIDATION_ROWS = 5_000
+
+
+class Predictor(Shell):
+    label_smoothing = 0.0
+    _outputs: Encoding
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | Literal["auto"] = "auto",
+        *,
+        pretrain: Any = True,
+        pretrain_iter: int | Literal["auto"] = "auto",
+        n_iter: int | Literal["auto"] = "auto",
+        dropout: float | Literal["auto"] = "auto",
+        input_dropout: float | Literal["auto"] = "auto",
+        early_stopping: bool | Literal["auto"] = "auto",
+        validation_fraction: float | Literal["auto"] = "auto",
+        batch_size: int = 100,
+        optimizer: str = "adam",
+        learning_rate: float | Literal["auto"] = "auto",
+        schedule: str = "auto",
+        momentum: float = 0.0,
+        weight_decay: float | Literal["auto"] = "auto",
+        gibbs_steps: int = 1,
+        visible: Any = "auto",
+        masks: Any = None,
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.pretrain = pretrain
+        self.pretrain_iter = pretrain_iter
+        self.n_iter = n_iter
+        self.dropout = dropout
+        self.input_dropout = input_dropout
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.batch_size = batch_size
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.schedule = schedule
+        self.momentum = momentum
+        self.weight_decay = weight_decay
+        self.gibbs_steps = gibbs_steps
+        self.visible = visible
+        self.masks = masks
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _learn_targets(self, y: Any, n_rows: int, sample_weight: Any) -> tuple[Rows, Array | None]:
+        """Sets `_outputs`. Gives the targets as units, and each row's weight."""
+        raise NotImplementedError
+
+    def _target_rows(self, y: Any, n_rows: int) -> Rows:
+        raise NotImplementedError
+
+    def _calibrate(self, validation: Feed | None) -> None:
+        """The last step of a fit, on rows that fine-tuning did not see."""
+
+    @explains_memory
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_unlabeled: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Pre-train on X and `X_unlabeled`, and then fine-tune on X and y.
+
+        Rows held out for early stopping and intervals are `X_val` if that is given, and never split a group.
+        """
+        with self._unchanged_on_failure():
+            arguments.check_settings(self.get_params(deep=False), may_be_auto=["hidden_layer_sizes"])
+            if (X_val is None) != (y_val is None):
+                raise ValueError("X_val and y_val must be given together.")
+            backend, cells = backend_for(self.device), self._read_first(X)
+            targets, weights = self._learn_targets(y, len(cells), sample_weight)
+            cells, stack = self._pretrain(X, cells, X_unlabeled, weights)
+            rows, loop = Rows(cells, self._encoding, targets), Loop(self._seed, 1)
+            defaults = PredictorDefaults(self.get_params(deep=False), self._encoding, self._outputs, len(rows))
+
+            validation = None
+            if X_val is not None:
+                given = self._rows(X_val)
+                validation = Feed(backend, Rows(given.source, self._encoding, self._target_rows(y_val, len(given))))
+            elif share := defaults.held_out_share():
+                strata = targets.source.parts[0][:, 0] if self._outputs.layout.group_sizes else None
+                weights, held = hold_out(len(rows), share, loop.rng, weights, groups, strata)
+                validation = None if held is None else Feed(backend, rows, held)
+            self._fine_tune(stack, loop, defaults, Course(Feed(backend, rows, weights), validation))
+            self._calibrate(validation)
+        return self
+
+    def _pretrain(
+        self, X: Any, cells: Source, X_unlabeled: Any, weights: Array | None
+    ) -> tuple[Source, GenerativeModel]:
+        """The labelled rows with the stack's labels, and the stack: after no epochs, if there is no pre-training."""
+        stack = getattr(self.pretrain, "estimator", self.pretrain)  # it may be frozen
+        is_given = isinstance(stack, GenerativeModel)
+        is_trained = is_given and stack.__sklearn_is_fitted__()
+        if hasattr(stack, "fit") and not is_given:
+            raise ValueError(f"pretrain must be True, False, or an RBM, DBN or HelmholtzMachine, not {stack!r}.")
+        if X_unlabeled is not None and (is_trained or not stack):
+            raise ValueError(
+                "X_unlabeled serves pre-training, but pretrain is False or a model that is fitted already."
+            )
+        if is_trained:
+            cells = stack._rows(X).source
+            self._begin(stack._encoding)
+            return cells, stack
+
+        whole = cells
+        if X_unlabeled is not None:
+            more = self._read(X_unlabeled, cells.form, learn_labels=True)
+            cells.form.labels = more.form.labels
+            whole = Source(cells.form, *cells.parts, *more.parts)
+            weights = None if weights is None else np.append(weights, np.full(len(more), weights.mean()))
+        self._begin(choose_encoding(whole, stack.visible if is_given else self.visible, for_prediction=not is_given))
+        if is_given:
+            stack = clone(stack).set_params(device=self.device)
+            arguments.check_settings(stack.get_params())
+        else:
+            defaults = PredictorDefaults(self.get_params(deep=False), self._encoding, self._outputs, len(whole))
+            shared = {name: getattr(self, name) for name in ("gibbs_steps", "masks", "device", "verbose")}
+            stack = DBN(defaults.hidden_sizes(), n_iter=defaults.pretrain_epochs(), fine_tune_iter=0, **shared)
+        stack._begin(self._encoding, self._seed)
+        stack._train(Rows(whole, self._encoding), weights)
+        return cells, stack
+
+    def _fine_tune(self, stack: GenerativeModel, loop: Loop, defaults: PredictorDefaults, course: Course) -> None:
+        feed, architecture = course.training, stack.network_.architecture
+        if (
+            not is_auto(self.hidden_layer_sizes)
+            and arguments.layer_sizes(self.hidden_layer_sizes) != architecture.hidden_sizes
+        ):
+            raise ValueError(
+                f"hidden_layer_sizes differs from the {architecture.hidden_sizes} of pretrain. Leave it out."
+            )
+        scarcity = self._encoding.entropy() / feed.n_rows
+        self.recipe_ = stage = Planner(
+            defaults.settings, feed.n_rows, architecture, scarcity, streaming=False
+        ).backprop()
+        self._check_ranks_agree(feed.rows, stage)  # type: ignore[arg-type]
+        parameters = starting_parameters(
+            loop, feed, stack.network_, self._outputs.layout, pretrained=stack.n_iter_ > 0 or stack.n_samples_seen_ == 0
+        )
+        self.perceptron_ = Perceptron.from_parameters(
+            feed.backend, architecture.visible, self._outputs.layout, parameters
+        )
+        learner = Backprop(self.perceptron_, *defaults.dropouts(), self.label_smoothing)
+        with progress_bars(bool(self.verbose)) as course.report:
+            course.rows_to_validate = MOST_VALIDATION_ROWS
+            history, self.perceptron_ = fine_tune(
+                loop, learner, stage, course, stops_early=self.early_stopping is not False
+            )
+        self.history_, self.n_iter_ = [*stack.history_, *history], len(history)
+
+    @property
+    def weights_(self) -> list[Array]:
+        """Of each layer, with shape (n_below, n_above); the output layer is the last."""
+        return self._ready().perceptron_.parameters().weights
+
+    @property
+    def biases_(self) -> list[Array]:
+        """Of each hidden layer, and then of the output layer."""
+        return self._ready().perceptron_.parameters().biases
+
+    def encode(self, X: Any) -> Array:
+        """The rows as the first layer takes them: scaled, one-hot, and with their gaps filled."""
+        rows = self._rows(X)
+        perceptron = self.perceptron_
+        return rows.map(perceptron.backend, lambda x: perceptron.backend.numpy(perceptron.inputs(x)).astype(np.float32))
+
+    def to_torch(self) -> Any:
+        """An `nn.Sequential` that takes rows as `predict` does, and gives what `predict_proba` or `predict` gives."""
+        from beliefnet.estimators.export import as_sequential
+
+        return as_sequential(self._ready())
+
+    @explains_memory
+    def _output_field(self, X: Any) -> Array:
+        rows = self._rows(X)
+        return rows.map(self.perceptron_.backend, self._field_of)
+
+    def _field_of(self, batch: Batch) -> Array:
+        return self.perceptron_.backend.numpy(self.perceptron_.output_field(batch)).astype(np.float64)
+
+    def _state(self) -> dict[str, Any]:
+        state = {"outputs": self._outputs.tree(), "history": self.history_, "n_iter": self.n_iter_}
+        return super()._state() | state | self.perceptron_.parameters()._asdict()
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self._outputs = Encoding.from_tree(state["outputs"])
+        self.history_, self.n_iter_ = list(state["history"]), int(state["n_iter"])
+        layouts = self._encoding.layout, self._outputs.layout
+        parameters = PerceptronParameters(*(state[name] for name in PerceptronParameters._fields))
+        structure.check_perceptron(*layouts, parameters)
+        self.perceptron_ = Perceptron.from_parameters(backend_for(self.device), *layouts, parameters)
+
+    def __sklearn_clone__(self) -> Self:
+        """A fitted model to start from is never changed, so clones share it and keep what it has learned."""
+        twin = super().__sklearn_clone__()
+        if isinstance(self.pretrain, GenerativeModel) and self.pretrain.__sklearn_is_fitted__():
+            twin.pretrain = self.pretrain
+        return twin  # type: ignore[no-any-return]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

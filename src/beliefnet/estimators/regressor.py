@@ -1,0 +1,66 @@
+"""The regressor."""
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from beliefnet.backends.primitives import Array
+from beliefnet.estimators import targets
+from beliefnet.estimators.arguments import checked_weights
+from beliefnet.estimators.predictor import MOST_VALIDATION_ROWS, Predictor
+from beliefnet.tables.rows import Rows
+from beliefnet.training.feed import Feed
+
+
+class DBNRegressor(RegressorMixin, Predictor, name_in_files="DBNRegressor"):
+    """A stack of RBMs that becomes a multilayer perceptron, and is fine-tuned to predict numbers.
+
+    y may have several columns, in any units. The arguments and attributes are those of `DBNClassifier`, but for
+    the ones about classes. Unless `early_stopping` is False it always holds rows out, for `predict_interval`.
+    """
+
+    def predict(self, X: Any) -> Array:
+        return self._in_units(self._output_field(X))
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Array, Array]:
+        """Lower and upper ends that hold the target in about this share of rows like the training rows.
+
+        They come from the errors on held-out rows (split conformal prediction), so all are equally wide.
+        """
+        field, n_errors = self._output_field(X), len(self._errors)
+        if not 0 < coverage < 1:
+            raise ValueError(f"coverage must lie between 0 and 1, not {coverage!r}.")
+        if (rank := math.ceil((n_errors + 1) * coverage - 1e-9)) > n_errors:
+            raise ValueError(
+                f"A coverage of {coverage:g} needs {math.ceil(coverage / (1 - coverage) - 1e-9)} held-out rows, and the "
+                f"fit had {n_errors}. Pass X_val and y_val, or set early_stopping=True and raise validation_fraction."
+            )
+        return self._in_units(field - self._errors[rank - 1]), self._in_units(field + self._errors[rank - 1])
+
+    def _in_units(self, field: Array) -> Array:
+        values = self._outputs.parts[0].unclipped(field)  # type: ignore[union-attr]
+        return values[:, 0] if self._is_flat else values
+
+    def _learn_targets(self, y: Any, n_rows: int, sample_weight: Any) -> tuple[Rows, Array | None]:
+        values, weights = targets.checked_targets(self, y, n_rows, numeric=True), checked_weights(sample_weight, n_rows)
+        self._outputs, self._is_flat = targets.value_encoding(values, weights), values.ndim == 1
+        return targets.value_rows(values, self._outputs), weights
+
+    def _target_rows(self, y: Any, n_rows: int) -> Rows:
+        return targets.value_rows(targets.checked_targets(self, y, n_rows, numeric=True), self._outputs)
+
+    def _calibrate(self, validation: Feed | None) -> None:
+        errors = [np.empty((0, self._outputs.n_columns), np.float32)]
+        if validation:
+            rows = validation.spaced(MOST_VALIDATION_ROWS)
+            errors += validation.blocks(rows, lambda batch: abs(self.perceptron_.output_field(batch) - batch.targets))
+        self._errors = np.sort(np.concat(errors), axis=0)
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"errors": self._errors, "is_flat": self._is_flat}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self._errors, self._is_flat = state["errors"].reshape(-1, self._outputs.n_columns), bool(state["is_flat"])

@@ -1,0 +1,168 @@
+"""What every estimator does around its model: read tables, keep seeds, change device, fail cleanly and save."""
+
+import functools
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from beliefnet import __version__, storage
+from beliefnet.backends.ranks import current_ranks
+from beliefnet.tables import source
+from beliefnet.tables.encoding import Encoding
+from beliefnet.tables.rows import Rows
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+ROWS_TO_COMPARE = 256
+
+
+def explains_memory(method: Method) -> Method:
+    """Turns a GPU's running out of memory into an error that names the settings to lower."""
+
+    @functools.wraps(method)
+    def guarded(self: Any, *arguments: Any, **options: Any) -> Any:
+        try:
+            return method(self, *arguments, **options)
+        except RuntimeError as error:
+            if "out of memory" not in str(error):
+                raise
+            cause = str(error).split(". GPU")[0].splitlines()[0]
+        names = "batch_size", "n_particles", "n_components", "hidden_layer_sizes"
+        settings = [name for name in names if hasattr(self, name)] if "fit" in method.__name__ else []
+        cure = ", ".join(settings) or "n_chains or n_particles, or pass fewer rows at a time"
+        # Raised out here, so that no traceback keeps the failed call's tensors alive.
+        raise MemoryError(f"The GPU ran out of memory in {method.__name__} ({cause}). Lower {cure}.")
+
+    return guarded  # type: ignore[return-value]
+
+
+class Shell(BaseEstimator):
+    by_name: ClassVar[dict[str, type["Shell"]]] = {}  # the estimators that a file may name
+
+    _encoding: Encoding
+    _seed: int
+    _device: str  # where the fitted model lies
+    device: str
+    random_state: Any
+    verbose: int
+
+    def __init_subclass__(cls, name_in_files: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if name_in_files:
+            cls._name_in_files, Shell.by_name[name_in_files] = name_in_files, cls
+
+    def _state(self) -> dict[str, Any]:
+        """All that fitting made, as a tree for `storage.write`."""
+        return {"encoding": self._encoding.tree(), "seed": str(self._seed)}  # JSON readers round integers this large
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        """The inverse of `_state`, on this estimator's device."""
+        self._begin(Encoding.from_tree(state["encoding"]), int(state["seed"]))
+        if (names := self._encoding.form.names) and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, object).reshape(self.n_features_in_)
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write one file for `beliefnet.load`. A file that is there stays whole until the new one is."""
+        check_is_fitted(self)
+        ranks = current_ranks()
+        if ranks.rank == 0:
+            storage.write(path, {"written_by": __version__, **self._tree()})
+        ranks.gather(None)  # so that any rank may load it next
+
+    def _tree(self) -> dict[str, Any]:
+        settings = {name: getattr(self, name) for name in self._get_param_names() if name != "device"}
+        if not isinstance(settings.get("random_state"), int | np.integer | None):
+            settings["random_state"] = None
+        inner = {name: getattr(value, "estimator", value) for name, value in settings.items()}  # it may be frozen
+        return {
+            "estimator": self._name_in_files,
+            "settings": {name: value for name, value in settings.items() if not isinstance(inner[name], Shell)},
+            "estimators": {name: value._tree() for name, value in inner.items() if isinstance(value, Shell)},
+            "state": self._state() if self.__sklearn_is_fitted__() else None,
+        }
+
+    @staticmethod
+    def _from_tree(tree: dict[str, Any], device: str) -> Any:
+        kind = Shell.by_name[tree["estimator"]]
+        inner = {name: Shell._from_tree(value, device) for name, value in tree["estimators"].items()}
+        model = kind(**tree["settings"], **inner, **({"device": device} if "device" in kind._get_param_names() else {}))
+        if tree["state"] is not None:
+            model._restore(tree["state"])
+        return model
+
+    @property
+    def visible_(self) -> list[str]:
+        """The kind of unit that each column got."""
+        check_is_fitted(self)
+        return self._encoding.kinds()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_encoding" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    def _ready(self) -> Self:
+        """Fitted, and on the device that is asked for."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        if self._device != self.device:
+            with self._unchanged_on_failure():
+                self._restore(self._state())
+        return self
+
+    def _read_first(self, X: Any) -> source.Source:
+        """Forget any earlier fit, and note the columns of this one."""
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_encoding"]:
+            delattr(self, name)
+        cells = source.read(X)
+        validate_data(self, X if cells.form.names else cells.parts[0], reset=True, skip_check_array=True)
+        return cells
+
+    def _read(self, X: Any, form: source.Form, **options: Any) -> source.Source:
+        is_frame = source.library_of(X) != "numpy"
+        if is_frame:  # first, or else a column that is out of place would be blamed for its values
+            validate_data(self, X, reset=False, skip_check_array=True)
+        cells = source.read(X, form, **options)
+        if not is_frame:
+            validate_data(self, cells.parts[0], reset=False, skip_check_array=True)
+        return cells
+
+    def _rows(self, X: Any) -> Rows:
+        return Rows(self._read(X, self._ready()._encoding.form), self._encoding)
+
+    def _begin(self, encoding: Encoding, seed: int | None = None) -> None:
+        self._encoding, self._device, self.n_features_in_ = encoding, self.device, encoding.n_columns
+        self._seed = current_ranks().gather(self._next_seed(self.random_state))[0] if seed is None else seed
+        self.random_state_ = np.random.RandomState(self._seed >> 32)
+
+    def _next_seed(self, random_state: Any = None) -> int:
+        """Successive calls differ, and repeat from run to run only if something was seeded."""
+        if random_state is None and self.random_state is not None:
+            random_state = self.random_state_
+        rng = random_state if isinstance(random_state, np.random.Generator) else check_random_state(random_state)
+        return int.from_bytes(rng.bytes(8), "little")
+
+    def _check_ranks_agree(self, rows: Rows, *plan: Any) -> None:
+        if (ranks := current_ranks()).size > 1:
+            cells = np.asarray(rows.source.spaced(ROWS_TO_COMPARE), np.float64)
+            ranks.check_same("rows", (len(rows), zlib.crc32(cells.tobytes())))
+            ranks.check_same("settings", plan)
+
+    @contextmanager
+    def _unchanged_on_failure(self) -> Iterator[None]:
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__.clear()
+            self.__dict__.update(before)
+            raise

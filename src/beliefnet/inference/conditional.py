@@ -1,0 +1,191 @@
+"""What a network says of rows with gaps: their likelihood, the means and draws of the gaps, and each cell's surprise."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from beliefnet.backends.caching import cached
+from beliefnet.backends.primitives import Array, Noise
+from beliefnet.backends.randomness import noise_by_content, seeded_noise
+from beliefnet.inference import annealing, exact, explanations, sampling
+from beliefnet.inference.cells import conditional_log_probabilities
+from beliefnet.inference.estimates import log_mean_exp, shares_of
+from beliefnet.inference.explanations import Causes, Explanations
+from beliefnet.inference.importance import group_size
+from beliefnet.models.batch import Batch, stretch
+from beliefnet.models.network import Network
+from beliefnet.models.priors import BoltzmannPrior
+
+Purpose = Literal["score", "means", "draws", "surprise"]
+Method = Callable[[Batch, Noise], Explanations]
+
+MOST_LISTED_UNITS = 10
+MOST_COMPLETIONS = 64
+CHAINS, SWEEPS = 16, 32
+PARTICLES = 500
+POOL, POOL_SWEEPS = 1024, 400
+VIEWS = 4  # for surprise: each hides another share of the cells
+FEWEST_EFFECTIVE = 10  # particles behind a mean
+
+
+class Conditional:
+    """Each method takes a batch on the back end, and gives a NumPy array with a row for each of its rows."""
+
+    def __init__(
+        self, network: Network, seed: int, log_partition: Callable[[], float], allow_exact: bool = True
+    ) -> None:
+        self.network, self.seed, self._log_partition = network, seed, log_partition
+        self.backend, self.xp = network.backend, network.backend.xp
+        is_small = not network.generative or exact.stack_is_small(network)
+        self.allow_exact, self.lists = allow_exact, allow_exact and is_small and network.sizes[1] <= MOST_LISTED_UNITS
+
+    def score(self, batch: Batch, n_particles: int = PARTICLES) -> Array:
+        """log p(known cells) + log Z, and its variance."""
+
+        def summarize(rows: Batch, found: Explanations, noise: Noise, is_exact: bool) -> Array:
+            value, variance = log_mean_exp(found.log_weights, self.xp)
+            return self.xp.stack([value, 0 * variance if is_exact else variance], axis=1)  # type: ignore[no-any-return]
+
+        return self._explain(batch, "score", summarize, n_particles=n_particles)
+
+    def means(self, batch: Batch) -> Array:
+        """Of the visible units, in the gaps."""
+
+        def summarize(rows: Batch, found: Explanations, noise: Noise, is_exact: bool) -> Array:
+            shares = shares_of(found.log_weights, self.xp)
+            for power in () if is_exact else (1 / 2, 1 / 4, 1 / 8, 1 / 16):  # a lone particle's mean is too noisy
+                too_few = (shares**2).sum(axis=1, keepdims=True) * FEWEST_EFFECTIVE > 1
+                shares = self.xp.where(too_few, shares_of(found.log_weights * power, self.xp), shares)
+            means = self.network.units.mean(found.field).reshape(*shares.shape, -1)
+            return self.network.units.unscaled((self.xp.asarray(shares, dtype=means.dtype)[:, None] @ means)[:, 0])
+
+        return self._explain(batch, "means", summarize)
+
+    def draws(self, batch: Batch, rng: np.random.Generator, *, means: bool = False) -> Array:
+        """One for each row, of the visible units in the gaps, or of their `means` given the hidden states."""
+
+        def summarize(rows: Batch, found: Explanations, noise: Noise, is_exact: bool) -> Array:
+            n_rows, n_particles = found.log_weights.shape
+            perturbed = found.log_weights + self.backend.array(rng.gumbel(size=(n_rows, n_particles)))
+            field = found.field[self.backend.array(np.arange(n_rows) * n_particles) + perturbed.argmax(axis=1)]
+            states = self.network.units.mean(field) if means else self.network.units.draw(field, noise)
+            return self.xp.asarray(self.network.units.unscaled(states), dtype=self.xp.float32)  # type: ignore[no-any-return]
+
+        return self._explain(batch, "draws", summarize, rng.integers(2**64, size=len(batch.states), dtype=np.uint64))
+
+    def surprise(self, batch: Batch) -> Array:
+        """-log p(cell | the row's other known cells), for each cell of the layer.
+
+        1 / p(cell | rest) is the posterior mean of 1 / p(cell | rest, explanation).
+        """
+        units, rbm = self.network.units, self.network.prior
+        sums_hidden = isinstance(rbm, BoltzmannPrior) and not self.network.generative and not self.lists
+        if sums_hidden and batch.known is None:
+            return -self.backend.numpy(conditional_log_probabilities(self.network, units.scaled(batch.states)))
+
+        def summarize(rows: Batch, found: Explanations, noise: Noise, is_exact: bool) -> Array:
+            states = stretch(self.xp, units.scaled(rows.states), len(found.field))
+            if sums_hidden:
+                known = stretch(self.xp, rows.known, len(states))  # type: ignore[arg-type]
+                by_cell = conditional_log_probabilities(
+                    self.network, self.xp.where(known, states, units.draw(found.field, noise))
+                )
+            else:
+                by_cell = units.by_cell(found.field, states)
+            without = found.log_weights[:, None] - by_cell.reshape(*found.log_weights.shape, -1).mT
+            return log_mean_exp(without, self.xp)[0] - log_mean_exp(found.log_weights, self.xp)[0][:, None]  # type: ignore[no-any-return]
+
+        return self._explain(batch, "surprise", summarize)
+
+    def _explain(
+        self, batch: Batch, purpose: Purpose, summarize: Any, keys: Array | None = None, n_particles: int = PARTICLES
+    ) -> Array:
+        """A row's method and noise depend on that row alone."""
+        if keys is None:
+            keys = noise_by_content(self.backend.numpy(batch.states), self.seed).keys
+        plans, which = np.unique(self._plans(batch, purpose), return_inverse=True)
+        places, results = [], []
+        for number, plan in enumerate(plans.tolist()):
+            method, count, is_exact = self._method(plan, purpose, n_particles)
+            rows, size = np.flatnonzero(which == number), group_size(self.network, count)
+            if method.func is _chained:  # type: ignore[attr-defined]  # it keeps no hidden states
+                size = max(1, self.backend.cells_at_once // (count * self.network.sizes[0]))
+            for first in range(0, len(rows), size):
+                places.append(rows[first : first + size])
+                group, noise = batch.at(self.backend.array(places[-1])), Noise(keys[places[-1]])
+                results.append(self.backend.numpy(summarize(group, method(group, noise), noise, is_exact)))
+        return np.concat(results)[np.argsort(np.concat(places))]
+
+    def _plans(self, batch: Batch, purpose: Purpose) -> Array:
+        """For each row of a large RBM: minus its completions to list, or its temperatures, or 0 for a plain chain."""
+        if self.lists or self.network.generative or batch.known is None:
+            return np.zeros(len(batch.states), int)
+        choices, log2_ways = explanations.count_completions(self.network, self.backend.numpy(batch.known))
+        n_gaps, share = np.count_nonzero(choices > 1, axis=1), np.mean(choices > 1, axis=1)
+        plans = 2 ** np.ceil(np.log2(8 + n_gaps * share / 2 + 60 * share**2))
+        if purpose == "means":
+            plans[share <= 1 / 2] = 0
+        is_few = (log2_ways <= np.log2(MOST_COMPLETIONS)) & self.allow_exact
+        return np.where(is_few, -(2 ** np.ceil(np.where(is_few, log2_ways, 0))), plans).astype(int)  # type: ignore[no-any-return]
+
+    def _method(self, plan: int, purpose: Purpose, n_particles: int) -> tuple[Method, int, bool]:
+        """With its particles for each row, and whether it is exact."""
+        network = self.network
+        if self.lists:
+            return partial(_listed, network, self._log_causes), len(self._log_causes), True
+        if network.generative:
+            return partial(self._proposed, purpose, n_particles), n_particles, False
+        if plan < 0:
+            return partial(_completions, network, -plan), -plan, True
+        if plan == 0:
+            return partial(_chained, network), SWEEPS, False
+        return partial(explanations.annealed, network, base=self._base, n_chains=CHAINS, n_steps=plan), CHAINS, False
+
+    def _proposed(self, purpose: Purpose, n_particles: int, batch: Batch, noise: Noise) -> Explanations:
+        network = self.network
+        views = [network.filled(batch), *([] if batch.known is None else [network.units.scaled(batch.states)])]
+        if purpose == "surprise":  # q must also explain the row without the cell that is odd
+            sizes = network.architecture.visible.cell_sizes
+            turns = np.repeat(np.arange(len(sizes)) % VIEWS, sizes)
+            for turn in range(min(VIEWS, len(sizes))):
+                shown = self.xp.broadcast_to(self.backend.array(turns != turn), batch.states.shape)
+                usual = self.xp.where(shown, network.units.unscaled(views[0]), self._usual)
+                views.append(network.filled(Batch(usual, shown)))
+        return explanations.proposed(network, batch, noise, views, self._causes, -(-n_particles // (1 + len(views))))
+
+    @cached
+    def _log_causes(self) -> Array:
+        return exact.log_first_causes(self.network)
+
+    @cached
+    def _base(self) -> Array:
+        return annealing.base_field(self.network.prior, seeded_noise(self.seed))  # type: ignore[arg-type]
+
+    @cached
+    def _causes(self) -> Causes:
+        if not isinstance(self.network.prior, BoltzmannPrior):
+            return Causes(None, 0.0)
+        rng, noise = np.random.default_rng(self.seed), seeded_noise(self.seed)
+        pool = self.xp.concat(list(sampling.sample_prior(self.network.prior, POOL, POOL_SWEEPS, rng, noise)))
+        return Causes(pool, self._log_partition())
+
+    @cached
+    def _usual(self) -> Array:
+        """The means of the visible units in dreams."""
+        noise, pool, prior = seeded_noise(self.seed), self._causes.pool, self.network.prior
+        dreams = self.network.descend(prior.draw(POOL, noise) if pool is None else pool, noise)[0]  # type: ignore[union-attr]
+        return self.network.units.unscaled(dreams).mean(axis=0, dtype=self.xp.float32)  # type: ignore[no-any-return]
+
+
+def _listed(network: Network, log_causes: Array, batch: Batch, noise: Noise) -> Explanations:
+    return explanations.listed(network, batch, log_causes)
+
+
+def _completions(network: Network, n_ways: int, batch: Batch, noise: Noise) -> Explanations:
+    return explanations.completions(network, batch, n_ways)
+
+
+def _chained(network: Network, batch: Batch, noise: Noise) -> Explanations:
+    return explanations.chained(network, batch, noise, SWEEPS)

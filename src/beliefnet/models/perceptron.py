@@ -1,0 +1,70 @@
+"""A stack's upward pass with an output layer on top: a multilayer perceptron."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from beliefnet.backends.primitives import Array, Backend
+from beliefnet.models.batch import Batch
+from beliefnet.models.layer import Layer
+from beliefnet.models.mixed import Layout
+from beliefnet.models.network import Architecture, Network, Parameters, mean_pass
+from beliefnet.models.units import Bernoulli
+
+
+class PerceptronParameters(NamedTuple):
+    weights: list[Array]
+    biases: list[Array]
+    masks: list[Array | None]
+    filler: tuple[Array | None, ...] | None  # W, b of the visible layer, R, c and log_scale of the stack's first layer
+
+
+@dataclass
+class Perceptron:
+    """The `filler` is the first layer as pre-training left it, which infers missing cells. Without one they stay means."""
+
+    layers: Sequence[Layer]
+    masks: list[Array | None]
+    filler: Network | None
+    inputs_layout: Layout
+    outputs_layout: Layout
+
+    @classmethod
+    def from_parameters(
+        cls, backend: Backend, inputs: Layout, outputs: Layout, parameters: PerceptronParameters
+    ) -> Self:
+        units = [*(Bernoulli(backend) for _ in parameters.weights[1:]), outputs.units(backend)]
+        links = zip(units, *parameters[:3], strict=True)
+        filler = None
+        if parameters.filler is not None:
+            w, b, r, c, log_scale = parameters.filler
+            first = Parameters([w], [b, c], [r], [c], log_scale)  # type: ignore[list-item]
+            filler = Network.from_parameters(backend, Architecture(inputs, (len(c),), False), first)  # type: ignore[arg-type]
+        return cls(
+            [Layer.from_arrays(*link, two_way=True) for link in links], parameters.masks, filler, inputs, outputs
+        )
+
+    def parameters(self) -> PerceptronParameters:
+        filler = self.filler and filler_of(self.filler)
+        return PerceptronParameters(
+            [x.matrix() for x in self.layers], [x.biases() for x in self.layers], self.masks, filler
+        )
+
+    @property
+    def backend(self) -> Backend:
+        return self.layers[0].backend
+
+    def inputs(self, batch: Batch, *, exact: bool = True) -> Array:
+        if batch.known is None or self.filler is None:
+            return batch.states
+        return self.backend.xp.where(
+            batch.known, batch.states, self.filler.units.unscaled(self.filler.filled(batch, exact=exact))
+        )  # type: ignore[no-any-return]
+
+    def output_field(self, batch: Batch) -> Array:
+        return self.backend.values(self.layers[-1].field(mean_pass(self.layers[:-1], self.inputs(batch))))
+
+
+def filler_of(network: Network) -> tuple[Array | None, ...]:
+    w, b, r, c, log_scale, _ = network.parameters()
+    return w[0], b[0], r[0], c[0], log_scale

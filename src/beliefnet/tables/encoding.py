@@ -1,0 +1,152 @@
+"""A whole table's columns as the units of a visible layer, and back."""
+
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from scipy.special import entr
+
+from beliefnet.backends.caching import cached
+from beliefnet.backends.primitives import Array
+from beliefnet.models.batch import Batch
+from beliefnet.models.mixed import Layout
+from beliefnet.tables.bins import Bins
+from beliefnet.tables.kinds import Categories, Coded, Pairs, Probabilities, Reals
+from beliefnet.tables.source import Form, Source
+
+Part: TypeAlias = Probabilities | Pairs | Categories | Bins | Reals
+
+FINEST_SPREAD = 0.1  # of a Gaussian unit, as a share of its column's
+FINEST_STEPS = 0.6  # the same in steps of a whole column, whose densities then add up to 1 within 0.2%
+_PARTS = {part.__name__: part for part in (Probabilities, Pairs, Categories, Bins, Reals)}
+
+
+@dataclass
+class Encoding:
+    """The parts are in the order of the units: bits, groups, Gaussians. Each cell of a row is one column's."""
+
+    form: Form
+    parts: list[Part]
+    n_rows: int  # that it was chosen from
+    means: Array  # of each unit in those rows
+    has_fractions: bool = False  # among its Probabilities
+    has_gaps: bool = False
+
+    @classmethod
+    def of_bits(cls, means: Array) -> Self:
+        return cls(Form("numpy", ["uint8"]), [Probabilities(np.arange(len(means)))], 0, means.astype(np.float32))
+
+    def tree(self) -> dict[str, Any]:
+        parts = [{"type": type(part).__name__, **asdict(part)} for part in self.parts]
+        return asdict(replace(self, parts=[])) | {"parts": parts}
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> Self:
+        parts = [_PARTS[part["type"]](**{k: v for k, v in part.items() if k != "type"}) for part in tree["parts"]]
+        return cls(**tree | {"form": Form(**tree["form"]), "parts": parts})
+
+    @cached
+    def layout(self) -> Layout:
+        spreads = [np.maximum(FINEST_SPREAD, part.whole * FINEST_STEPS / part.spread) for part in self._parts_of(Reals)]
+        return Layout(
+            sum(len(part.columns) for part in self._parts_of(Probabilities | Pairs)),
+            tuple(part.size for part in self._parts_of(Categories | Bins)),
+            tuple(np.concat([[], *spreads]).tolist()),
+        )
+
+    @cached
+    def cell_columns(self) -> Array:
+        return np.concat([part.columns for part in self.parts])
+
+    @cached
+    def unit_columns(self) -> Array:
+        return np.repeat(self.cell_columns, self.layout.cell_sizes)
+
+    @cached
+    def n_columns(self) -> int:
+        return int(self.cell_columns.max()) + 1
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the units are the columns themselves."""
+        first = self.parts[0]
+        return len(self.parts) == 1 and isinstance(first, Probabilities) and first.top == 1
+
+    def kinds(self) -> list[str]:
+        kinds = {column: part.kind for part in self.parts for column in part.columns.tolist()}
+        return [kinds[column] for column in range(self.n_columns)]
+
+    def entropy(self) -> float:
+        """Of a row in nats, if the columns were independent."""
+        layout, means = self.layout, self.means.astype(np.float64)
+        discrete = entr(means[: layout.n_discrete_units]).sum() + entr(1 - means[: layout.n_bits]).sum()
+        return float(discrete + len(layout.finest_spreads) * math.log(math.tau * math.e) / 2)
+
+    def encode(self, cells: Array) -> Batch:
+        coded = self._coded(cells)
+        states = np.concat([part.states for part in coded], axis=1) if len(coded) > 1 else coded[0].states
+        if all(part.known.all() for part in coded):
+            return Batch(states)
+        known = np.repeat(np.concat([part.known for part in coded], axis=1), self.layout.cell_sizes, axis=1)
+        return Batch(np.where(known, states, self.means), known)
+
+    def log_density(self, cells: Array) -> Array:
+        """For each column, what to add to the log-probability of its units to get that of its value.
+
+        A value that has no unit is read as missing, and costs as much as an event that `n_rows` rows never showed.
+        """
+        terms = np.zeros(cells.shape)
+        for part, (_, known, log_density) in zip(self.parts, self._coded(cells), strict=True):
+            terms[:, part.columns] = np.where(known, log_density, -math.log(self.n_rows + 1))
+        return np.where(cells == cells, terms, 0)
+
+    def draw(self, states: Array, rng: np.random.Generator) -> Array:
+        return self._decode(states, lambda part, own: part.draw(own, rng))
+
+    def guess(self, means: Array) -> Array:
+        """The likeliest label, or the mean of a quantity."""
+        return self._decode(means, lambda part, own: part.guess(own, self.has_fractions))
+
+    def expect(self, means: Array) -> Array:
+        """The mean of each numeric column, and the likeliest label of the others."""
+        cells, text = self._decode(means, lambda part, own: part.expect(own)), list(self.form.labels)
+        if text:
+            cells[:, text] = self.guess(means)[:, text]
+        return cells
+
+    def table(self, cells: Array, *, keep_types: bool = True) -> Any:
+        """Cells in the form of the training table."""
+        if self.form.library == "numpy" and len(self.form.types) == 1 and not self.form.labels:
+            return cells.astype(self.form.types[0], copy=False) if keep_types else cells
+        from beliefnet.tables.text import as_table
+
+        return as_table(cells, self.form, keep_types=keep_types)
+
+    def widened(self, source: Source) -> Self:
+        """The same, but for the ranges that results stay within, which take in more rows."""
+        parts = list(self.parts)
+        if isinstance(reals := parts[-1], Reals):
+            for _, block in source.blocks():
+                own = block[:, reals.columns]
+                low, high = np.fmin(reals.low, np.fmin.reduce(own)), np.fmax(reals.high, np.fmax.reduce(own))
+                parts[-1] = reals = replace(reals, low=low, high=high)
+        return replace(self, parts=parts)
+
+    def _parts_of(self, kind: Any) -> list[Any]:
+        return [part for part in self.parts if isinstance(part, kind)]
+
+    def _coded(self, cells: Array) -> list[Coded]:
+        return [
+            part.encode(cells if len(part.columns) == self.n_columns else cells[:, part.columns]) for part in self.parts
+        ]
+
+    def _decode(self, states: Array, decode: Callable[[Part, Array], Array]) -> Array:
+        if self.is_plain:
+            return decode(self.parts[0], states)
+        cells, first = np.empty((len(states), self.n_columns)), 0
+        for part in self.parts:
+            end = first + getattr(part, "size", len(part.columns))
+            cells[:, part.columns], first = decode(part, states[:, first:end]), end
+        return cells

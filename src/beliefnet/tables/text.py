@@ -1,0 +1,148 @@
+"""One column of a frame as numbers, and back."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from beliefnet.backends.primitives import Array
+from beliefnet.tables.source import Form, library_of
+
+NUMERIC = "floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"
+TEXTUAL = "string", "bytes", "mixed", "mixed-integer", "categorical"
+
+
+def as_numbers(column: Any, place: int, form: Form, known: Form | None, learn_labels: bool) -> Array:
+    """Also notes the column's type and labels in `form`."""
+    series = _as_series(column)
+    kind = pd.api.types.infer_dtype(series, skipna=True)
+    if kind not in NUMERIC + TEXTUAL:
+        cure = " Derive numbers or labels from it, such as the hour or the weekday, or leave it out."
+        raise ValueError(f"{form.title(place)} holds values of the kind {kind!r}, which no unit can model.{cure}")
+    if known is None and kind in TEXTUAL:
+        form.labels[place] = []
+    elif known and place in known.labels:
+        form.labels[place] = list(known.labels[place])
+    if place in form.labels:
+        form.types.append("category" if kind == "categorical" else "text")
+        return _numbered(series, form, place, learn_labels or known is None)
+
+    if kind in TEXTUAL:
+        numbers = pd.to_numeric(series.astype(object), errors="coerce")
+        if len(stray := series[numbers.isna() & series.notna()]):
+            raise ValueError(f"{form.title(place)} held numbers in training, but now holds {stray.iloc[0]!r}.")
+        series = numbers
+    dtype = np.dtype(getattr(series.dtype, "numpy_dtype", getattr(series.dtype, "subtype", series.dtype)))
+    if dtype.kind == "O":
+        dtype = np.dtype({"boolean": bool, "integer": np.int64}.get(kind, np.float64))
+    form.types.append(dtype.name)
+    return series.to_numpy(np.float64, na_value=np.nan) if series.hasnans else series.to_numpy(dtype)  # type: ignore[no-any-return]
+
+
+def _as_series(column: Any) -> pd.Series:
+    if isinstance(column, pd.Series):
+        return column
+    if isinstance(column, np.ndarray):
+        return pd.Series(column, dtype=object if column.dtype.kind in "OUS" else None)
+    if type(column.dtype).__name__ in ("Categorical", "Enum"):  # Polars, without the need for Arrow
+        return pd.Series(column.to_numpy(), dtype="category")
+    values = pd.Series(column.to_numpy())
+    return values.astype("Int64") if column.dtype.is_integer() and column.null_count() else values
+
+
+def _numbered(series: pd.Series, form: Form, place: int, learn_labels: bool) -> Array:
+    try:
+        codes, found = pd.factorize(series, sort=True)
+    except TypeError as error:
+        raise TypeError(
+            f"Each cell of the argument must be a string or a number, unlike some in {form.name(place)}."
+        ) from error
+    numbers = numbers_of(found.tolist(), form.labels[place], learn=learn_labels)
+    return np.array([*numbers, np.nan], np.float32)[codes]  # a missing cell has the code -1
+
+
+def numbers_of(found: list[Any], labels: list[Any], *, learn: bool) -> list[int]:
+    """The place of each in `labels`. One that is new is added to them if we `learn`, and otherwise gets -1."""
+    exact = {label: number for number, label in enumerate(labels)}
+    loose = {_loosely(label): number for number, label in enumerate(labels)}
+    numbers = []
+    for label in found:
+        label = label if isinstance(label, str | int | float) else str(label)
+        numbers.append(exact.get(label, loose.get(_loosely(label), len(labels) if learn else -1)))
+        if numbers[-1] == len(labels):
+            labels.append(label)
+    return numbers
+
+
+def _loosely(label: Any) -> str:
+    """Another file may spell a known label with other spaces or letter case."""
+    return str(label).strip().casefold()
+
+
+def as_values(numbers: Array, place: int, form: Form, *, keep_type: bool) -> Any:
+    """The inverse of `as_numbers`, for a column without gaps."""
+    if place in form.labels:
+        return np.array(form.labels[place], object)[numbers.astype(int)]
+    return numbers.astype(form.types[place]) if keep_type else numbers
+
+
+def as_table(cells: Array, form: Form, *, keep_types: bool) -> Any:
+    """A frame or an array of objects, like the one that the form describes."""
+    columns = [as_values(numbers, place, form, keep_type=keep_types) for place, numbers in enumerate(cells.T)]
+    if form.library == "numpy":
+        return np.stack(columns, axis=1, dtype=object if form.labels else None)
+    if form.library == "polars":
+        import polars as pl
+
+        series = [pl.Series(name, _for_polars(values)) for name, values in zip(form.names or [], columns, strict=True)]
+        kinds = zip(series, form.types, strict=True)
+        return pl.DataFrame([column.cast(pl.Categorical) if kind == "category" else column for column, kind in kinds])
+    for place, labels in form.labels.items():
+        if form.types[place] == "category":
+            columns[place] = pd.Categorical(columns[place], labels)
+    return pd.DataFrame(dict(enumerate(columns))).set_axis(form.names, axis=1)
+
+
+def _for_polars(values: Array) -> Any:
+    return values.tolist() if values.dtype == object else values
+
+
+def with_gaps_filled(table: Any, gaps: Array, cells: Array, form: Form) -> Any:
+    """A copy of a frame or an array of objects. Only its `gaps` change, to what `cells` has there."""
+    library = library_of(table)
+    filled = np.array(table, object) if library == "numpy" else table.clone() if library == "polars" else table.copy()
+    for place in np.flatnonzero(gaps.any(axis=0)).tolist():
+        rows = np.flatnonzero(gaps[:, place])
+        values = as_values(cells[rows, place], place, form, keep_type=False)
+        if library == "numpy":
+            filled[rows, place] = values
+        elif library == "polars":
+            merged = np.array(filled.to_series(place).to_list(), object)
+            merged[rows] = _in_own_type(values, merged[~gaps[:, place]])
+            filled.replace_column(
+                place, type(filled.to_series(place))(filled.columns[place], merged.tolist(), strict=False)
+            )
+            if len(rows) < len(merged) and (place in form.labels or np.all(values % 1 == 0)):
+                filled.replace_column(place, filled.to_series(place).cast(table.dtypes[place]))
+        else:
+            filled.isetitem(place, _filled_series(filled.iloc[:, place], rows, values))
+    return filled
+
+
+def _in_own_type(values: Array, others: Array) -> Array:
+    """Truth values and whole numbers stay what they are."""
+    if values.dtype == object or len(others) == 0 or np.any(values % 1):
+        return values
+    kind = pd.api.types.infer_dtype(others)
+    return values.astype({"boolean": bool, "integer": np.int64}.get(kind, values.dtype))
+
+
+def _filled_series(series: pd.Series, rows: Array, values: Array) -> pd.Series:
+    merged = series.to_numpy(object, copy=True)
+    merged[rows] = _in_own_type(values, np.delete(merged, rows))
+    filled = pd.Series(merged, series.index).infer_objects()
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        new = pd.Index(values).unique().difference(series.cat.categories)
+        return filled.astype(series.cat.add_categories(new).dtype)
+    same_kind = filled.dtype.kind == series.dtype.kind or (series.dtype.kind == "f" and filled.dtype.kind in "iu")
+    return filled.astype(series.dtype) if same_kind else filled

@@ -1,0 +1,78 @@
+"""The rows of one call to fit, on their way to the back end."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from beliefnet.backends.caching import cached
+from beliefnet.backends.primitives import Array, Backend
+from beliefnet.models.batch import Batch
+
+CELLS_AT_ONCE = 2**21
+
+
+class RowSource(Protocol):
+    @property
+    def n_units(self) -> int: ...
+
+    def __len__(self) -> int: ...
+
+    def take(self, indices: Array | slice) -> Batch:
+        """As NumPy arrays."""
+
+
+class Feed:
+    """Keeps the rows at hand if the back end has room, and otherwise fetches them as they are needed.
+
+    A row's weight is how often it is drawn. So a row of weight zero is left out, which is how rows are held out.
+    """
+
+    def __init__(self, backend: Backend, rows: RowSource, weights: Array | None = None) -> None:
+        self.backend, self.rows, self.weights = backend, rows, weights
+        self.n_rows = len(rows) if weights is None else int(np.count_nonzero(weights))
+
+    def shuffled(self, rng: np.random.Generator, n_picks: int) -> Array:
+        """Row numbers in random order. Each comes as often as its weight asks, to within one."""
+        if self.weights is None:
+            return np.resize(rng.permutation(self.n_rows), n_picks)
+        order = rng.permutation(len(self.weights))
+        edges = np.cumsum(self.weights[order])
+        return rng.permutation(
+            order[np.searchsorted(edges, (np.arange(n_picks) + 1 - rng.random()) / n_picks * edges[-1])]
+        )
+
+    def spaced(self, most: int) -> Array:
+        """The numbers of evenly spaced rows."""
+        places = np.arange(min(most, self.n_rows)) * self.n_rows // min(most, self.n_rows)
+        return places if self.weights is None else np.flatnonzero(self.weights)[places]
+
+    def take(self, indices: Array) -> Batch:
+        if self._resident is None:
+            return self.rows.take(indices).each(self.backend.array)
+        return self._resident.at(self.backend.array(indices))
+
+    def blocks(self, indices: Array, function: Callable[[Batch], Array]) -> list[Array]:
+        """A function of these rows, a block at a time, as NumPy arrays."""
+        size = max(1, min(1024, CELLS_AT_ONCE // self.rows.n_units))
+        parts = (indices[first : first + size] for first in range(0, len(indices), size))
+        return [self.backend.numpy(function(self.take(part))) for part in parts]
+
+    @cached
+    def _resident(self) -> Batch | None:
+        size, blocks, xp = max(1, CELLS_AT_ONCE // self.rows.n_units), [], self.backend.xp
+        room = self.backend.room() / len(self.rows)
+        for first in range(0, len(self.rows), size):
+            block = self.rows.take(slice(first, first + size))
+            if sum(array[0].nbytes for array in block if array is not None) > room:
+                return None
+            blocks.append(block.each(self.backend.array))
+
+        def joined(values: list[Any], known: list[Any]) -> list[Any]:
+            if any(part is not None for part in known):
+                pairs = zip(values, known, strict=True)
+                return [xp.concat(values), xp.concat([part == part if mask is None else mask for part, mask in pairs])]
+            return [None if values[0] is None else xp.concat(values), None]
+
+        states, known, targets, known_targets = map(list, zip(*blocks, strict=True))
+        return Batch(*joined(states, known), *joined(targets, known_targets))

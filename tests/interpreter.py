@@ -1,0 +1,26 @@
+"""Turns on Triton's interpreter, which runs the GPU kernels on NumPy arrays. Call it before Triton is imported."""
+
+import os
+
+import numpy as np
+
+
+def turn_on():
+    os.environ["TRITON_INTERPRET"] = "1"
+    from triton.runtime import interpreter
+
+    patch_tensor, reduce = interpreter._patch_lang_tensor, interpreter.ReduceOps.generic_reduce
+
+    def patch_index_too(tensor, scope):
+        """Triton 3.6 calls int() on an array of one element, which NumPy 2.4 refuses."""
+        patch_tensor(tensor, scope)
+        scope.set_attr(tensor, "__index__", lambda self: int(self.handle.data.item()))
+
+    def reduce_products_quickly(self, inputs):
+        """It would otherwise interpret each multiplication on its own."""
+        if self.combine_fn.fn.__name__ != "times":
+            return reduce(self, inputs)
+        return self.to_tensor(np.prod(inputs[0].handle.data, axis=self.axis), inputs[0].dtype)
+
+    interpreter._patch_lang_tensor = patch_index_too
+    interpreter.ReduceOps.generic_reduce = reduce_products_quickly

@@ -1,0 +1,135 @@
+"""Whole estimators on the GPU kernels: on a GPU if there is one, and otherwise under Triton's interpreter."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from conftest import GPUS
+from numpy.testing import assert_allclose, assert_array_equal
+from oracle import Truth, mixed_table
+
+from beliefnet import DBN, RBM, DBNClassifier, DBNRegressor, HelmholtzMachine, JointDBNClassifier, load
+from beliefnet.backends import backend_for
+from beliefnet.backends.randomness import seeded_noise
+
+torch = pytest.importorskip("torch")
+needs_gpu = pytest.mark.skipif(not GPUS, reason="needs a GPU")
+
+
+def test_a_gpu_that_is_absent_is_an_error(digits, tmp_path):
+    absent = f"cuda:{torch.cuda.device_count()}" if GPUS else "cuda"
+    model = RBM(4, n_iter=1).fit(digits)
+    model.save(tmp_path / "model")
+    for call in (
+        lambda: RBM(device=absent).fit(digits),
+        lambda: DBNClassifier(device=absent).fit(digits, digits[:, 20]),
+        lambda: load(tmp_path / "model", device=absent),
+        lambda: model.set_params(device=absent).transform(digits),
+    ):
+        with pytest.raises(ValueError, match=r'asks for GPU \d, but PyTorch .* Use device="cpu"'):
+            call()
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.bfloat16, torch.float32])
+def test_tensors_are_accepted(fitted, make, digits, dtype):
+    tensor = torch.tensor(digits, device=[*GPUS, "cpu"][0]).to(dtype)
+    assert_array_equal(make().fit(tensor).transform(tensor), fitted.transform(digits))
+
+
+@pytest.mark.parametrize(("estimator", "sizes"), [(RBM, (4, 3)), (DBN, (4, 3, 2)), (HelmholtzMachine, (4, 3, 2))])
+def test_likelihoods_match_enumeration(estimator, sizes, triton_device):
+    truth = Truth.random(sizes, boltzmann_top=estimator is not HelmholtzMachine)
+    model = truth.build(estimator, device=triton_device, random_state=0)
+    assert_allclose(model.score_samples(truth.rows), truth.log_likelihood(), atol=1e-5)
+    if truth.boltzmann_top:  # spares the interpreter the search for them
+        model.network_.prior.base_rates = model.network_.backend.array(np.full(sizes[-2], 0.5, "f"))
+    result = model.evaluate(truth.rows[:3], allow_exact=False, n_particles=40, n_chains=16, n_temperatures=10)
+    assert abs(result.log_likelihood - truth.log_likelihood()[:3].mean()) < 4.5 * result.standard_error
+
+
+@pytest.mark.parametrize("table", ["bits", "mixed"])
+@pytest.mark.parametrize(
+    "model",
+    [RBM(5), DBN((5, 4)), HelmholtzMachine((5, 4), n_particles=2), DBNClassifier((5, 4)), JointDBNClassifier((5, 4))],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_fit_takes_the_steps_of_the_reference(model, table, triton_device, tmp_path):
+    """Both draw the same random numbers, so only rounding sets them apart."""
+    rows = mixed_table(12, gaps=0.2) if table == "mixed" else np.random.default_rng(0).random((12, 7)) < 0.4
+    settings = {"n_iter": 2, "optimizer": "sgd", "learning_rate": 0.1, "random_state": 0, "pretrain_iter": 0}
+    model.set_params(**{name: value for name, value in settings.items() if name in model.get_params()})
+    plain, tuned = (
+        pickle.loads(pickle.dumps(model.set_params(device=device).fit(rows, np.arange(12) % 2)))
+        for device in ("reference", triton_device)
+    )
+    tuned.save(tmp_path / "model")
+    for ours, theirs in zip(load(tmp_path / "model").weights_, plain.weights_, strict=True):
+        assert_allclose(ours, theirs, atol=2e-4)
+
+
+def test_a_model_moves_between_devices(triton_device, tmp_path):
+    rows = mixed_table(40, gaps=0.1)
+    model = RBM(4, n_iter=30, random_state=0).fit(rows)
+    model.save(tmp_path / "model")
+    moved = load(tmp_path / "model", device=triton_device)
+    for method in "score_samples", "transform", "surprise":
+        assert_allclose(getattr(moved, method)(rows[:4]), getattr(model, method)(rows[:4]), atol=1e-4)
+    assert moved.set_params(device="cpu").impute(rows).equals(model.impute(rows))
+
+
+def test_running_out_of_memory_names_the_settings(digits, triton_device, monkeypatch):
+    def exhausted(*arguments, **options):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 9 GiB. GPU 0 has")
+
+    if triton_device == "interpreter":
+        monkeypatch.setattr(torch, "empty", exhausted)
+    with pytest.raises(MemoryError, match="ran out of memory in fit .* Lower batch_size, n_particles, hidden_layer"):
+        HelmholtzMachine((5000, 5), n_particles=10**6, pretrain=False, device=triton_device).fit(digits)
+
+
+@needs_gpu
+def test_cuda_replays_draw_fresh_noise_and_the_same_as_plain_calls():
+    backend, replayed, plain = backend_for("cuda"), seeded_noise(0), seeded_noise(0)
+    field = backend.array(np.zeros((50, 70), np.float32))
+    draw = backend.replayed(lambda noise, field: [backend.draw(field, noise)])
+    draws = [backend.numpy(draw(replayed, field)[0]) for _ in range(5)]
+    assert len({states.tobytes() for states in draws}) == 5
+    assert_array_equal(draws, [backend.numpy(backend.draw(field, plain)) for _ in range(5)])
+
+
+@needs_gpu
+@pytest.mark.parametrize("table", ["bits", "mixed"])
+@pytest.mark.parametrize(
+    "model",
+    [RBM(40), DBN((40, 50)), HelmholtzMachine((40, 20)), DBNClassifier(), DBNRegressor(), JointDBNClassifier((40, 50))],
+    ids=lambda model: type(model).__name__,
+)
+def test_cuda_replayed_and_streamed_fits_equal_plain_ones(model, table, digits, monkeypatch):
+    """So replays follow the rate schedule, and their branches do not race."""
+    rows = mixed_table(len(digits), gaps=0.2) if table == "mixed" else digits
+    model.set_params(n_iter=6, batch_size=40, device="cuda", random_state=0)
+    replayed = model.fit(rows, digits[:, 20]).weights_
+    monkeypatch.setattr(type(backend_for("cuda")), "replayed", lambda self, work: work)
+    monkeypatch.setattr(type(backend_for("cuda")), "room", lambda self: 0)
+    for ours, theirs in zip(replayed, model.fit(rows, digits[:, 20]).weights_, strict=True):
+        assert_array_equal(ours, theirs)
+
+
+@needs_gpu
+def test_cuda_and_cpu_agree_on_a_likelihood(digits):
+    model = RBM(100, device="cuda", random_state=0).fit(digits[300:])
+    on_gpu, on_cpu = (model.set_params(device=device).evaluate(digits[:300]) for device in ("cuda", "cpu"))
+    assert abs(on_gpu.log_likelihood - on_cpu.log_likelihood) < 4.5 * np.hypot(
+        on_gpu.standard_error, on_cpu.standard_error
+    )
+    assert on_gpu.log_likelihood > -18  # independent pixels score -25
+
+
+@needs_gpu
+def test_cuda_fits_in_threads_match_fits_in_turn(digits):
+    def train(seed):
+        return HelmholtzMachine((40, 20), n_iter=20, device="cuda", random_state=seed).fit(digits).weights_[0]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert_array_equal(list(pool.map(train, range(4))), list(map(train, range(4))))
