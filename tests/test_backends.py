@@ -165,6 +165,9 @@ def test_draws_follow_the_same_sequence(tuned, shape, key_for_each_row):
     keys = rng(3).integers(0, 2**64, shape[0] if key_for_each_row else 1, np.uint64)
     ours, plain = (each.draw(field, Noise(keys, 2**40), repeats=2) for each in (tuned, REFERENCE))
     assert np.mean(ours != plain) < 1e-5  # a uniform number may fall within rounding of its probability
+    ours, plain = (each.propose(field, Noise(keys)) for each in (tuned, REFERENCE))
+    assert np.mean(ours[0] != plain[0]) < 1e-5
+    assert_allclose(ours[1], REFERENCE.log_probability(field, ours[0]), rtol=1e-6, atol=1e-6)
     assert_array_equal(*(each.uniform(Noise(keys), *shape) for each in (tuned, REFERENCE)))
     assert_array_equal(*(each.binarize(probabilities, Noise(keys)) for each in (tuned, REFERENCE)))
     assert_allclose(*(each.thin(field, 0.75, Noise(keys)) for each in (tuned, REFERENCE)), rtol=1e-6)

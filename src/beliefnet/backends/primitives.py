@@ -121,6 +121,9 @@ class Backend(Protocol):
     def draw(self, field: Field, noise: Noise, *, repeats: int = 1) -> Array:
         """Bits that are on with probability sigmoid(field), `repeats` rows for each row."""
 
+    def propose(self, field: Field, noise: Noise, *, repeats: int = 1) -> tuple[Array, Array]:
+        """A `draw` and its `log_probability`."""
+
     def draw_into(self, states: Array, field: Field, noise: Noise) -> Array:
         """Overwrite the result of an earlier `draw` with a new one, and return sigmoid(field)."""
 

@@ -47,6 +47,10 @@ class HostBackend:
     def values(self, field: Array) -> Array:
         return field
 
+    def propose(self: Any, field: Array, noise: Noise, *, repeats: int = 1) -> tuple[Array, Array]:
+        states = self.draw(field, noise, repeats=repeats)
+        return states, self.log_probability(field, states)
+
     def together(self, *works: Callable[[], Any]) -> list[Any]:
         return [work() for work in works]
 

@@ -16,7 +16,7 @@ from beliefnet.models.network import Architecture, Network, Parameters
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
 from beliefnet.training.feed import Feed
-from beliefnet.training.loop import Course
+from beliefnet.training.loop import Course, count_epochs
 from beliefnet.training.settings import Recipe
 from beliefnet.training.trainer import Trainer
 
@@ -92,7 +92,7 @@ class NetworkModel(Shell):
         self._adopt(Network.from_parameters(backend, architecture, parameters))
         self._chains = None if state["chains"] is None else backend.array(state["chains"])
         self._n_steps, self.n_samples_seen_ = int(state["n_steps"]), int(state["n_samples_seen"])
-        self.history_, self.n_iter_ = list(state["history"]), len(state["history"])
+        self.history_, self.n_iter_ = list(state["history"]), count_epochs(state["history"])
 
     def _begin(self, encoding: Encoding, seed: int | None = None) -> None:
         super()._begin(encoding, seed)
@@ -131,4 +131,4 @@ class NetworkModel(Shell):
         self.recipe_, self._n_steps = recipe, trainer.n_steps
         self._chains = trainer.chains.hidden if trainer.chains else None
         self.history_ += history
-        self.n_iter_ = len(self.history_)
+        self.n_iter_ = count_epochs(self.history_)

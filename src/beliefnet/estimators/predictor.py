@@ -24,7 +24,7 @@ from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
 from beliefnet.training.backprop import Backprop, fine_tune, starting_parameters
 from beliefnet.training.feed import Feed
-from beliefnet.training.loop import Course, Loop
+from beliefnet.training.loop import Course, Loop, count_epochs
 
 MOST_VALIDATION_ROWS = 5_000
 
@@ -188,7 +188,7 @@ class Predictor(Shell):
             history, self.perceptron_ = fine_tune(
                 loop, learner, stage, course, stops_early=self.early_stopping is not False
             )
-        self.history_, self.n_iter_ = [*stack.history_, *history], len(history)
+        self.history_, self.n_iter_ = [*stack.history_, *history], count_epochs(history)
 
     @property
     def weights_(self) -> list[Array]:

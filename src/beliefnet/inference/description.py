@@ -36,10 +36,10 @@ class DescriptionLength:
 
 def _log_terms(network: Network, rows: Array, n_particles: int, noise: Noise, log_partition: float) -> Array:
     """log p and log q of each layer, summed over a row's particles: shape (2, n_layers, n_rows)."""
-    particles = network.recognize(rows, noise, n_particles)
-    sent, returned = network.log_joint_terms(particles.states), network.log_proposal_terms(particles)
+    states, returned = network.propose(rows, noise, n_particles)
+    sent = network.log_joint_terms(states)
     if isinstance(rbm := network.prior, BoltzmannPrior):  # spell out the hidden layer that its weight sums over
-        visible = particles.states[-1]
+        visible = states[-1]
         field = rbm.up.field(visible)
         hidden = rbm.up.units.draw(field, noise, repeats=len(rows) * n_particles // len(visible))
         sent[-1:] = rbm.down.log_probability(hidden, visible), rbm.flipped().log_weight(hidden) - log_partition

@@ -11,7 +11,7 @@ from beliefnet.backends.primitives import Array, Noise
 from beliefnet.inference.estimates import log_mean_exp
 from beliefnet.inference.exact import states_numbered
 from beliefnet.models.batch import Batch, stretch
-from beliefnet.models.network import Network, Particles
+from beliefnet.models.network import Network
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.models.units import CERTAIN
 
@@ -133,10 +133,8 @@ def proposed(
     fit = network.units.log_probability(field, states[0], batch.known)
     above = Network(network.architecture, prior, network.generative[1:], network.recognition[1:])
     log_causes = sum(above.log_joint_terms(states[1:]))
-    upper_fields = [
-        layer.field(below, exact=False) for layer, below in zip(above.recognition, states[1:], strict=False)
-    ]
-    upper = sum(above.log_proposal_terms(Particles(states[1:], upper_fields)))
+    links = zip(above.recognition, states[1:], states[2:], strict=False)
+    upper = sum(backend.log_probability(layer.field(below, exact=False), own) for layer, below, own in links)
     components = [backend.log_probability(particles.fields[0], states[1]) + upper for particles in recognized]
     log_mixture = log_mean_exp(xp.stack([log_causes - causes.log_partition, *components], axis=1), xp)[0]
     return Explanations((fit + log_causes - log_mixture).reshape(n_rows, -1), field)

@@ -45,8 +45,8 @@ def score(network: Network, rows: Array, n_particles: int, seed: int) -> Array:
     """The `Scores` of each row, as the columns of a NumPy array."""
     xp, scores = network.backend.xp, []
     for group, noise in in_groups(network, rows, n_particles, seed):
-        draws = (network.recognize(group, noise, count) for count in rounds(n_particles))
-        log_weights = xp.hstack([network.log_importance(particles).reshape(len(group), -1) for particles in draws])
+        draws = (network.weigh(group, noise, count)[1] for count in rounds(n_particles))
+        log_weights = xp.hstack([log_weights.reshape(len(group), -1) for log_weights in draws])
         bound = log_weights.mean(axis=1), xp.var(log_weights, axis=1, correction=1) / n_particles
         scores.append(xp.stack([*log_mean_exp(log_weights, xp), *bound], axis=1))
     return network.backend.numpy(xp.concat(scores))
@@ -58,8 +58,8 @@ def posterior_top(network: Network, rows: Array, n_particles: int, seed: int) ->
         return rows
     backend, tops, rng, count = network.backend, [], np.random.default_rng(seed), rounds(n_particles)[0]
     for group, noise in in_groups(network, rows, count, seed):
-        particles = network.recognize(group, noise, count)
-        log_weights = backend.numpy(network.log_importance(particles)).reshape(len(group), count)
+        states, log_weights = network.weigh(group, noise, count)
+        log_weights = backend.numpy(log_weights).reshape(len(group), count)
         picks = np.arange(len(group)) * count + (log_weights + rng.gumbel(size=log_weights.shape)).argmax(axis=1)
-        tops.append(particles.states[-1][backend.array(picks)])
+        tops.append(states[-1][backend.array(picks)])
     return backend.xp.concat(tops)  # type: ignore[no-any-return]

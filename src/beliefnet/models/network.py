@@ -149,14 +149,22 @@ class Network:
             self.prior.log_weight(states[-1]),
         ]
 
-    def log_proposal_terms(self, particles: Particles) -> list[Array]:
-        """log q(s_l+1 | s_l) for each hidden layer, in nats."""
-        links = zip(self.recognition, particles.fields, particles.states[1:], strict=True)
-        return [layer.units.log_probability(field, states) for layer, field, states in links]
+    def propose(self, rows: Array, noise: Noise, n_particles: int = 1) -> tuple[list[Array], list[Array]]:
+        """The states that `recognize` draws, and log q(s_l+1 | s_l) of each hidden layer, in nats."""
+        states, terms = [rows], []
+        for depth, layer in enumerate(self.recognition):
+            field = layer.field(states[-1], exact=False)
+            drawn, term = self.backend.propose(field, noise, repeats=1 if depth else n_particles)
+            states.append(drawn)
+            terms.append(term)
+        return states, terms
 
-    def log_importance(self, particles: Particles, known: Array | None = None) -> Any:
-        """log p(x, h) - log q(h | x) for each particle, plus log Z where the prior is an RBM."""
-        return sum(self.log_joint_terms(particles.states, known)) - sum(self.log_proposal_terms(particles))
+    def weigh(
+        self, rows: Array, noise: Noise, n_particles: int = 1, known: Array | None = None
+    ) -> tuple[list[Array], Any]:
+        """Particles from q, and log p(x, h) - log q(h | x) for each, plus log Z where the prior is an RBM."""
+        states, log_proposals = self.propose(rows, noise, n_particles)
+        return states, sum(self.log_joint_terms(states, known)) - sum(log_proposals)
 
     def filled(self, batch: Batch, *, exact: bool = True) -> Array:
         """The rows' states, with each gap at the mean that passes up and down settle on."""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -24,6 +25,7 @@ ROUND_IN_BLOCKS = 4  # at most, its rows take this many of the back end's blocks
 MEMORY_OF_CENTRES = 100  # in steps
 ROWS_FOR_A_FULL_RESCALING = 100
 ROWS_TO_WATCH = 200
+FEWEST_RECORDS, STEPS_FOR_A_RECORD = 100, 200
 
 
 class Learner(Protocol):
@@ -69,32 +71,36 @@ class Loop:
         return feed.take(feed.shuffled(self.rng, n_rows * ranks.size)[ranks.rank :: ranks.size])
 
     def run(self, learner: Learner, stage: Stage, course: Course) -> Iterator[dict[str, Any]]:
-        """Train for the stage's epochs, and yield a record of each."""
+        """Train for the stage's epochs, and yield a record of each; or of every few, if they are many and short."""
         feed, ranks = course.training, current_ranks()
         learner.optimizer.follow(stage)
         n_batches = math.ceil(feed.n_rows / (stage.batch_size * ranks.size))
         batch_size = math.ceil(feed.n_rows / (n_batches * ranks.size))  # equal batches, for the sake of replays
         room = ROUND_IN_BLOCKS * feed.backend.cells_at_once // (batch_size * feed.rows.n_units)
         per_round, n_steps = min(max(room, 1), STEPS_IN_A_ROUND), stage.n_epochs * n_batches
+        per_record = max(1, min(stage.n_epochs // FEWEST_RECORDS, math.ceil(STEPS_FOR_A_RECORD / n_batches)))
         take_steps = feed.backend.replayed(partial(_take_steps, learner, stage, ranks.average))
-        watch = (
-            self._watcher(learner, feed, ROWS_TO_WATCH),
-            self._watcher(learner, course.validation, course.rows_to_validate),
-        )
+        watch_training = self._watcher(learner, feed, ROWS_TO_WATCH)
+        watch_validation = self._watcher(learner, course.validation, course.rows_to_validate)
 
-        for epoch in range(stage.n_epochs):
+        def batches_from(epoch: int) -> Array:
+            epochs = range(epoch, min(epoch + per_record, stage.n_epochs))
+            orders = np.array([feed.shuffled(self.rng, n_batches * ranks.size * batch_size) for _ in epochs], int)
+            return orders.reshape(-1, ranks.size, batch_size)[:, ranks.rank]
+
+        batches = batches_from(0)
+        for epoch in range(0, stage.n_epochs, per_record):
             began = time.perf_counter()
-            order = feed.shuffled(self.rng, n_batches * ranks.size * batch_size)
-            batches = order.reshape(n_batches, ranks.size, batch_size)[:, ranks.rank]
-            for first in range(0, n_batches, per_round):
+            for first in range(0, len(batches), per_round):
                 indices, step = batches[first : first + per_round], epoch * n_batches + first
                 course.report(learner.name, step, n_steps)
-                controls = self._controls(
-                    learner.optimizer, stage, (step + np.arange(len(indices))) / n_steps, batch_size
-                )
-                take_steps(self.noise, feed.backend.array(controls), *feed.take(indices.ravel()))
-            record = {"stage": learner.name, "epoch": epoch + 1, "measure": learner.measure}
-            yield record | {"train": watch[0](), "validation": watch[1](), "seconds": time.perf_counter() - began}
+                done = (step + np.arange(len(indices))) / n_steps
+                controls = feed.backend.array(self._controls(learner.optimizer, stage, done, batch_size))
+                take_steps(self.noise, controls, *feed.take(indices.ravel()))
+            record = {"stage": learner.name, "epoch": epoch + len(batches) // n_batches, "measure": learner.measure}
+            batches = batches_from(epoch + per_record)  # while a GPU is still at work
+            scores = {"train": watch_training(), "validation": watch_validation()}
+            yield record | scores | {"seconds": time.perf_counter() - began}
         course.report(learner.name, n_steps, n_steps)
 
     def _controls(self, optimizer: Optimizer, stage: Stage, done: Array, batch_size: int) -> Array:
@@ -139,3 +145,9 @@ def _take_steps(
             average(change)
         gaussians.rescale(rescaling * change)
     return []
+
+
+def count_epochs(history: list[dict[str, Any]]) -> int:
+    """Over all the stages and calls that it records."""
+    epochs = [record["epoch"] for record in history]
+    return sum(epoch for epoch, following in pairwise([*epochs, 0]) if following <= epoch)

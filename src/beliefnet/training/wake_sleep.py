@@ -106,7 +106,7 @@ class WakeSleep:
 
     def score(self, batch: Batch, noise: Noise) -> Array:
         network = self.network
-        particles = network.recognize(with_gaps(network, network.units.observe(batch.states, noise), batch), noise)
+        rows = with_gaps(network, network.units.observe(batch.states, noise), batch)
         if self.chains:
-            return network.generative[0].log_probability(particles.states[1], particles.states[0], batch.known)
-        return network.log_importance(particles, batch.known)  # type: ignore[no-any-return]
+            return network.generative[0].log_probability(network.recognition[0].draw(rows, noise), rows, batch.known)
+        return network.weigh(rows, noise, known=batch.known)[1]  # type: ignore[no-any-return]

@@ -128,6 +128,10 @@ class CudaBackend:
     def draw(self, field: Field, noise: Noise, *, repeats: int = 1) -> Tensor:
         return self._respond(field, noise, n_rows=len(field) * repeats)[0]
 
+    def propose(self, field: Field, noise: Noise, *, repeats: int = 1) -> tuple[Tensor, Tensor]:
+        states, _, totals = self._respond(field, noise, n_rows=len(field) * repeats, totals=True)
+        return states, totals.sum(dim=0)
+
     def draw_into(self, states: Tensor, field: Field, noise: Noise) -> Tensor:
         assert padded(states) is states
         return self._respond(field, noise, into=states, values=True)[1]
@@ -175,17 +179,21 @@ class CudaBackend:
     ) -> None:
         weights, input_bias, output_bias, *centres, moments = trainable
         widths, n_weights = weights.master.shape, weights.master.numel() if average else 0
+        is_undirected = len(input_bias) > 0
         tile = tiling.for_update(sum(len(part.errors) for part in gradient), *widths)
-        n_down, n_across = max(1, _cdiv(widths[0], tile["SOURCES"])), _cdiv(widths[1], tile["UNITS"])
-        slopes = weights.master.new_empty(n_weights + sum(widths))
+        n_down = max(1, _cdiv(widths[0], tile["SOURCES"]))
+        n_across = _cdiv(len(output_bias) + is_undirected, tile["UNITS"])
+        slopes = (weights.master.new_zeros if average else weights.master.new_empty)(n_weights + sum(widths))
         shifts = weights.master.new_empty((max(n_down, n_across), sum(widths)))
         matrices = weights.master, weights.rounded, weights.remainder, weights.mask, moments[0]
         arguments = slopes if average else None, slopes[n_weights:], shifts, *centres, *matrices, rate
         arguments += float(rule.momentum), float(rule.weight_decay), *weights.shape, *widths
-        tile |= {"UNDIRECTED": len(input_bias) > 0, "N_MOMENTS": rule.n_moments}
+        tile |= {"UNDIRECTED": int(is_undirected), "N_MOMENTS": rule.n_moments}
+
+        kind = torch.promote_types(gradient[0].states.dtype, gradient[-1].states.dtype)
 
         def step_weights(parts: Sequence[Factors]) -> None:
-            factors = [value for part in (*parts, None, None)[:2] for value in self._factors(part)]
+            factors = [value for part in (*parts, None, None)[:2] for value in self._factors(part, kind)]
             self._launch(updates.step_weights, n_down * n_across, *factors, *arguments, **tile)
 
         step_weights(gradient)
@@ -216,12 +224,12 @@ class CudaBackend:
             noise.on_device = graphs.keys_from(noise, 0).to(self.device, non_blocking=True)
         return noise.on_device, noise.next_counter(), n_rows // len(noise.keys)
 
-    def _factors(self, part: Factors | None) -> tuple[Any, Any, int, int]:
+    def _factors(self, part: Factors | None, kind: torch.dtype) -> tuple[Any, Any, int]:
         if part is None:
-            return None, None, 0, 1
+            return None, None, 0
         states, errors, weights = part
         own, common = (weights, 1.0) if isinstance(weights, Tensor) else (None, float(weights))
-        return (padded(states), padded(errors), common), own, len(errors), len(errors) // len(states)
+        return (padded(states.to(kind)), padded(errors), common, len(errors) // len(states)), own, len(errors)
 
     def _fill_uniform(self, noise: Noise, thresholds: Tensor | None, out: Tensor) -> Tensor:
         n_rows, width, rows, units = len(out), padded_size(out.shape[1]), 16, 64
@@ -250,7 +258,7 @@ class CudaBackend:
         else:  # particles share a field that is computed once
             source, transposed, wide = (padded(self.values(field)), None, None, None, None), False, False
         input_width, width = padded_size(source[0].shape[1]), padded_size(n_units)
-        tile = tiling.for_field(n_rows, width, input_width, wide)
+        tile = tiling.for_field(n_rows, width, input_width, wide, totals)
         n_across = _cdiv(width, tile["UNITS"])
         outputs = [
             blank(n_rows, n_units, torch.float16, self.device) if noise and into is None else into,

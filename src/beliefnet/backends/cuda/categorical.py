@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from beliefnet.backends.cuda.draws import row_seeds, uniform_at
+from beliefnet.backends.cuda.draws import load_keys, row_seeds, uniform_at
 from beliefnet.backends.cuda.overlap import await_inputs
 
 ROWS, UNITS = tl.constexpr(32), tl.constexpr(16)
@@ -60,7 +60,10 @@ def choose(
     await_inputs(OVERLAP)
     group, first, end, row = locate(edges, n_rows, n_groups)
     offset, lane = row.to(tl.int64) * width, tl.arange(0, UNITS)[None, :]
-    left, n_passed = uniform_at(row_seeds(keys, counter, rows_per_key, row), group), tl.zeros((ROWS, 1), tl.int32)
+    left, n_passed = (
+        uniform_at(row_seeds(load_keys(keys, rows_per_key, row), counter), group),
+        tl.zeros((ROWS, 1), tl.int32),
+    )
     for start in range(first, end - 1, UNITS):
         values = tl.load(probabilities + offset + start + lane, start + lane < end - 1, other=2)
         n_passed += tl.sum((tl.cumsum(values, 1) <= left).to(tl.int32), 1, keep_dims=True)

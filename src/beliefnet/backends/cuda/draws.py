@@ -14,11 +14,16 @@ def mix(word: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def row_seeds(keys: tl.tensor, counter: tl.tensor, rows_per_key: tl.tensor, row: tl.tensor) -> tl.tensor:
+def load_keys(keys: tl.tensor, rows_per_key: tl.tensor, row: tl.tensor) -> tl.tuple:
     """keys[0] is added to the counter: that is how a replay draws new numbers. The keys proper follow it."""
-    key = tl.load(keys + 1 + row // rows_per_key).to(tl.uint64)
-    stream = mix(key + mix((tl.load(keys) + counter).to(tl.uint64)))
-    return mix(stream + (row % rows_per_key).to(tl.uint64) * 0x9E3779B97F4A7C15)
+    return tl.load(keys), tl.load(keys + 1 + row // rows_per_key), row % rows_per_key
+
+
+@triton.jit
+def row_seeds(loaded: tl.tuple, counter: tl.tensor) -> tl.tensor:
+    first_counter, key, place = loaded
+    stream = mix(key.to(tl.uint64) + mix((first_counter + counter).to(tl.uint64)))
+    return mix(stream + place.to(tl.uint64) * 0x9E3779B97F4A7C15)
 
 
 @triton.jit
@@ -49,7 +54,7 @@ def fill_uniform(
     row = (tl.program_id(0) // n_across * ROWS + tl.arange(0, ROWS))[:, None]
     unit = (tl.program_id(0) % n_across * UNITS + tl.arange(0, UNITS))[None, :]
     cell, inside = row.to(tl.int64) * width + unit, (row < n_rows) & (unit < width)
-    values = uniform_at(row_seeds(keys, counter, rows_per_key, tl.minimum(row, n_rows - 1)), unit)
+    values = uniform_at(row_seeds(load_keys(keys, rows_per_key, tl.minimum(row, n_rows - 1)), counter), unit)
     if thresholds is not None:
         values = (values < tl.load(thresholds + cell, inside)).to(tl.float32)
     tl.store(out + cell, values, inside)

@@ -3,8 +3,10 @@
 import triton
 import triton.language as tl
 
-from beliefnet.backends.cuda.draws import row_seeds, uniform_at
+from beliefnet.backends.cuda.draws import load_keys, row_seeds, uniform_at
 from beliefnet.backends.cuda.overlap import await_inputs
+
+OFF = tl.constexpr(-1e4)  # the field of the padding: it draws zeros, and adds nothing to a sum
 
 
 @triton.jit
@@ -39,10 +41,16 @@ def multiply(
 
 
 @triton.jit
-def log_probability_of(field: tl.tensor, states: tl.tensor, real: tl.tensor) -> tl.tensor:
+def smaller_odds(field: tl.tensor) -> tl.tensor:
+    """exp(-|field|): the one exponential behind a unit's draw, mean and log-probability."""
+    return tl.exp2(tl.abs(field) * -1.4426950408889634)
+
+
+@triton.jit
+def log_probability_of(field: tl.tensor, states: tl.tensor) -> tl.tensor:
     """softplus(f) = max(f, 0) + log(1 + exp(-|f|)), and one logarithm serves a tile's row of 64 units at most."""
-    product = tl.reduce(tl.where(real, 1 + tl.exp(-tl.abs(field)), 1), 1, times)
-    return tl.sum(tl.where(real, states * field - tl.maximum(field, 0), 0), 1) - tl.log(product)
+    product = tl.reduce(1 + smaller_odds(field), 1, times)
+    return tl.sum(states * field - tl.maximum(field, 0), 1) - tl.log(product)
 
 
 @triton.jit
@@ -85,46 +93,57 @@ def respond(
     """Arguments that are None compile to nothing.
 
     `out_values` gets the field or, with SQUASH, its sigmoid or the targets' errors. `out_totals` gets this tile's
-    part of the targets' log-probability, or else of the sum of softplus.
+    part of a sum: the growth of softplus from `previous` to `scale`, or else the log-probability of the targets or
+    of the draw, or else softplus.
     """
-    await_inputs(OVERLAP)
     n_across = tl.cdiv(width, UNITS)
     tile, rows = tl.program_id(0) % n_across, tl.program_id(0) // n_across * ROWS + tl.arange(0, ROWS)
     unit = (tile * UNITS + tl.arange(0, UNITS))[None, :]
     row = tl.minimum(rows, n_rows - 1)[:, None]  # the last row stands in for those past the end
-    cell, inside = rows[:, None].to(tl.int64) * width + unit, (rows[:, None] < n_rows) & (unit < width)
     real = unit < n_units
-    if out_states is not None:
-        seed = row_seeds(keys, counter, rows_per_key, row)
 
+    await_inputs(OVERLAP)
+    # What is needed after the product is asked for before it, so that the waits overlap.
+    if out_states is not None:
+        loaded_keys = load_keys(keys, rows_per_key, row)
+    if scale is not None:
+        scales = tl.load(previous), tl.load(scale)
+    if product_scale is not None:
+        factor = tl.load(product_scale)
     if weights is None:
         field = tl.load(inputs + (row // rows_per_input).to(tl.int64) * width + unit, unit < width, other=0)
+        field = tl.where(real, field, OFF)
     else:
-        offset = tl.load(bias + unit, real, other=0)
+        offset = tl.load(bias + unit, real, other=OFF)
         field = multiply(inputs, weights, remainder, row, unit, input_width, width, TRANSPOSED, DEPTH)
         if product_scale is not None:
-            field *= tl.load(product_scale)
+            field *= factor
         field += offset
     if scale is not None:
-        earlier, field = field * tl.load(previous), field * tl.load(scale)
+        earlier, field = tl.where(real, field * scales[0], OFF), tl.where(real, field * scales[1], OFF)
 
-    odds_against = tl.exp(tl.minimum(-field, 80))
+    cell, inside = rows[:, None].to(tl.int64) * width + unit, (rows[:, None] < n_rows) & (unit < width)
+    odds, states = smaller_odds(field), 0
+    on = tl.where(field > 0, 1, odds)  # over 1 + odds, the probability of a one
     if out_states is not None:
-        tl.store(out_states + cell, ((uniform_at(seed, unit) * (1 + odds_against) < 1) & real).to(tl.float16), inside)
-    states = 0
+        is_on = uniform_at(row_seeds(loaded_keys, counter), unit) * (1 + odds) < on
+        tl.store(out_states + cell, is_on.to(tl.float16), inside)
+        states = is_on.to(tl.float32)
     if targets is not None:
         states = tl.load(targets + (row // rows_per_target).to(tl.int64) * width + unit, unit < width, other=0)
+        states = tl.where(real, states, 0)
     if out_values is not None:
         values = field
         if SQUASH:
-            values = 1 / (1 + odds_against)
+            values = on / (1 + odds)
         if targets is not None:
             values = states - values
         tl.store(out_values + cell, values, inside)
     if out_totals is not None:
-        total = log_probability_of(field, states, real)
-        if targets is None:
-            total = -total
         if scale is not None:
-            total += log_probability_of(earlier, 0, real)
+            total = log_probability_of(earlier, 0) - log_probability_of(field, 0)
+        elif targets is None and out_states is None:
+            total = -log_probability_of(field, 0)
+        else:
+            total = log_probability_of(field, states)
         tl.store(out_totals + tile.to(tl.int64) * n_rows + rows, total.to(tl.float64), rows < n_rows)

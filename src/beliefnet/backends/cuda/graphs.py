@@ -29,7 +29,7 @@ _thread = _Thread()
 
 
 def keys_from(noise: Noise, first_counter: int) -> Tensor:
-    """As `draws.row_seeds` reads them."""
+    """As `draws.load_keys` reads them."""
     return torch.from_numpy(np.concat([[first_counter], noise.keys.view(np.int64)]))
 
 

@@ -5,18 +5,21 @@ from typing import Any
 N_PROCESSORS = 128  # roughly: a grid with fewer programs leaves some idle
 
 
-def for_field(n_rows: int, n_units: int, n_inputs: int, wide: bool) -> dict[str, Any]:
-    """Small tiles for the least latency, large ones for the least traffic. `wide` operands take twice the space."""
+def for_field(n_rows: int, n_units: int, n_inputs: int, wide: bool, totals: bool) -> dict[str, Any]:
+    """Small tiles for the least latency, large ones for the least traffic.
+
+    `wide` operands take twice the space, and `totals` allow 64 units at most.
+    """
     cells = n_rows * n_units
     if cells < 32 * 64 * N_PROCESSORS:
-        rows, units, depth, warps, stages = 16, 32, 128, 4, 4
-    elif cells < 128 * 128 * N_PROCESSORS:
-        rows, units, depth, warps, stages = 64, 64, 64, 4, 4
+        rows, units, depth, stages = 16, 32, 64, 6
+    elif totals or wide or n_inputs < 256 or cells < 2 * 64 * 128 * N_PROCESSORS:
+        rows, units, depth, stages = 64, 64, 32 if wide or n_inputs < 256 else 64, 3 if wide else 4
     else:
-        rows, units, depth, warps, stages = 128, 64, 64, 4, 3
-    return {"ROWS": rows, "UNITS": units, "DEPTH": depth >> wide, "num_warps": warps, "num_stages": stages}
+        rows, units, depth, stages = 64, 128, 64, 3
+    return {"ROWS": rows, "UNITS": units, "DEPTH": depth, "num_warps": 4, "num_stages": stages}
 
 
 def for_update(n_rows: int, n_inputs: int, n_units: int) -> dict[str, Any]:
-    sources, units, depth, warps, stages = 64, 32, 64, 4, 3
+    sources, units, depth, warps, stages = (64, 32, 128, 4, 1) if n_rows <= 512 else (64, 32, 128, 8, 3)
     return {"SOURCES": sources, "UNITS": units, "DEPTH": depth, "num_warps": warps, "num_stages": stages}
