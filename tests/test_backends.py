@@ -203,11 +203,12 @@ def test_neighbouring_numbers_are_uniform_and_independent(axis, lag):
     assert abs(chi_squared - 255) < 4.5 * np.sqrt(2 * 255)
 
 
-def test_content_keys_tell_rows_apart_and_ignore_their_type():
-    rows = (np.arange(4096)[:, None] >> np.arange(12) & 1).astype(np.uint8)
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_content_keys_tell_rows_apart_and_ignore_their_place(dtype):
+    rows = (np.arange(4096)[:, None] >> np.arange(12) & 1).astype(dtype)
     keys = noise_by_content(rows, 0).keys
     assert len(set(keys)) == len(rows)
-    assert_array_equal(noise_by_content(rows[::-1].astype(np.float32), 0).keys[::-1], keys)
+    assert_array_equal(noise_by_content(rows[::-1], 0).keys[::-1], keys)
 
 
 def trained(backend, shape, undirected, adam, momentum, share=np.uint8(1), mask=None, average=None):  # noqa: B008
@@ -220,8 +221,11 @@ def trained(backend, shape, undirected, adam, momentum, share=np.uint8(1), mask=
     trainable = Trainable(weights, *biases, *map(place, centres), backend.moments(weights, rule))
     for step in range(3):
         shared = bits((13, n_inputs), step) * share, normal((39, n_outputs), 0.1, step) + 9
-        plain = bits((70, n_inputs), step), normal((70, n_outputs), 1, step), normal(70, 0.01, step)
-        gradient = [Factors(*map(place, shared), 0.1), Factors(*map(place, plain))][: 1 + step % 2]
+        n = 70 if step < 2 else 300
+        plain = bits((n, n_inputs), step), normal((n, n_outputs), 1, step), normal(n, 0.01, step)
+        if step == 1:  # no particles
+            shared = bits((39, n_inputs), step) * share, shared[1]
+        gradient = [Factors(*map(place, shared), 0.1), Factors(*map(place, plain))][: 1 + min(step, 1)]
         backend.update(trainable, gradient, rule, place(np.float32([0.1]))[0], average)
     return backend.matrix(weights) - before, *map(backend.numpy, biases)
 

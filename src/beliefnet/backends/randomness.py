@@ -46,6 +46,7 @@ def seeded_noise(*seeds: int) -> Noise:
 
 def noise_by_content(rows: Array, seed: int) -> Noise:
     """Noise that gives a row the same draws in whatever batch, and at whatever place, it stands."""
-    multipliers = mix(seeded_noise(seed).keys + np.arange(rows.shape[1], dtype=np.uint64) * GOLDEN) | np.uint64(1)
-    cells = (rows.astype(np.float32) + np.float32(0)).view(np.uint32)  # adding 0 turns -0.0 into 0.0
+    # Adding 0 turns -0.0 into 0.0.
+    cells = np.packbits(rows, axis=1) if rows.dtype == np.uint8 else (rows.astype(np.float32) + 0).view(np.uint32)
+    multipliers = mix(seeded_noise(seed).keys + np.arange(cells.shape[1], dtype=np.uint64) * GOLDEN) | np.uint64(1)
     return Noise(mix(np.einsum("rc,c->r", cells, multipliers) + multipliers[0]))

@@ -26,10 +26,10 @@ class IndependentPrior:
 
     def log_weight(self, states: Array) -> Array:
         """log p(states)."""
-        return self.layer.log_probability(states[:1, :0], states)
+        return self.layer.units.log_probability(self.layer.bias[None, :], states)
 
     def compare(self, states: Array) -> Comparison:
-        return self.layer.compare(states[:1, :0], states)
+        return self.layer.compare(states[:, :0], states, field=self.layer.bias[None, :])
 
     def draw(self, n_rows: int, noise: Noise) -> Array:
         return self.layer.units.draw(self.layer.bias[None, :], noise, repeats=n_rows)

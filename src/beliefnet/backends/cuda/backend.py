@@ -11,12 +11,13 @@ import torch
 import triton
 from torch import Tensor
 
-from beliefnet.backends.cuda import categorical, draws, fields, graphs, overlap, tiling, updates
-from beliefnet.backends.cuda.layout import SplitWeights, blank, padded, padded_copy, padded_size
+from beliefnet.backends.cuda import categorical, draws, fields, graphs, overlap, stepping, tiling
+from beliefnet.backends.cuda.layout import SplitWeights, blank, cdiv, padded, padded_copy, padded_size
 from beliefnet.backends.primitives import Array, Average, Factors, Field, Noise, Rule, Scale, Trainable
 from beliefnet.backends.ranks import current_ranks
 
 OLDEST_CAPABILITY = 8, 0
+LONG_SUM = 2048  # tensor cores round toward zero, by up to 5e-6 of a sum of this many terms
 
 
 @dataclass
@@ -56,10 +57,6 @@ def _find(name: str) -> torch.device:
     return torch.device("cuda", index)
 
 
-def _cdiv(size: int, part: int) -> int:
-    return -(-size // part)
-
-
 class CudaBackend:
     cells_at_once = 2**27
 
@@ -95,8 +92,6 @@ class CudaBackend:
     def field(
         self, states: Tensor, weights: SplitWeights, bias: Tensor, *, transposed: bool, exact: bool, scale: Scale = None
     ) -> Field:
-        if states.shape[1] == 0:
-            return bias.expand(len(states), -1)
         if states.dtype == torch.float16:
             return Product(states, weights.rounded, weights.remainder if exact else None, bias, scale, transposed)
         if not exact:
@@ -153,14 +148,14 @@ class CudaBackend:
     def softmax(self, field: Tensor, edges: Tensor) -> tuple[Tensor, Tensor]:
         (n_rows, n_units), n_groups = field.shape, len(edges) - 1
         results = self._zeros(n_rows, n_units, torch.float32), field.new_empty((n_rows, n_groups))
-        n_programs, sizes = _cdiv(n_rows, categorical.ROWS.value) * n_groups, (n_rows, n_groups, padded_size(n_units))
+        n_programs, sizes = cdiv(n_rows, categorical.ROWS.value) * n_groups, (n_rows, n_groups, padded_size(n_units))
         self._launch(categorical.softmax, n_programs, padded(field), edges, *results, *sizes)
         return results
 
     def choose(self, probabilities: Tensor, edges: Tensor, noise: Noise) -> Tensor:
         (n_rows, n_units), n_groups = probabilities.shape, len(edges) - 1
         states, sequence = self._zeros(n_rows, n_units, torch.float16), self._sequence(noise, n_rows)
-        n_programs, sizes = _cdiv(n_rows, categorical.ROWS.value) * n_groups, (n_rows, n_groups, padded_size(n_units))
+        n_programs, sizes = cdiv(n_rows, categorical.ROWS.value) * n_groups, (n_rows, n_groups, padded_size(n_units))
         self._launch(categorical.choose, n_programs, padded(probabilities), edges, *sequence, states, *sizes)
         return states
 
@@ -177,33 +172,7 @@ class CudaBackend:
     def update(
         self, trainable: Trainable, gradient: Sequence[Factors], rule: Rule, rate: Scale, average: Average | None = None
     ) -> None:
-        weights, input_bias, output_bias, *centres, moments = trainable
-        widths, n_weights = weights.master.shape, weights.master.numel() if average else 0
-        is_undirected = len(input_bias) > 0
-        tile = tiling.for_update(sum(len(part.errors) for part in gradient), *widths)
-        n_down = max(1, _cdiv(widths[0], tile["SOURCES"]))
-        n_across = _cdiv(len(output_bias) + is_undirected, tile["UNITS"])
-        slopes = (weights.master.new_zeros if average else weights.master.new_empty)(n_weights + sum(widths))
-        shifts = weights.master.new_empty((max(n_down, n_across), sum(widths)))
-        matrices = weights.master, weights.rounded, weights.remainder, weights.mask, moments[0]
-        arguments = slopes if average else None, slopes[n_weights:], shifts, *centres, *matrices, rate
-        arguments += float(rule.momentum), float(rule.weight_decay), *weights.shape, *widths
-        tile |= {"UNDIRECTED": int(is_undirected), "N_MOMENTS": rule.n_moments}
-
-        kind = torch.promote_types(gradient[0].states.dtype, gradient[-1].states.dtype)
-
-        def step_weights(parts: Sequence[Factors]) -> None:
-            factors = [value for part in (*parts, None, None)[:2] for value in self._factors(part, kind)]
-            self._launch(updates.step_weights, n_down * n_across, *factors, *arguments, **tile)
-
-        step_weights(gradient)
-        if average:
-            average(slopes)
-            step_weights([])
-        biases = slopes[n_weights:], shifts, input_bias, output_bias, moments[1], rate, float(rule.momentum)
-        sizes = len(input_bias), len(output_bias), n_down, n_across, *widths
-        n_programs = _cdiv(widths[1] + len(input_bias), updates.BIASES.value)
-        self._launch(updates.step_biases, n_programs, *biases, *sizes, N_MOMENTS=rule.n_moments)
+        stepping.update(self._launch, trainable, gradient, rule, rate, average)
 
     def together(self, *works: Callable[[], Any]) -> list[Any]:
         return graphs.together(works)
@@ -224,17 +193,10 @@ class CudaBackend:
             noise.on_device = graphs.keys_from(noise, 0).to(self.device, non_blocking=True)
         return noise.on_device, noise.next_counter(), n_rows // len(noise.keys)
 
-    def _factors(self, part: Factors | None, kind: torch.dtype) -> tuple[Any, Any, int]:
-        if part is None:
-            return None, None, 0
-        states, errors, weights = part
-        own, common = (weights, 1.0) if isinstance(weights, Tensor) else (None, float(weights))
-        return (padded(states.to(kind)), padded(errors), common, len(errors) // len(states)), own, len(errors)
-
     def _fill_uniform(self, noise: Noise, thresholds: Tensor | None, out: Tensor) -> Tensor:
         n_rows, width, rows, units = len(out), padded_size(out.shape[1]), 16, 64
         arguments = *self._sequence(noise, n_rows), thresholds, out, n_rows, width, rows, units
-        self._launch(draws.fill_uniform, _cdiv(n_rows, rows) * _cdiv(width, units), *arguments)
+        self._launch(draws.fill_uniform, cdiv(n_rows, rows) * cdiv(width, units), *arguments)
         return out
 
     def _respond(
@@ -259,7 +221,7 @@ class CudaBackend:
             source, transposed, wide = (padded(self.values(field)), None, None, None, None), False, False
         input_width, width = padded_size(source[0].shape[1]), padded_size(n_units)
         tile = tiling.for_field(n_rows, width, input_width, wide, totals)
-        n_across = _cdiv(width, tile["UNITS"])
+        n_across = cdiv(width, tile["UNITS"])
         outputs = [
             blank(n_rows, n_units, torch.float16, self.device) if noise and into is None else into,
             blank(n_rows, n_units, torch.float32, self.device) if values else None,
@@ -270,6 +232,17 @@ class CudaBackend:
             *(self._sequence(noise, n_rows) if noise else (None, 0, 1)),
         )
         sizes = n_rows, n_rows // len(field), 1 if targets is None else n_rows // len(targets), n_units
-        arguments = *source, *scales, *given, *outputs, *sizes, input_width, width, transposed, squash
-        self._launch(fields.respond, n_across * _cdiv(n_rows, tile["ROWS"]), *arguments, **tile)
+        arguments = (
+            *source,
+            *scales,
+            *given,
+            *outputs,
+            *sizes,
+            input_width,
+            width,
+            transposed,
+            squash,
+            source[2] is not None and input_width > LONG_SUM,
+        )
+        self._launch(fields.respond, n_across * cdiv(n_rows, tile["ROWS"]), *arguments, **tile)
         return outputs

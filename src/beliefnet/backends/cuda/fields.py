@@ -19,9 +19,10 @@ def multiply(
     input_width: tl.tensor,
     width: tl.tensor,
     TRANSPOSED: tl.constexpr,
+    LONG: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> tl.tensor:
-    """A tile of inputs @ (weights + remainder)."""
+    """A tile of inputs @ (weights + remainder). A LONG sum is carried outside the tensor cores."""
     depth = tl.arange(0, DEPTH)
     sources = inputs + row.to(tl.int64) * input_width + depth[None, :]
     if TRANSPOSED:
@@ -32,9 +33,10 @@ def multiply(
     for start in range(0, input_width, DEPTH):
         states = tl.load(sources, depth[None, :] < input_width - start, other=0)
         inside = (depth[:, None] < input_width - start) & (unit < width)
-        product = tl.dot(states, tl.load(weights + places, inside, other=0), product)
+        part = tl.dot(states, tl.load(weights + places, inside, other=0), None if LONG else product)
         if remainder is not None:
-            product = tl.dot(states, tl.load(remainder + places, inside, other=0), product)
+            part = tl.dot(states, tl.load(remainder + places, inside, other=0), part)
+        product = product + part if LONG else part
         sources += DEPTH
         places += stride
     return product
@@ -85,6 +87,7 @@ def respond(
     width: tl.tensor,
     TRANSPOSED: tl.constexpr,
     SQUASH: tl.constexpr,
+    LONG: tl.constexpr,
     ROWS: tl.constexpr,
     UNITS: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -115,7 +118,7 @@ def respond(
         field = tl.where(real, field, OFF)
     else:
         offset = tl.load(bias + unit, real, other=OFF)
-        field = multiply(inputs, weights, remainder, row, unit, input_width, width, TRANSPOSED, DEPTH)
+        field = multiply(inputs, weights, remainder, row, unit, input_width, width, TRANSPOSED, LONG, DEPTH)
         if product_scale is not None:
             field *= factor
         field += offset

@@ -10,8 +10,12 @@ ALIGNMENT = 16
 LARGEST_WEIGHT = 60_000.0  # float16 ends at 65,504
 
 
+def cdiv(size: int, part: int) -> int:
+    return -(-size // part)
+
+
 def padded_size(n_units: int) -> int:
-    return -(-n_units // ALIGNMENT) * ALIGNMENT
+    return cdiv(n_units, ALIGNMENT) * ALIGNMENT
 
 
 def blank(n_rows: int, n_units: int, dtype: torch.dtype, device: torch.device) -> Tensor:

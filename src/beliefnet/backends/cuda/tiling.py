@@ -3,6 +3,7 @@
 from typing import Any
 
 N_PROCESSORS = 128  # roughly: a grid with fewer programs leaves some idle
+FEW_ROWS = 256  # of a gradient: each tile weighs their errors for itself
 
 
 def for_field(n_rows: int, n_units: int, n_inputs: int, wide: bool, totals: bool) -> dict[str, Any]:
@@ -13,6 +14,8 @@ def for_field(n_rows: int, n_units: int, n_inputs: int, wide: bool, totals: bool
     cells = n_rows * n_units
     if cells < 32 * 64 * N_PROCESSORS:
         rows, units, depth, stages = 16, 32, 64, 6
+    elif (wide or n_inputs < 256) and cells >= 256 * 128 * N_PROCESSORS:
+        rows, units, depth, stages = 128, 64, 32, 3
     elif totals or wide or n_inputs < 256 or cells < 2 * 64 * 128 * N_PROCESSORS:
         rows, units, depth, stages = 64, 64, 32 if wide or n_inputs < 256 else 64, 3 if wide else 4
     else:
@@ -20,6 +23,6 @@ def for_field(n_rows: int, n_units: int, n_inputs: int, wide: bool, totals: bool
     return {"ROWS": rows, "UNITS": units, "DEPTH": depth, "num_warps": 4, "num_stages": stages}
 
 
-def for_update(n_rows: int, n_inputs: int, n_units: int) -> dict[str, Any]:
-    sources, units, depth, warps, stages = (64, 32, 128, 4, 1) if n_rows <= 512 else (64, 32, 128, 8, 3)
+def for_update(n_rows: int) -> dict[str, Any]:
+    sources, units, depth, warps, stages = (64, 32, 128, 4, 1) if n_rows <= FEW_ROWS else (64, 64, 64, 4, 4)
     return {"SOURCES": sources, "UNITS": units, "DEPTH": depth, "num_warps": warps, "num_stages": stages}

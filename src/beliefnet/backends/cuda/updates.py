@@ -8,12 +8,12 @@ import triton.language as tl
 
 from beliefnet.backends import primitives
 from beliefnet.backends.cuda import layout
+from beliefnet.backends.cuda.factors import BOOST, weigh
 from beliefnet.backends.cuda.overlap import await_inputs
 
 ADAM_MEMORY, ADAM_EPSILON = tl.constexpr(primitives.ADAM_MEMORY), tl.constexpr(primitives.ADAM_EPSILON)
 LARGEST_WEIGHT = tl.constexpr(layout.LARGEST_WEIGHT)
 BIASES, PARTS = tl.constexpr(32), tl.constexpr(32)
-BOOST = tl.constexpr(64.0)  # lifts weighted errors clear of float16's smallest numbers
 
 
 @triton.jit
@@ -48,17 +48,6 @@ def step_along(
     return step
 
 
-@triton.jit
-def locate(part: tl.tuple, row_weights: tl.tensor, row: tl.tensor, n_rows: tl.tensor, widths: tl.tuple) -> tl.tuple:
-    """Where some rows of a pair of factors start, and their weights."""
-    states, errors, common_weight, rows_per_state = part
-    inside = (row >= 0) & (row < n_rows)
-    weight = tl.where(inside, common_weight, 0)
-    if row_weights is not None:
-        weight *= tl.load(row_weights + row, inside, other=0)
-    return states + (row // rows_per_state).to(tl.int64) * widths[0], errors + row.to(tl.int64) * widths[1], weight
-
-
 @triton.jit(do_not_specialize=["n_first", "n_second", "n_inputs", "n_units"], do_not_specialize_on_alignment=["rate"])
 def step_weights(
     first: tl.tuple,
@@ -67,6 +56,8 @@ def step_weights(
     second: tl.tuple,
     second_weights: tl.tensor,
     n_second: tl.tensor,
+    prepared: tl.tensor,
+    prepared_width: tl.tensor,
     stored: tl.tensor,
     bias_slopes: tl.tensor,
     shifts: tl.tensor,
@@ -93,6 +84,7 @@ def step_weights(
 ) -> None:
     """Given `stored`, one call with factors writes the gradient there, and one without takes the step.
 
+    `prepared` may hold the errors of both parts, from `factors.prepare`.
     `bias_slopes` and each row of `shifts` hold the outputs and then the inputs. A shift is how far
     this tile's step moved a field at the centres.
     """
@@ -110,25 +102,27 @@ def step_weights(
     if first is None:
         gradient = tl.load(stored + cell, inside, other=0)
     else:
-        product, error_terms = tl.zeros((SOURCES, UNITS), tl.float32), tl.zeros((DEPTH, UNITS), tl.float32)
-        sources = (block * SOURCES + tl.arange(0, SOURCES))[None, :]
-        for start in range(0, n_first + n_second, DEPTH):
+        product, error_total = tl.zeros((SOURCES, UNITS), tl.float32), tl.zeros((SOURCES, UNITS), tl.float32)
+        sources, n_rows = (block * SOURCES + tl.arange(0, SOURCES))[None, :], n_first + n_second
+        ones = tl.full((SOURCES, DEPTH), 1, first[0].dtype.element_ty)  # tensor cores also add up columns fastest
+        for start in range(0, n_rows, DEPTH):
             row = (start + tl.arange(0, DEPTH))[:, None]
-            states, errors, weight = locate(first, first_weights, row, n_first, (input_width, width))
+            states = first[0] + row.to(tl.int64) * input_width
             if second is not None:
-                others = locate(second, second_weights, row - n_first, n_second, (input_width, width))
-                states, errors = tl.where(row < n_first, states, others[0]), tl.where(row < n_first, errors, others[1])
-                weight += others[2]
-            state = tl.load(states + sources, (row < n_first + n_second) & (sources < input_width), other=0)
-            error = tl.load(errors + unit, (row < n_first + n_second) & (unit < width), other=0) - output_centre
-            if UNDIRECTED:  # the input bias is the weight to one more output, which is always on
-                error = tl.where(unit == n_units, 1, error)
-            error = tl.clamp(error * (weight * BOOST), -6e4, 6e4).to(state.dtype)
-            product = tl.dot(tl.trans(state), error, product)
-            error_terms += error
-        error_total = tl.sum(error_terms, 0, keep_dims=True) * (1 / BOOST)
-        gradient = product * (1 / BOOST) - input_centre * error_total
-        tl.store(bias_slopes + unit, error_total, (unit < width) & (block == 0))
+                states = tl.where(row < n_first, states, second[0] + (row - n_first).to(tl.int64) * input_width)
+            state = tl.load(states + sources, (row < n_rows) & (sources < input_width), other=0)
+            if prepared is not None:
+                places = row.to(tl.int64) * prepared_width + unit
+                error = tl.load(prepared + places, (row < n_rows) & (unit < prepared_width), other=0)
+            else:
+                error = weigh(first, first_weights, row, n_first, unit, output_centre, n_units, width)
+                if second is not None:
+                    error += weigh(second, second_weights, row - n_first, n_second, unit, output_centre, n_units, width)
+                error = tl.clamp(error, -6e4, 6e4).to(state.dtype)
+            product, error_total = tl.dot(tl.trans(state), error, product), tl.dot(ones, error, error_total)
+        gradient = (product - input_centre * error_total) * (1 / BOOST)
+        if block == 0:
+            tl.store(bias_slopes + unit + 0 * source, error_total * (1 / BOOST), (unit < width) & (source == 0))
         if UNDIRECTED and tile == n_across - 1:
             tl.store(bias_slopes + width + source + 0 * unit, gradient, (source < input_width) & (unit == n_units))
 

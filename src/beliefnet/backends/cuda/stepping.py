@@ -1,0 +1,72 @@
+"""The launches of one optimiser step."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from beliefnet.backends.cuda import factors, tiling, updates
+from beliefnet.backends.cuda.layout import cdiv, padded, padded_size
+from beliefnet.backends.primitives import Average, Factors, Rule, Scale, Trainable
+
+Launch = Callable[..., None]
+NO_PART = None, None, 0
+
+
+def _as_arguments(part: Factors, kind: torch.dtype) -> tuple[Any, Any, int]:
+    states, errors, weights = part
+    own, common = (weights, 1.0) if isinstance(weights, Tensor) else (None, float(weights))
+    return (padded(states.to(kind)), padded(errors), common), own, len(states)
+
+
+def _prepared(launch: Launch, parts: Sequence[Any], centre: Tensor) -> Tensor:
+    first, n_units = 0, len(centre)
+    errors = parts[0][0][0].new_empty((sum(n_rows for *_, n_rows in parts), padded_size(n_units + 1)))
+    for part, row_weights, n_rows in parts:
+        n_programs = cdiv(n_rows, factors.ROWS.value) * cdiv(errors.shape[1], factors.UNITS.value)
+        sizes = n_units, padded_size(n_units), errors.shape[1]
+        launch(
+            factors.prepare,
+            n_programs,
+            part,
+            row_weights,
+            n_rows,
+            len(part[1]) // n_rows,
+            centre,
+            errors[first:],
+            *sizes,
+        )
+        first += n_rows
+    return errors
+
+
+def update(
+    launch: Launch, trainable: Trainable, gradient: Sequence[Factors], rule: Rule, rate: Scale, average: Average | None
+) -> None:
+    weights, input_bias, output_bias, input_centre, output_centre, moments = trainable
+    kind = torch.promote_types(gradient[0].states.dtype, gradient[-1].states.dtype)
+    parts, n_rows = [_as_arguments(part, kind) for part in gradient], sum(len(part.states) for part in gradient)
+    prepared: tuple[Any, int] = None, 0
+    if n_rows > tiling.FEW_ROWS or n_rows < sum(len(part.errors) for part in gradient):
+        prepared = _prepared(launch, parts, output_centre), padded_size(len(output_bias) + 1)
+
+    widths, is_undirected, tile = weights.master.shape, int(len(input_bias) > 0), tiling.for_update(n_rows)
+    n_down, n_across = max(1, cdiv(widths[0], tile["SOURCES"])), cdiv(len(output_bias) + is_undirected, tile["UNITS"])
+    n_stored = weights.master.numel() if average else 0
+    slopes = (weights.master.new_zeros if average else weights.master.new_empty)(n_stored + sum(widths))
+    shifts = weights.master.new_empty((max(n_down, n_across), sum(widths)))
+    results = slopes if average else None, slopes[n_stored:], shifts
+    state = input_centre, output_centre, weights.master, weights.rounded, weights.remainder, weights.mask, moments[0]
+    arguments = *results, *state, rate, float(rule.momentum), float(rule.weight_decay), *weights.shape, *widths
+    options = tile | {"UNDIRECTED": is_undirected, "N_MOMENTS": rule.n_moments}
+
+    first, second = [*parts, NO_PART][:2]
+    launch(updates.step_weights, n_down * n_across, *first, *second, *prepared, *arguments, **options)
+    if average:
+        average(slopes)
+        launch(updates.step_weights, n_down * n_across, *NO_PART, *NO_PART, None, 0, *arguments, **options)
+    biases = slopes[n_stored:], shifts, input_bias, output_bias, moments[1], rate, float(rule.momentum)
+    sizes = len(input_bias), len(output_bias), n_down, n_across, *widths
+    n_programs = cdiv(widths[1] + len(input_bias), updates.BIASES.value)
+    launch(updates.step_biases, n_programs, *biases, *sizes, N_MOMENTS=rule.n_moments)
