@@ -102,7 +102,14 @@ def test_cuda_replays_draw_fresh_noise_and_the_same_as_plain_calls():
 @pytest.mark.parametrize("table", ["bits", "mixed"])
 @pytest.mark.parametrize(
     "model",
-    [RBM(40), DBN((40, 50)), HelmholtzMachine((40, 20)), DBNClassifier(), DBNRegressor(), JointDBNClassifier((40, 50))],
+    [
+        RBM(40, tempering=True),
+        DBN((40, 50)),
+        HelmholtzMachine((40, 20)),
+        DBNClassifier(),
+        DBNRegressor(),
+        JointDBNClassifier((40, 50)),
+    ],
     ids=lambda model: type(model).__name__,
 )
 def test_cuda_replayed_and_streamed_fits_equal_plain_ones(model, table, digits, monkeypatch):

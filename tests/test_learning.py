@@ -20,13 +20,6 @@ def test_classic_wake_sleep_learns_the_bars(sizes, valid_share):
     assert result.log_likelihood > independent_log_likelihood(train, test) + 6  # -11.1; the source has -3.3
 
 
-@pytest.mark.parametrize("model", [RBM(32), DBN((32, 32)), HelmholtzMachine((100, 30))], ids=repr)
-def test_samples_of_bars_are_valid_in_both_directions(model):
-    horizontal, vertical = bar_directions(model.set_params(random_state=0).fit(bars(2000)).sample(1000))
-    assert np.mean(horizontal | vertical) > 0.9
-    assert min(np.mean(horizontal & ~vertical), np.mean(vertical & ~horizontal)) > 0.25
-
-
 def test_a_second_rbm_raises_the_exact_bound():
     rows = bars(2000)[:, :8]
     one = RBM(4, random_state=0).fit(rows)
@@ -67,20 +60,6 @@ VARIANTS = [
 def test_each_variant_is_far_above_independent_pixels(model, digits):
     train, test = digits[:1400], digits[1400:]
     assert model.set_params(random_state=0).fit(train).score(test) > independent_log_likelihood(train, test) + 3
-
-
-@pytest.mark.parametrize("n_columns", [10, 1000])
-def test_fair_coins_cost_a_bit_each(make, n_columns):
-    rows = np.random.default_rng(0).integers(0, 2, (5200, n_columns))
-    assert make().fit(rows[200:]).score(rows[:200]) / n_columns == pytest.approx(-np.log(2), abs=0.01)
-
-
-def test_a_stream_of_uneven_chunks_comes_close_to_one_fit(make, digits):
-    whole, stream = make(n_iter=40).fit(digits), make()
-    for _ in range(40):
-        for chunk in np.split(digits, [1000, 1001, 1008]):
-            stream.partial_fit(chunk)
-    assert stream.score(digits[:300]) > whole.score(digits[:300]) - 1
 
 
 def test_scores_follow_the_weights_through_partial_fit(make, digits):

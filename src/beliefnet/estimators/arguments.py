@@ -84,6 +84,7 @@ _CHECKS: dict[str, Check] = {
     "persistent": _SWITCH,
     "centered": _SWITCH,
     "pretrain": lambda name, value: hasattr(value, "fit") or _SWITCH(name, value),
+    "tempering": _or_auto(_SWITCH),
     "warm_start": _SWITCH,
     "dropout": _or_auto(_SHARE),
     "input_dropout": _or_auto(_SHARE),

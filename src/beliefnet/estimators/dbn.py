@@ -23,6 +23,7 @@ class DBNTraining:
         n_particles: int = 5,
         gibbs_steps: int | Literal["auto"] = "auto",
         persistent: bool = True,
+        tempering: bool | Literal["auto"] = "auto",
         batch_size: int = 100,
         optimizer: str = "adam",
         learning_rate: float | Literal["auto"] = "auto",
@@ -44,6 +45,7 @@ class DBNTraining:
         self.n_particles = n_particles
         self.gibbs_steps = gibbs_steps
         self.persistent = persistent
+        self.tempering = tempering
         self.batch_size = batch_size
         self.optimizer = optimizer
         self.learning_rate = learning_rate

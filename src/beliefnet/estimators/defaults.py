@@ -21,6 +21,7 @@ ROWS_TO_STOP_EARLY, ROWS_FOR_INTERVALS, HELD_OUT_ROWS = 2_000, 45, 2_000
 SHORT_RUN, SHORT_RUN_RATE, SGD_RATE = 1_000, 0.01, 0.05
 STREAM_STEPS = 5_000  # the run whose rate a stream starts from
 MOST_DECAY = 0.05
+TEMPERED_PACE = 0.15  # faster steps swing the odds between clusters further than chains can follow
 FEWEST_SWEEPS, MOST_SWEEPS, SWEEP_BUDGET = 3, 10, 2e9  # the budget counts weights times sweeps in a whole stage
 
 
@@ -83,6 +84,7 @@ class Planner:
 
     def _stage(self, n_epochs: int, rate: Any, boost: float) -> Stage:
         settings = self.settings
+        pace = TEMPERED_PACE if is_auto(rate) else 1.0
         rate = self._usual_rate(n_epochs, boost) if is_auto(rate) else float(rate)
         decays = min(0.05 * self.scarcity, MOST_DECAY), min(0.03 * self.scarcity ** (4 / 3), MOST_DECAY)
         if not is_auto(settings["weight_decay"]):
@@ -109,6 +111,8 @@ class Planner:
             gibbs_steps=self._usual_sweeps(n_epochs) if is_auto(gibbs_steps) else int(gibbs_steps),
             persistent=bool(settings.get("persistent", True)),
             centered=bool(settings.get("centered", True)),
+            tempering=settings.get("tempering", False),
+            tempered_pace=pace,
             n_particles=int(settings.get("n_particles", 1)),
         )
 

@@ -1,6 +1,7 @@
 """An estimator around a generative network. Each kind only says which recipe it follows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -119,6 +120,7 @@ class NetworkModel(Shell):
         self.n_samples_seen_ = self.n_samples_seen_ + feed.n_rows if streaming else feed.n_rows
         scarcity = self._encoding.entropy() / self.n_samples_seen_
         recipe = self._recipe(Planner(self.get_params(), feed.n_rows, architecture, scarcity, streaming))
+        recipe = replace(recipe, is_whole=not streaming)
         self._check_ranks_agree(rows, recipe, architecture.hidden_sizes)
 
         trainer = (self._trainer if streaming else None) or Trainer(architecture, self._seed, network, self._n_steps)

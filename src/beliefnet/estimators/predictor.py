@@ -157,7 +157,9 @@ class Predictor(Shell):
         else:
             defaults = PredictorDefaults(self.get_params(deep=False), self._encoding, self._outputs, len(whole))
             shared = {name: getattr(self, name) for name in ("gibbs_steps", "masks", "device", "verbose")}
-            stack = DBN(defaults.hidden_sizes(), n_iter=defaults.pretrain_epochs(), fine_tune_iter=0, **shared)
+            stack = DBN(
+                defaults.hidden_sizes(), n_iter=defaults.pretrain_epochs(), fine_tune_iter=0, tempering=False, **shared
+            )
         stack._begin(self._encoding, self._seed)
         stack._train(Rows(whole, self._encoding), weights)
         return cells, stack

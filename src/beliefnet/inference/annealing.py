@@ -8,6 +8,7 @@ States stay on the back end, and log-weights come back as NumPy arrays.
 import math
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -15,6 +16,7 @@ from scipy.special import logsumexp, softmax
 from beliefnet.backends.primitives import Array, Noise
 from beliefnet.models.batch import Batch, stretch
 from beliefnet.models.priors import BoltzmannPrior
+from beliefnet.models.units import Units
 
 ROWS_BEHIND_BASE_RATES = 500  # smooths them, so that no unit starts out certain
 SCOUTS, SCOUT_SWEEPS, ROWS_BEHIND_SCOUTS = 256, 50, 20
@@ -31,6 +33,14 @@ def base_field(rbm: BoltzmannPrior, noise: Noise) -> Array:
     return backend.array(units.field_for(backend.numpy(scouts).mean(axis=0), ROWS_BEHIND_SCOUTS))
 
 
+def clamped(units: Units, states: Array, given: Batch | None, noise: Noise) -> Any:
+    """With the known cells of one `given` row."""
+    if given is None:
+        return states
+    xp = units.backend.xp
+    return xp.where(given.known, units.observe(stretch(xp, given.states, len(states)), noise), states)
+
+
 class Path:
     """With one `given` row, its known cells are held fixed."""
 
@@ -43,10 +53,7 @@ class Path:
 
     def start(self, n_chains: int) -> Array:
         visible = self.units.draw(self.base[None, :], self.noise, repeats=n_chains)
-        if self.given is None:
-            return visible
-        fixed = self.units.observe(stretch(self.backend.xp, self.given.states, n_chains), self.noise)
-        return self.backend.xp.where(self.known, fixed, visible)  # type: ignore[no-any-return]
+        return clamped(self.units, visible, self.given, self.noise)
 
     def anneal(self, visible: Array, betas: Array) -> tuple[Array, Array]:
         """Take chains from betas[0] through the others, a sweep at each. Returns them and their log-weights."""

@@ -26,4 +26,6 @@ def given_label(network: Network, label: int) -> Network:
     parameters.weights[-1], parameters.biases[-2] = parameters.weights[-1][own], parameters.biases[-2][own]
     if parameters.base_rates is not None:
         parameters = parameters._replace(base_rates=parameters.base_rates[own])
-    return Network.from_parameters(network.backend, network.architecture._replace(n_labels=0), parameters)
+    return Network.from_parameters(
+        network.backend, network.architecture._replace(n_labels=0), parameters._replace(reservoir=None)
+    )

@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import softmax
 
 from beliefnet.backends.primitives import Array, Noise
 from beliefnet.backends.randomness import seeded_noise
 from beliefnet.inference import annealing, exact
 from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network
-from beliefnet.models.priors import IndependentPrior, Prior
+from beliefnet.models.priors import BoltzmannPrior, IndependentPrior, Prior
 
 SWEEPS = 2000
 FEWEST_CHAINS, MOST_CHAINS = 256, 4096  # a population must be large to weigh its modes, and fit in memory
@@ -26,8 +27,24 @@ def sample_prior(
         return (prior.draw(size, noise) for size in sizes)
     if given is None and exact.rbm_is_small(prior):
         return exact.sample(prior, n_rows, rng, noise)
+    if prior.reservoir is not None:
+        return (_from_reservoir(prior, size, n_sweeps // 4, rng, noise, given) for size in sizes)
     path = annealing.Path(prior, noise, given)
     return (annealing.sample(path, max(size, FEWEST_CHAINS), n_sweeps, rng)[:size] for size in sizes)
+
+
+def _from_reservoir(
+    rbm: BoltzmannPrior, n_rows: int, n_sweeps: int, rng: np.random.Generator, noise: Noise, given: Batch | None
+) -> Array:
+    """Annealing can lose a small cluster on its way. These chains start in equilibrium, and only have to drift apart."""
+    assert rbm.reservoir is not None
+    backend, units, log_weights = rbm.up.backend, rbm.down.units, np.zeros(len(rbm.reservoir))
+    if given:
+        log_weights = backend.numpy(rbm.down.log_probability(rbm.reservoir, units.scaled(given.states), given.known))
+    visible = rbm.down.draw(
+        rbm.reservoir[backend.array(rng.choice(len(log_weights), n_rows, p=softmax(log_weights)))], noise
+    )
+    return rbm.gibbs(annealing.clamped(units, visible, given, noise), n_sweeps, noise, given and given.known)
 
 
 def sample(

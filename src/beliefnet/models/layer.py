@@ -1,6 +1,6 @@
 """A directed layer: units that are independent, given their inputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -45,6 +45,10 @@ class Layer:
     def turned(self, units: Units, bias: Array) -> "Layer":
         """The layer that runs the other way through the same weights."""
         return Layer(units, self.weights, self.backend.array(np.array(bias, np.float32)), self.shape[::-1], True)
+
+    def shifted(self, change: Array) -> "Layer":
+        """The same weights under another bias."""
+        return replace(self, bias=self.bias + change)
 
     @property
     def backend(self) -> Backend:

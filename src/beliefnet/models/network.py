@@ -25,6 +25,7 @@ class Parameters(NamedTuple):
     recognition_biases: list[Array]  # c[l], of layer l + 1
     log_scale: Array | None = None  # of the Gaussian units
     base_rates: Array | None = None  # of an RBM on top
+    reservoir: Array | None = None
 
 
 class Architecture(NamedTuple):
@@ -74,7 +75,7 @@ class Network:
 
     @classmethod
     def from_parameters(cls, backend: Backend, architecture: Architecture, parameters: Parameters) -> Self:
-        w, b, r, c, log_scale, base_rates = parameters
+        w, b, r, c, log_scale, base_rates, reservoir = parameters
         generative, recognition, top = [], [], len(w) - 1
         for depth in range(len(w) - architecture.boltzmann_top):
             units, mask = architecture.units(backend, depth, log_scale), architecture.mask(depth)
@@ -85,17 +86,18 @@ class Network:
         units = architecture.units(backend, top, log_scale)
         rbm = BoltzmannPrior.from_arrays(units, w[top], b[top], b[top + 1], architecture.mask(top))
         rbm.base_rates = None if base_rates is None else backend.array(np.array(base_rates, np.float32))
+        rbm.reservoir = None if reservoir is None else backend.array(np.array(reservoir, np.uint8))
         return cls(architecture, rbm, generative, recognition)
 
     def parameters(self) -> Parameters:
-        gaussians, base_rates = gaussians_in(self.units), getattr(self.prior, "base_rates", None)
+        extras = [getattr(gaussians_in(self.units), "log_scale", None)]
+        extras += [getattr(self.prior, name, None) for name in ("base_rates", "reservoir")]
         return Parameters(
             [layer.matrix().T for layer in self.downward],
             [layer.biases() for layer in (*self.downward, self.prior.layer)],
             [layer.matrix() for layer in self.upward],
             [layer.biases() for layer in self.upward],
-            gaussians and np.array(self.backend.numpy(gaussians.log_scale)),
-            None if base_rates is None else np.array(self.backend.numpy(base_rates)),
+            *(None if array is None else np.array(self.backend.numpy(array)) for array in extras),
         )
 
     @property

@@ -66,5 +66,5 @@ class Perceptron:
 
 
 def filler_of(network: Network) -> tuple[Array | None, ...]:
-    w, b, r, c, log_scale, _ = network.parameters()
+    w, b, r, c, log_scale, *_ = network.parameters()
     return w[0], b[0], r[0], c[0], log_scale

@@ -42,6 +42,7 @@ class BoltzmannPrior:
     up: Layer
     down: Layer
     base_rates: Array | None = None  # the visible means in the training data: where annealing starts
+    reservoir: Array | None = None  # hidden states from tempered chains, with each cluster in its share
 
     @classmethod
     def from_arrays(

@@ -39,12 +39,15 @@ class Backprop:
         inputs = [self._thinned(self.perceptron.inputs(batch, exact=False), self.keeps[0], noise)]
         for layer, keep in zip(self.layers[:-1], self.keeps[1:], strict=True):
             inputs.append(self._thinned(layer.mean(inputs[-1], exact=False), keep, noise))
-        targets = batch.targets * (1 - self.smoothing) + self.even * self.smoothing if self.smoothing else batch.targets
+        targets = batch.targets + self.smoothing * (self.even - batch.targets) if self.smoothing else batch.targets
         errors = [self.layers[-1].compare(inputs[-1], targets).errors]
         for depth in range(len(self.layers) - 1, 0, -1):
             passed = self.backward[depth].field(errors[0], exact=False)
             errors.insert(0, self.backend.sigmoid_slope(passed, inputs[depth], self.keeps[depth]))
         return [[Factors(*pair, 1 / len(targets))] for pair in zip(inputs, errors, strict=True)]
+
+    def review(self, stage: Stage) -> bool:
+        return False
 
     def _thinned(self, values: Array, keep: float, noise: Noise) -> Array:
         return values if keep == 1 else self.backend.thin(values, keep, noise)
@@ -63,7 +66,7 @@ def starting_parameters(
     An RBM of columns that are independent learns weights near zero, through which backpropagation would find
     nothing: the model would predict one value. So faint units get random weights added.
     """
-    _, _, weights, biases, log_scale, _ = stack.parameters()
+    _, _, weights, biases, log_scale, *_ = stack.parameters()
     masks = [stack.architecture.mask(depth) for depth in range(len(weights))]
     if log_scale is not None:
         weights[0][-len(log_scale) :] *= np.exp(log_scale)[:, None]

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from beliefnet.backends.primitives import Array, Factors, Noise
+from beliefnet.backends.ranks import current_ranks
 from beliefnet.models.batch import Batch
 from beliefnet.models.network import beside_labels
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.training.optimizer import Gradient, Optimizer
 from beliefnet.training.settings import Stage
+from beliefnet.training.tempering import Ladder
 
 FEWEST_FILLING_SWEEPS = 3
+STUCK = 0.6  # a correlation
 
 
 @dataclass
@@ -18,6 +21,8 @@ class Chains:
     """Gibbs chains, kept as their hidden states, which estimate the slope of log Z."""
 
     hidden: Array
+    ladder: Ladder | None = None
+    earlier: Array | None = None  # the hidden units' means at the last review
 
     @classmethod
     def start(cls, rbm: BoltzmannPrior, visible: Array, noise: Noise) -> "Chains":
@@ -25,11 +30,33 @@ class Chains:
 
     def advance(self, rbm: BoltzmannPrior, n_sweeps: int, noise: Noise) -> Factors:
         """Run the chains on, and return the negative phase of the gradient."""
+        if self.ladder:
+            self.ladder.exchange(rbm, self.hidden, noise)
         visible = rbm.down.draw(self.hidden, noise, exact=False)
         for _ in range(n_sweeps - 1):
             visible = rbm.sweep(visible, noise)
         means = rbm.up.backend.draw_into(self.hidden, rbm.up.field(visible, exact=False), noise)
         return Factors(visible, means, -1 / len(visible))
+
+    def review(self, rbm: BoltzmannPrior, means: list[Array], tempering: bool | str) -> bool:
+        """Between rounds. Says whether tempering has just begun, which changes what a step does."""
+        begins = self.ladder is None and (tempering is True or (tempering == "auto" and self._are_stuck(rbm)))
+        if begins:
+            self.ladder = Ladder(rbm, self.hidden)
+        if self.ladder:
+            self.ladder.follow(rbm, means)
+        return begins
+
+    def _are_stuck(self, rbm: BoltzmannPrior) -> bool:
+        """Whether each chain is still near where it was at the last review, given how far apart the chains are."""
+        backend, xp = rbm.up.backend, rbm.up.backend.xp
+        now = rbm.up.mean(rbm.down.mean(self.hidden, exact=False), exact=False)
+        now, earlier = now - now.mean(axis=0), self.earlier
+        self.earlier = now
+        if earlier is None:
+            return False
+        together, apart = backend.numpy(xp.stack([(now * earlier).sum(), (now**2 + earlier**2).sum() / 2]))
+        return current_ranks().gather(bool(together > STUCK * apart))[0]
 
 
 class ContrastiveDivergence:
@@ -59,6 +86,9 @@ class ContrastiveDivergence:
             return [backend.together(positive, lambda: self.chains.advance(rbm, stage.gibbs_steps, noise))]
         data = positive()
         return [(data, Chains(backend.binarize(data.errors, noise)).advance(rbm, stage.gibbs_steps, noise))]
+
+    def review(self, stage: Stage) -> bool:
+        return stage.persistent and self.chains.review(self.rbm, self.optimizer.slots[0].means, stage.tempering)
 
     def residuals(self, batch: Batch, stage: Stage, noise: Noise) -> tuple[Factors, Array | None]:
         visible = self.visible(batch, noise, stage.gibbs_steps)

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, Protocol
@@ -24,6 +24,8 @@ STEPS_IN_A_ROUND = 20  # a GPU replays a round as one graph; its first step also
 ROUND_IN_BLOCKS = 4  # at most, its rows take this many of the back end's blocks
 MEMORY_OF_CENTRES = 100  # in steps
 ROWS_FOR_A_FULL_RESCALING = 100
+STEPS_BETWEEN_REVIEWS = 40
+LAST_CHANGE = 0.7  # of a stage; chains that stick later do so because the weights have all but stopped
 ROWS_TO_WATCH = 200
 FEWEST_RECORDS, STEPS_FOR_A_RECORD = 100, 200
 
@@ -39,6 +41,9 @@ class Learner(Protocol):
 
     def gradients(self, batch: Batch, stage: Stage, noise: Noise) -> list[Gradient]:
         """One for each of the optimiser's layers."""
+
+    def review(self, stage: Stage) -> bool:
+        """Look at how training goes, between rounds. Says whether that has changed what a step does."""
 
     def score(self, batch: Batch, noise: Noise) -> Array:
         """A cheap measure of each row for the history, in nats. Higher is better."""
@@ -79,7 +84,8 @@ class Loop:
         room = ROUND_IN_BLOCKS * feed.backend.cells_at_once // (batch_size * feed.rows.n_units)
         per_round, n_steps = min(max(room, 1), STEPS_IN_A_ROUND), stage.n_epochs * n_batches
         per_record = max(1, min(stage.n_epochs // FEWEST_RECORDS, math.ceil(STEPS_FOR_A_RECORD / n_batches)))
-        take_steps = feed.backend.replayed(partial(_take_steps, learner, stage, ranks.average))
+        record_steps = partial(feed.backend.replayed, partial(_take_steps, learner, stage, ranks.average))
+        take_steps = record_steps()
         watch_training = self._watcher(learner, feed, ROWS_TO_WATCH)
         watch_validation = self._watcher(learner, course.validation, course.rows_to_validate)
 
@@ -95,18 +101,24 @@ class Loop:
                 indices, step = batches[first : first + per_round], epoch * n_batches + first
                 course.report(learner.name, step, n_steps)
                 done = (step + np.arange(len(indices))) / n_steps
-                controls = feed.backend.array(self._controls(learner.optimizer, stage, done, batch_size))
-                take_steps(self.noise, controls, *feed.take(indices.ravel()))
+                controls = self._controls(learner, stage, done, batch_size)
+                take_steps(self.noise, feed.backend.array(controls), *feed.take(indices.ravel()))
+                is_due = learner.optimizer.n_steps % STEPS_BETWEEN_REVIEWS < len(
+                    indices
+                ) or learner.optimizer.n_steps == len(indices)
+                if is_due and learner.review(stage if done[0] < LAST_CHANGE else replace(stage, tempering=False)):
+                    take_steps = record_steps()
             record = {"stage": learner.name, "epoch": epoch + len(batches) // n_batches, "measure": learner.measure}
             batches = batches_from(epoch + per_record)  # while a GPU is still at work
             scores = {"train": watch_training(), "validation": watch_validation()}
             yield record | scores | {"seconds": time.perf_counter() - began}
         course.report(learner.name, n_steps, n_steps)
 
-    def _controls(self, optimizer: Optimizer, stage: Stage, done: Array, batch_size: int) -> Array:
+    def _controls(self, learner: Learner, stage: Stage, done: Array, batch_size: int) -> Array:
         """For one round: how far to move the centres, how far the precisions, and each step's rate."""
+        optimizer, chains = learner.optimizer, getattr(learner, "chains", None)
         shares = SCHEDULES[stage.schedule](self.n_earlier_steps + optimizer.n_steps + np.arange(len(done)), done)
-        rates = optimizer.count(stage.learning_rate * shares)
+        rates = optimizer.count(stage.learning_rate * shares * (stage.tempered_pace if chains and chains.ladder else 1))
         centring = len(done) / min(optimizer.n_steps, MEMORY_OF_CENTRES)
         rescaling = shares[0] * len(done) / STEPS_IN_A_ROUND * min(1, batch_size / ROWS_FOR_A_FULL_RESCALING)
         return np.concat([[centring, rescaling], rates], dtype=np.float32)

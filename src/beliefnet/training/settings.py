@@ -19,6 +19,8 @@ class Stage:
     persistent: bool = True
     centered: bool = True
     n_particles: int = 1
+    tempering: bool | str = False  # "auto" begins once the chains are stuck
+    tempered_pace: float = 1.0  # the share of the rate that is left then
 
 
 @dataclass(frozen=True)
@@ -27,3 +29,4 @@ class Recipe:
 
     greedy: Stage | None
     wake_sleep: Stage | None
+    is_whole: bool = False  # a whole fit, and not one chunk of a stream

@@ -1,15 +1,22 @@
 """Follow a recipe, for `fit` and `partial_fit` of every generative model."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
+
+from beliefnet.backends.primitives import Array, Noise
+from beliefnet.models.batch import Batch
 from beliefnet.models.network import Architecture, Network, beside_labels
 from beliefnet.models.priors import BoltzmannPrior
-from beliefnet.training.contrastive import Chains, ContrastiveDivergence
+from beliefnet.training.balancing import balance
+from beliefnet.training.contrastive import Chains, ContrastiveDivergence, completed
 from beliefnet.training.feed import Feed
-from beliefnet.training.greedy import independent_field, new_rbm, random_parameters, stacked_parameters
+from beliefnet.training.greedy import ROWS_FOR_BIASES, independent_field, new_rbm, random_parameters, stacked_parameters
 from beliefnet.training.loop import Course, Learner, Loop
 from beliefnet.training.settings import Recipe, Stage
-from beliefnet.training.wake_sleep import WakeSleep
+from beliefnet.training.wake_sleep import WakeSleep, with_gaps
 
 FEWEST_CHAINS = 10
 
@@ -30,11 +37,14 @@ class Trainer:
     def train(self, recipe: Recipe, course: Course) -> tuple[Network, list[dict[str, Any]]]:
         """The trained network, and a record of each epoch."""
         history, feed = [], course.training
+        if self.network and isinstance(self.network.prior, BoltzmannPrior):
+            self.network.prior.reservoir = None  # its weights are about to change
         if recipe.greedy and not (self.network and recipe.wake_sleep):
             for depth in range(len(self.architecture.hidden_sizes)):
-                if depth == len(self.stack):
-                    self.stack.append(self._next_rbm(recipe.greedy, feed))
-                history += self._run(self.stack[depth], recipe.greedy, course)
+                if depth < len(self.stack):
+                    history += self._run(self.stack[depth], recipe.greedy, course)
+                else:
+                    history += self._add_rbm(recipe.greedy, course, may_restart=recipe.is_whole and not self.network)
             self.network = self._assemble(feed)
         if self.network is None:
             parameters = random_parameters(self.loop, feed, self.architecture)
@@ -42,10 +52,34 @@ class Trainer:
         if recipe.wake_sleep:
             self.wake_sleep = self.wake_sleep or self._start_wake_sleep(self.network, recipe.wake_sleep, feed)
             history += self._run(self.wake_sleep, recipe.wake_sleep, course)
+        if self.chains and self.chains.ladder and recipe.is_whole:
+            self._balance(self.network, self.chains, feed)
         return self.network, history
+
+    def _balance(self, network: Network, chains: Chains, feed: Feed) -> None:
+        assert isinstance(network.prior, BoltzmannPrior)
+        assert chains.ladder is not None
+        noise, n_rows = (
+            self.loop.shared_noise(),
+            min(feed.n_rows, ROWS_FOR_BIASES, 1 + 2**23 // network.prior.down.n_units),
+        )
+        rows = np.sort(feed.shuffled(self.loop.rng, n_rows))
+        data = np.concat(feed.blocks(rows, partial(top_states, network, noise=noise)))
+        balance(network.prior, chains, data, self.loop.noise)
 
     def _run(self, learner: Learner, stage: Stage, course: Course) -> list[dict[str, Any]]:
         history = list(self.loop.run(learner, stage, course))
+        self.n_steps = self.loop.n_earlier_steps + learner.optimizer.n_steps
+        return history
+
+    def _add_rbm(self, stage: Stage, course: Course, *, may_restart: bool) -> list[dict[str, Any]]:
+        """By the time that chains are seen to be stuck they have misled the weights, so those start again."""
+        learner, history = self._next_rbm(stage, course.training), []
+        for record in self.loop.run(learner, stage, course):
+            if may_restart and stage.tempering == "auto" and learner.chains.ladder:
+                return self._add_rbm(replace(stage, tempering=True), course, may_restart=False)
+            history.append(record)
+        self.stack.append(learner)
         self.n_steps = self.loop.n_earlier_steps + learner.optimizer.n_steps
         return history
 
@@ -76,6 +110,14 @@ class Trainer:
             self.chains = None
         elif self.chains is None:
             batch = self.loop.sample(feed, max(stage.batch_size, FEWEST_CHAINS))
-            top = network.recognize(network.units.observe(batch.states, noise), noise).states[-1]
-            self.chains = Chains.start(network.prior, beside_labels(feed.backend, top, batch.targets), noise)
+            self.chains = Chains.start(network.prior, top_states(network, batch, noise), noise)
         return WakeSleep(network, self.chains)
+
+
+def top_states(network: Network, batch: Batch, noise: Noise) -> Array:
+    """A draw of the top RBM's visible states for each row."""
+    assert isinstance(network.prior, BoltzmannPrior)
+    if not network.generative:
+        return completed(network.prior, batch, noise)
+    rows = with_gaps(network, network.units.observe(batch.states, noise), batch)
+    return beside_labels(network.backend, network.recognize(rows, noise).states[-1], batch.targets)

@@ -100,6 +100,10 @@ class WakeSleep:
         negative = self.chains.advance(prior, stage.gibbs_steps, noise)
         return [negative], sleep(self.network, negative.states, noise, batch)
 
+    def review(self, stage: Stage) -> bool:
+        slot = self.optimizer.slots[0]
+        return bool(self.chains and slot.rbm and self.chains.review(slot.rbm, slot.means, stage.tempering))
+
     def residuals(self, batch: Batch, stage: Stage, noise: Noise) -> tuple[Factors, Array | None]:
         lowest = wake(self.network, batch, stage.n_particles, noise).generative[0]
         return lowest._replace(states=self.network.units.scaled(batch.states)), batch.known

@@ -1,0 +1,205 @@
+"""Tables as users hold them: their columns' kinds, their containers, gaps, weights and masks."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from oracle import mixed_table
+from scipy import sparse
+from sklearn.datasets import load_digits
+
+from beliefnet import DBN, RBM, DBNClassifier, HelmholtzMachine
+
+rng = np.random.default_rng
+
+
+def test_each_column_gets_its_kind_and_the_choice_is_shown(capsys):
+    table = mixed_table(500).assign(spin=np.resize([-1, 1], 500), rooms=np.arange(500) % 5, same=7.5)
+    model = RBM(4, n_iter=1, verbose=1).fit(table)
+    kinds = ["gaussian", "categorical", "binned", "bernoulli", "gaussian", "bernoulli", "categorical", "bernoulli"]
+    assert model.visible_ == kinds
+    assert "gaussian units for the columns 'pressure', 'walkers'" in capsys.readouterr().err
+    assert RBM(4, n_iter=1, visible={"rooms": "gaussian", 0: "binned"}).fit(table).visible_[::6] == [
+        "binned",
+        "gaussian",
+    ]
+
+
+def test_samples_are_like_the_rows_in_type_range_and_spikes(make):
+    table = mixed_table(1000).astype({"sky": "category"})
+    drawn = make(n_iter=150).fit(table).sample(2000, n_steps=200)
+    assert drawn.dtypes.equals(table.dtypes)
+    assert drawn.rain.min() == 0
+    assert drawn.walkers.min() >= 0
+    assert np.mean(drawn.rain == 0) == pytest.approx(np.mean(table.rain == 0), abs=0.1)
+    numeric = table.select_dtypes("number").columns
+    assert_allclose(drawn[numeric].std(), table[numeric].std(), rtol=0.2)
+    assert drawn.pressure[drawn.umbrella].mean() < drawn.pressure[~drawn.umbrella].mean() - 15
+
+
+def as_polars(table):
+    return pl.DataFrame(
+        {name: column.astype(object).where(column.notna(), None).tolist() for name, column in table.items()}
+    )
+
+
+CONTAINERS = {
+    "nullable": pd.DataFrame.convert_dtypes,
+    "category": lambda table: table.astype({"sky": "category"}),
+    "objects": lambda table: table.astype(object).where(table.notna(), None),
+    "array": lambda table: table.to_numpy(object),
+    "lists": lambda table: table.to_numpy(object).tolist(),
+    "polars": as_polars,
+    "polars category": lambda table: as_polars(table).cast({"sky": pl.Categorical, "walkers": pl.Int32}),
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_every_container_gives_the_same_model_and_gets_its_own_kind_back(container):
+    table = mixed_table(200, gaps=0.1)
+    rows = CONTAINERS[container](table)
+    model, plain = (RBM(5, n_iter=3, random_state=0).fit(each) for each in (rows, table))
+    assert_array_equal(model.weights_[0], plain.weights_[0])
+    filled, kind = model.impute(rows), np.ndarray if container == "lists" else type(rows)
+    assert all(
+        isinstance(result, kind) for result in (filled, model.sample(2), model.surprise(rows), model.reconstruct(rows))
+    )
+    assert (
+        np.array(filled.rows() if "polars" in container else filled, object).tolist()
+        == plain.impute(table).to_numpy().tolist()
+    )
+    if container in ("nullable", "category", "polars category"):
+        assert list(filled.dtypes) == list(rows.dtypes)
+
+
+def test_impute_changes_only_the_gaps_and_never_its_input(make):
+    table = mixed_table(300).set_index(np.arange(300)[::-1] * 2)
+    gappy = table.mask(rng(1).random(table.shape) < 0.2)
+    before, model = gappy.copy(), make(n_iter=100).fit(gappy)
+    draws = model.impute(gappy, n_draws=2)
+    for filled in model.impute(gappy), *draws:
+        assert filled.notna().all(axis=None)
+        assert ((filled == gappy) | gappy.isna()).all(axis=None)
+    assert gappy.equals(before)
+    assert not draws[0].equals(draws[1])
+    assert np.mean((model.impute(gappy).umbrella == table.umbrella)[gappy.umbrella.isna()]) > 0.8
+
+
+@pytest.mark.parametrize("convert", [np.float32, sparse.csr_array, np.ma.masked_invalid])
+def test_gaps_are_never_read_as_zeros(make, convert):
+    rows = np.where(rng(0).random((2000, 6)) < 0.5, np.nan, rng(1).random((2000, 6)) < 0.9)
+    model = make(n_iter=30).fit(convert(rows))
+    assert model.sample(2000, n_steps=50).mean() == pytest.approx(0.9, abs=0.03)
+    filled = model.impute(convert(rows[:50]))
+    assert_array_equal(filled.toarray() if sparse.issparse(filled) else filled, np.nan_to_num(rows[:50], nan=1))
+
+
+def test_a_row_with_gaps_scores_the_same_in_any_batch(make):
+    table = mixed_table(40, gaps=0.2)
+    model = make(n_iter=20).fit(table)
+    for method in model.score_samples, model.transform, model.surprise:
+        assert_allclose(np.concat([method(table[row : row + 1]) for row in range(40)]), method(table), rtol=1e-6)
+
+
+def test_a_new_label_counts_as_missing_and_as_rare():
+    table = mixed_table(300)
+    model, row = RBM(6, n_iter=20, random_state=0).fit(table), table[:1]
+    new, missing = row.assign(sky="green"), row.assign(sky=None)
+    assert_allclose(model.score_samples(new), model.score_samples(missing) - np.log(301))
+    assert_array_equal(model.transform(new), model.transform(missing))
+    assert model.surprise(new).sky.item() == pytest.approx(np.log(301))
+    assert model.impute(new).equals(new)
+    assert model.score(row.assign(sky=" " + row.sky.str.upper())) == model.score(row)
+
+
+def test_surprise_finds_the_cell_that_is_odd_for_its_row(make):
+    table = mixed_table(1000)
+    model, dry = make(n_iter=150).fit(table), table[(table.sky != "grey") & ~table.umbrella][:30]
+    excess = model.surprise(dry.assign(pressure=990.0)) - model.surprise(dry)
+    assert np.mean(excess.idxmax(axis=1) == "pressure") > 0.9
+
+
+def test_a_weight_is_how_often_a_row_counts(make):
+    rows, weights = np.resize(np.eye(3, dtype=np.uint8), (900, 3)), np.resize([6, 2, 0], 900)
+    drawn = make(n_iter=200).fit(rows, sample_weight=weights).sample(2000, n_steps=200)
+    assert_allclose(drawn.mean(axis=0), [0.75, 0.25, 0], atol=0.06)
+
+
+@pytest.mark.parametrize("estimator", [DBN, HelmholtzMachine, DBNClassifier])
+def test_a_masked_weight_stays_exactly_zero(estimator, device):
+    table, masks = mixed_table(200), [rng(0).random((5, 7)) < 0.5, rng(1).random((7, 9)) < 0.5]
+    model = estimator((7, 9), masks=masks, n_iter=10, device=device, random_state=0).fit(table, table.umbrella)
+    by_unit = [masks[0][model._encoding.unit_columns], masks[1]]
+    if estimator is not DBNClassifier:
+        model = model._from_tree(model._tree(), device).partial_fit(table)
+    for weights in model.weights_[:2], getattr(model, "recognition_weights_", model.weights_[:2]):
+        for matrix, mask in zip(weights, by_unit, strict=True):
+            assert_array_equal(matrix != 0, mask)
+
+
+def test_one_hot_and_binary_columns_are_bits_to_the_kernels():
+    table = mixed_table(50)[["sky", "umbrella", "rain"]]
+    model = RBM(4, n_iter=1).fit(table)
+    states = model._rows(table).take(slice(None)).states
+    assert (
+        states.dtype == model.network_.prior.sweep(states, model._likelihood._path(1, reverse=False).noise).dtype == "B"
+    )
+
+
+@pytest.mark.parametrize("top", [255, 1.0])
+def test_grey_images_work_in_either_range(top):
+    images = load_digits().data[:600] * 15 * top / 255
+    drawn = RBM(20, n_iter=20, random_state=0).fit(images.astype(type(top))).sample(300, n_steps=100)
+    assert 0 <= drawn.min() < drawn.max() <= top
+    assert np.corrcoef(drawn.mean(axis=0), images.mean(axis=0))[0, 1] > 0.95
+
+
+def test_a_wide_sparse_matrix_is_never_dense_as_a_whole():
+    rows = sparse.random_array(
+        (20_000, 5000), density=0.002, rng=rng(0), data_sampler=lambda size: np.ones(size)
+    ).tocsr()
+    model = RBM(8, n_iter=1).fit(rows[:200])  # so that compiling is not measured
+    tracemalloc.start()
+    model.fit(rows).transform(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.7 * 20_000 * 5000
+
+
+@pytest.mark.parametrize(
+    ("column", "settings", "message"),
+    [
+        (pd.date_range("2020", periods=300), {}, "Column 'odd' holds values of the kind 'datetime64'.*weekday"),
+        ([f"id-{n}" for n in range(300)], {}, "Column 'odd' has 300 different values, like an identifier"),
+        (["?", *map(str, range(299))], {}, r"Column 'odd' holds numbers, but also '\?'"),
+        ([f"1,{n:03}.5" for n in range(300)], {}, "Column 'odd' holds numbers stored as text"),
+        (np.full(300, 1e200), {}, "column 'odd', row 0 .* too large"),
+        (0, {"visible": "gaussian"}, "Column 'sky' holds 4 labels"),
+        (0, {"visible": ["auto"]}, "a list of 6 of them"),
+        (0, {"visible": {"snow": "gaussian"}}, "no column 'snow'"),
+        (0, {"masks": np.ones((5, 4))}, r"masks\[0\] must hold True and False in the shape \(6, 4\)"),
+    ],
+    ids=range(9),
+)
+def test_a_column_that_cannot_be_modelled_is_named(column, settings, message):
+    with pytest.raises(ValueError, match=message):
+        RBM(4, **settings).fit(mixed_table(300).assign(odd=column))
+
+
+def test_bad_weights_and_givens_are_named():
+    table = mixed_table(100)
+    model = RBM(4, n_iter=1).fit(table)
+    for call, message in [
+        (lambda: model.fit(table, sample_weight=-np.ones(100)), "not negative"),
+        (lambda: model.fit(table, sample_weight=np.ones(3)), "there are 100 rows"),
+        (lambda: model.sample(given={"sky": "green"}), "'sky' cannot be given 'green'.*'blue'"),
+        (lambda: model.sample(given={"pressure": "high"}), "'pressure' cannot be given 'high'"),
+        (lambda: model.sample(given={"umbrella": 3}), "'umbrella' cannot be given 3"),
+        (lambda: model.sample(given={"snow": 1}), "no column 'snow'"),
+        (lambda: model.description_length(table.assign(sky=None)), "does not support missing cells"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
