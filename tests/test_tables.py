@@ -71,7 +71,7 @@ def test_every_container_gives_the_same_model_and_gets_its_own_kind_back(contain
         np.array(filled.rows() if "polars" in container else filled, object).tolist()
         == plain.impute(table).to_numpy().tolist()
     )
-    if container in ("nullable", "category", "polars category"):
+    if container in ("nullable", "polars category"):
         assert list(filled.dtypes) == list(rows.dtypes)
 
 

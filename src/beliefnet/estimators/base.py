@@ -23,7 +23,23 @@ from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
 
 
-class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NetworkModel):
+class _TopLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+    def transform(self, X: Any) -> Any:
+        return self._features(X, None)
+
+
+class _AnyLayer:
+    """Stands outside scikit-learn's wrapper for `set_output`, which knows the names of the top layer alone."""
+
+    def transform(self: Any, X: Any, layer: int | None = None) -> Any:
+        """The probabilities of a hidden layer, by the deterministic upward pass.
+
+        Layer 1 is the first hidden layer. The default is the top one.
+        """
+        return _TopLayer.transform(self, X) if layer is None else self._features(X, layer)
+
+
+class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
     visible: Any
     warm_start: bool
 
@@ -52,11 +68,7 @@ class GenerativeModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Network
         return self
 
     @explains_memory
-    def transform(self, X: Any, layer: int | None = None) -> Array:
-        """The probabilities of a hidden layer, by the deterministic upward pass.
-
-        Layer 1 is the first hidden layer. The default is the top one.
-        """
+    def _features(self, X: Any, layer: int | None) -> Array:
         rows, network = self._rows(X), self.network_
         upward = network.upward[: self._depth(layer)]
         return self._map(rows, lambda batch: mean_pass(upward, network.filled(batch)))

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
+
+import numpy as np
 
 from beliefnet.backends.ranks import current_ranks
 from beliefnet.estimators.arguments import HIGHEST_ADAM_RATE, is_auto, layer_sizes
 from beliefnet.models.network import Architecture
 from beliefnet.tables.encoding import Encoding
+from beliefnet.training.feed import Feed
 from beliefnet.training.settings import Stage
 
 EPOCHS, MOST_STEPS = 100, 50_000
@@ -20,9 +23,24 @@ NARROWEST, WIDEST, MANY_INPUTS = 64, 500, 50
 ROWS_TO_STOP_EARLY, ROWS_FOR_INTERVALS, HELD_OUT_ROWS = 2_000, 45, 2_000
 SHORT_RUN, SHORT_RUN_RATE, SGD_RATE = 1_000, 0.01, 0.05
 STREAM_STEPS = 5_000  # the run whose rate a stream starts from
-MOST_DECAY = 0.05
+MOST_DECAY, MOST_CAUTION = 0.05, 20
+PLENTIFUL = 0.01  # below this scarcity, longer training does not overfit
+SCARCE = 0.02  # nats of a row for each row; with more rows than that, chance correlations are too weak to matter
 TEMPERED_PACE = 0.15  # faster steps swing the odds between clusters further than chains can follow
 FEWEST_SWEEPS, MOST_SWEEPS, SWEEP_BUDGET = 3, 10, 2e9  # the budget counts weights times sweeps in a whole stage
+
+
+def share_of_noise(feed: Feed) -> float:
+    """How much of the mean squared correlation between columns so few rows would show by chance alone."""
+    states = feed.rows.take(feed.spaced(max(64, min(1024, 2**21 // feed.rows.n_units)))).states.astype(np.float32)
+    states = states[:, states.std(axis=0) > 0]
+    n_rows, n_units = states.shape
+    if min(n_rows, n_units) < 3:
+        return 0.0
+    states = (states - states.mean(axis=0)) / states.std(axis=0)
+    squares = np.sum((states @ states.T if n_rows < n_units else states.T @ states) ** 2, dtype=float) / n_rows**2
+    real = max((squares - n_units) / (n_units * (n_units - 1)) - 1 / (n_rows - 1), 0)
+    return float(1 / (1 + real * feed.n_rows))
 
 
 @dataclass(frozen=True)
@@ -34,6 +52,7 @@ class Planner:
     architecture: Architecture
     scarcity: float  # a row's entropy over the rows seen so far: how easily a model could memorise them
     streaming: bool
+    noise: float = 0.0  # the share of the correlations between columns that chance explains
 
     def rbm(self, epochs: Any = "auto", share: float = 1.0, rate: Any = "auto") -> Stage:
         """For each RBM of a stack. Where `epochs` is "auto", it takes a `share` of n_iter."""
@@ -48,12 +67,15 @@ class Planner:
         boost = 60 / math.sqrt(max(self.sizes))
         return self._stage(self._epochs("auto", 1.0, WAKE_SLEEP_STEPS), rate, boost)
 
-    def backprop(self) -> Stage:
-        n_iter = self.settings["n_iter"]
+    def backprop(self, n_pretraining_rows: int) -> Stage:
+        """Gentle where the stack has seen far more rows than have labels. Decay would wear away what it learned."""
+        n_iter, decay = self.settings["n_iter"], self.settings["weight_decay"]
         if is_auto(n_iter):
             n_steps = min(max(BACKPROP_EPOCHS * self._n_batches, BACKPROP_STEPS), MOST_BACKPROP_STEPS)
             n_iter = math.ceil(n_steps / self._n_batches)
-        return self._stage(int(n_iter), self.settings["learning_rate"], 1.0)
+        boost = 0.15 if n_pretraining_rows > 3 * self.n_rows else 1.0
+        stage = self._stage(int(n_iter), self.settings["learning_rate"], boost)
+        return replace(stage, directed_decay=0.0) if is_auto(decay) else stage
 
     @property
     def sizes(self) -> list[int]:
@@ -66,6 +88,7 @@ class Planner:
     def _epochs(self, setting: Any, share: float, fewest_steps: int) -> int:
         n_iter = self.settings["n_iter"]
         if is_auto(n_iter):
+            fewest_steps *= 2 if self.scarcity < PLENTIFUL else 1
             n_iter = min(max(EPOCHS * self._n_batches, fewest_steps), MOST_STEPS) / self._n_batches
         n_epochs = math.ceil(share * n_iter) if is_auto(setting) else int(setting)
         return min(n_epochs, 1) if self.streaming else n_epochs
@@ -87,6 +110,8 @@ class Planner:
         pace = TEMPERED_PACE if is_auto(rate) else 1.0
         rate = self._usual_rate(n_epochs, boost) if is_auto(rate) else float(rate)
         decays = min(0.05 * self.scarcity, MOST_DECAY), min(0.03 * self.scarcity ** (4 / 3), MOST_DECAY)
+        caution = min(max(0.2 / max(1 - self.noise, 1e-9), 1), MOST_CAUTION)
+        decays = decays[0] * caution, decays[1] * caution
         if not is_auto(settings["weight_decay"]):
             decays = float(settings["weight_decay"]), float(settings["weight_decay"])
         if settings["optimizer"] == "sgd" and rate * max(decays) >= 1:  # the one way to diverge: all else is bounded

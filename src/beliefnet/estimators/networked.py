@@ -1,5 +1,6 @@
 """An estimator around a generative network. Each kind only says which recipe it follows."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -9,7 +10,7 @@ import numpy as np
 from beliefnet.backends import backend_for
 from beliefnet.backends.primitives import Array
 from beliefnet.estimators import arguments, structure
-from beliefnet.estimators.defaults import Planner
+from beliefnet.estimators.defaults import SCARCE, Planner, share_of_noise
 from beliefnet.estimators.progress import progress_bars
 from beliefnet.estimators.shell import Shell
 from beliefnet.inference.likelihood import Likelihood
@@ -119,12 +120,15 @@ class NetworkModel(Shell):
         feed = Feed(backend, rows, weights)
         self.n_samples_seen_ = self.n_samples_seen_ + feed.n_rows if streaming else feed.n_rows
         scarcity = self._encoding.entropy() / self.n_samples_seen_
-        recipe = self._recipe(Planner(self.get_params(), feed.n_rows, architecture, scarcity, streaming))
+        noise = 0.0 if streaming or scarcity < SCARCE else share_of_noise(feed)
+        recipe = self._recipe(Planner(self.get_params(), feed.n_rows, architecture, scarcity, streaming, noise))
         recipe = replace(recipe, is_whole=not streaming)
         self._check_ranks_agree(rows, recipe, architecture.hidden_sizes)
 
         trainer = (self._trainer if streaming else None) or Trainer(architecture, self._seed, network, self._n_steps)
-        if network:  # training changes it in place, and an interrupted call keeps its steps
+        if network and self._encoding.layout.finest_spreads and self.optimizer == "sgd":  # may diverge: keep a copy
+            trainer = copy.deepcopy(trainer)
+        elif network:  # training changes it in place, and an interrupted call keeps its steps
             self._likelihood.forget()
         with progress_bars(bool(self.verbose), None if network else self._encoding) as report:
             network, history = trainer.train(recipe, Course(feed, validation and Feed(backend, validation), report))

@@ -173,10 +173,8 @@ class Predictor(Shell):
             raise ValueError(
                 f"hidden_layer_sizes differs from the {architecture.hidden_sizes} of pretrain. Leave it out."
             )
-        scarcity = self._encoding.entropy() / feed.n_rows
-        self.recipe_ = stage = Planner(
-            defaults.settings, feed.n_rows, architecture, scarcity, streaming=False
-        ).backprop()
+        planner = Planner(defaults.settings, feed.n_rows, architecture, scarcity=0.0, streaming=False)
+        self.recipe_ = stage = planner.backprop(stack.n_samples_seen_ if self.pretrain else 0)
         self._check_ranks_agree(feed.rows, stage)  # type: ignore[arg-type]
         parameters = starting_parameters(
             loop, feed, stack.network_, self._outputs.layout, pretrained=stack.n_iter_ > 0 or stack.n_samples_seen_ == 0

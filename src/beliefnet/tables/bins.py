@@ -55,8 +55,8 @@ class Bins:
 
     def encode(self, cells: Array) -> Coded:
         values = np.nan_to_num(cells[:, 0].astype(np.float64))
-        atom, interval = np.searchsorted(self.atoms[:-1], values), self._interval(values)
-        is_atom = self.atoms[atom] == values
+        atom, interval = np.searchsorted(self.atoms, values), self._interval(values)
+        is_atom = np.append(self.atoms, np.nan)[atom] == values
         log_density = self._log_logistic(values, interval) - np.log(self._masses())[interval]
         states = one_hot(np.where(is_atom, atom, len(self.atoms) + interval), self.size)
         return Coded(states, cells == cells, np.where(is_atom, 0, log_density)[:, None])
@@ -66,7 +66,8 @@ class Bins:
         interval = np.maximum(levels - len(self.atoms), 0)
         shares = rng.uniform(*(ends[interval] for ends in self._ends()))
         values = np.clip(self.centres[interval] + self.spreads[interval] * logit(shares), self.low, self.high)
-        return self._rounded(np.where(levels < len(self.atoms), self.atoms.take(levels, mode="clip"), values))[:, None]
+        atoms = np.append(self.atoms, np.nan).take(levels, mode="clip")
+        return self._rounded(np.where(levels < len(self.atoms), atoms, values))[:, None]
 
     def expect(self, means: Array) -> Array:
         return means @ np.concat([self.atoms, self.centres])[:, None]

@@ -10,15 +10,16 @@ from beliefnet.backends.primitives import Array
 from beliefnet.tables.bins import Bins
 from beliefnet.tables.encoding import Encoding, Part
 from beliefnet.tables.kinds import Categories, Pairs, Probabilities, Reals
-from beliefnet.tables.source import Source
+from beliefnet.tables.source import CELLS_AT_ONCE, Source
 from beliefnet.tables.survey import Survey
 
 KINDS = "auto", "bernoulli", "gaussian", "categorical", "binned"
-CELLS_TO_STUDY, ROWS_TO_STUDY = 2**22, 50_000
+CELLS_TO_STUDY, ROWS_TO_STUDY = 2**21, 50_000
 FEW_VALUES, ROWS_FOR_A_VALUE = 8, 5  # so few whole numbers, each so often on average, are labels
 SPIKE_SHARE, SPIKE_ROWS = 0.25, 5
 HEAVY = 3  # a standard deviation of so many robust ones
 IMAGE_COLUMNS = 16
+ROWS_FOR_BOTH, COLUMNS_FOR_BOTH = 2_000, 200
 MOST_CATEGORIES, MANY_CATEGORIES = 10_000, 100
 
 
@@ -93,11 +94,14 @@ def _kind(asked: str, column: int, sample: Array, survey: Survey, for_prediction
         return "pair" if is_pair and asked != "categorical" else "categorical"
     if asked not in ("auto", "binned"):
         return asked
-    if for_prediction and asked == "auto":
-        return "pair" if is_pair and (survey.low[column], survey.high[column]) == (0, 1) else "gaussian"
+    numeric = for_prediction and asked == "auto"
     if is_pair:
-        return "pair"
+        return "gaussian" if numeric and (survey.low[column], survey.high[column]) != (0, 1) else "pair"
+    if numeric and (len(survey.source) < ROWS_FOR_BOTH or survey.source.n_columns > COLUMNS_FOR_BOTH):
+        return "gaussian"
     counts = np.unique(_present(sample, column), return_counts=True)[1]
+    if numeric:  # a spike squeezes the other values together; bins beside the number set them apart again
+        return "both" if len(counts) > 2 * FEW_VALUES and counts.max() >= counts.sum() / 2 else "gaussian"
     if asked == "auto" and survey.whole[column] and len(counts) <= min(FEW_VALUES, counts.sum() / ROWS_FOR_A_VALUE):
         return "few"
     is_spiked = counts.max(initial=0) >= max(SPIKE_SHARE * counts.sum(), SPIKE_ROWS)
@@ -120,11 +124,11 @@ def _check_labels(column: int, survey: Survey) -> None:
 
 
 def _parts(kinds: Array, sample: Array, survey: Survey) -> list[Part]:
-    bits, pairs, reals = (np.flatnonzero(kinds == kind) for kind in ("bernoulli", "pair", "gaussian"))
+    bits, pairs, reals = (np.flatnonzero(np.isin(kinds, own)) for own in ("bernoulli", "pair", ["gaussian", "both"]))
     parts: list[Part] = [Probabilities(bits), Pairs(pairs, survey.low[pairs], survey.high[pairs])]
     distinct = survey.distinct(np.flatnonzero(np.isin(kinds, ["categorical", "few"])), MOST_CATEGORIES)
-    for column in np.flatnonzero(np.isin(kinds, ["categorical", "few", "binned"])).tolist():
-        if kinds[column] == "binned" or (kinds[column] == "few" and len(distinct[column]) > 2 * FEW_VALUES):
+    for column in np.flatnonzero(np.isin(kinds, ["categorical", "few", "binned", "both"])).tolist():
+        if kinds[column] in ("binned", "both") or (kinds[column] == "few" and len(distinct[column]) > 2 * FEW_VALUES):
             values = np.append(_present(sample, column), [survey.low[column], survey.high[column]])
             parts.append(Bins.of(column, values, bool(survey.whole[column])))
         else:
@@ -151,7 +155,7 @@ def _smoothed(totals: Array, counts: Any, n_values: Any = 2) -> Array:
 def _means(encoding: Encoding, sample: Array) -> Array:
     """The encoding's own `means` must be zero."""
     layout, totals, counts = encoding.layout, 0.0, 0
-    for block in np.array_split(sample, -(-len(sample) * layout.n_units // CELLS_TO_STUDY)):
+    for block in np.array_split(sample, min(len(sample), -(-len(sample) * layout.n_units // CELLS_AT_ONCE))):
         states, known, *_ = encoding.encode(block)
         totals, counts = (
             totals + states.sum(axis=0, dtype=float),

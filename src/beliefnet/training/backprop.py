@@ -98,10 +98,6 @@ def fine_tune(
     history, perceptron, best = [], learner.perceptron, None
     for record in loop.run(learner, stage, course):
         history.append(record)
-        if not math.isfinite(record["train"]):
-            raise ValueError(
-                f"Fine-tuning diverged at a learning rate of {stage.learning_rate:g}. Lower learning_rate."
-            )
         if stops_early and record["validation"] is not None:
             if best is None or record["validation"] > best[0]["validation"]:
                 best = record, perceptron.parameters()

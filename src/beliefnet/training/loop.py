@@ -26,6 +26,7 @@ MEMORY_OF_CENTRES = 100  # in steps
 ROWS_FOR_A_FULL_RESCALING = 100
 STEPS_BETWEEN_REVIEWS = 40
 LAST_CHANGE = 0.7  # of a stage; chains that stick later do so because the weights have all but stopped
+DIVERGED = 1e15  # nats
 ROWS_TO_WATCH = 200
 FEWEST_RECORDS, STEPS_FOR_A_RECORD = 100, 200
 
@@ -102,7 +103,8 @@ class Loop:
                 course.report(learner.name, step, n_steps)
                 done = (step + np.arange(len(indices))) / n_steps
                 controls = self._controls(learner, stage, done, batch_size)
-                take_steps(self.noise, feed.backend.array(controls), *feed.take(indices.ravel()))
+                with np.errstate(all="ignore"):  # divergence gets an error of its own below
+                    take_steps(self.noise, feed.backend.array(controls), *feed.take(indices.ravel()))
                 is_due = learner.optimizer.n_steps % STEPS_BETWEEN_REVIEWS < len(
                     indices
                 ) or learner.optimizer.n_steps == len(indices)
@@ -110,7 +112,10 @@ class Loop:
                     take_steps = record_steps()
             record = {"stage": learner.name, "epoch": epoch + len(batches) // n_batches, "measure": learner.measure}
             batches = batches_from(epoch + per_record)  # while a GPU is still at work
-            scores = {"train": watch_training(), "validation": watch_validation()}
+            with np.errstate(all="ignore"):
+                scores = {"train": watch_training(), "validation": watch_validation()}
+            if not abs(scores["train"] or 0) < DIVERGED:
+                raise ValueError(f"Training diverged at a learning rate of {stage.learning_rate:g}. Lower learning_rate.")
             yield record | scores | {"seconds": time.perf_counter() - began}
         course.report(learner.name, n_steps, n_steps)
 
