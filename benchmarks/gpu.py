@@ -19,8 +19,9 @@ from racing import race
 
 from beliefnet import RBM, DBNClassifier, HelmholtzMachine
 
-# The plain loop, and the two ways to tune it that we know: a cheaper generator, and unrolling.
-JAX = {"JAX": ("threefry2x32", 1), "JAX unrolled": ("threefry2x32", 10), "JAX rbg unrolled": ("rbg", 10)}
+# The plain loop, and the same unrolled, which helps small steps. JAX's other generator, rbg, is slower on a GPU.
+JAX = {"JAX": ("threefry2x32", 1), "JAX unrolled": ("threefry2x32", 10)}
+PLAIN = {"JAX": JAX["JAX"]}
 
 
 def random_bits(n_rows, n_columns):
@@ -38,8 +39,8 @@ class Jobs:
         self.rbm = RBM(500, n_iter=1, device="cuda").fit(self.rows)
         self.helmholtz = HelmholtzMachine((200, 200, 200), n_particles=25, pretrain=False, n_iter=1, device="cuda")
 
-    def pcd(self, n_epochs=40):
-        theirs = in_jax(scans.pcd, self.rbm, self.rows, n_epochs)
+    def pcd(self, n_epochs=100):
+        theirs = {name: (run, 20 * self.n_batches) for name, run in in_jax(scans.pcd, self.rbm, self.rows, 20).items()}
         if peers.HAS_RBMS:
             theirs["rbms"] = partial(peers.rbms_fit, self.rows.astype(np.float32), 1, 0.01, "cuda"), self.n_batches
         for title, optimizer in ("SGD", "sgd"), ("default optimiser (the others use SGD)", "adam"):
@@ -61,22 +62,22 @@ class Jobs:
             runs["rbms"] = peers.rbms_ais(self.rbm, 100, 500), 500
         self.race("AIS, 100 chains", runs, n_units=n_temperatures, unit="temperature")
 
-    def wake_sleep(self, n_epochs=10):
+    def wake_sleep(self, n_epochs=20):
         model = self.helmholtz.set_params(n_iter=n_epochs).fit(self.rows)
         runs = {"beliefnet": partial(model.fit, self.rows)}
-        runs |= in_jax(scans.wake_sleep, model, self.rows, 25, 1e-3, n_epochs=n_epochs)
+        runs["JAX"] = scans.wake_sleep(model, self.rows, 25, 1e-3, *JAX["JAX"], n_epochs=4), 4 * self.n_batches
         self.race("Reweighted wake-sleep, 25 particles", runs, n_units=n_epochs * self.n_batches)
 
     def importance(self, n_rows=5000):
-        model, rows = self.helmholtz.fit(self.rows), self.rows[:n_rows]
+        model, rows = self.helmholtz.set_params(n_iter=1).fit(self.rows), self.rows[:n_rows]
         runs = {"beliefnet": partial(model.evaluate, rows, n_particles=5000)}
-        runs |= in_jax(scans.importance, model, rows, 5000, variants={"JAX": JAX["JAX"], "JAX rbg": ("rbg", 1)})
+        runs |= in_jax(scans.importance, model, rows, 5000, variants=PLAIN)
         self.race("Importance sampling, 5,000 particles", runs, n_units=n_rows, unit="row")
 
-    def large(self, n_epochs=50):
+    def large(self, n_epochs=30):
         rows, model = random_bits(10_000, 10_000), RBM(5000, n_iter=n_epochs, optimizer="sgd", device="cuda")
         runs = {"beliefnet": partial(model.fit, rows)}
-        runs |= in_jax(scans.pcd, model.fit(rows), rows, n_epochs, variants={"JAX": JAX["JAX"]})
+        runs |= in_jax(scans.pcd, model.fit(rows), rows, n_epochs, variants=PLAIN)
         self.race("PCD-1, SGD, 10,000 x 5,000", runs, n_units=n_epochs * len(rows) // peers.BATCH)
 
     def fine_tuning(self, n_epochs=10, sizes=(500, 500, 2000)):

@@ -52,7 +52,9 @@ def peer_impute(imputer, gappy, is_label):
 def errors(filled, table, hidden, is_label):
     labels, numbers, figures = table.columns[is_label], table.columns[~is_label], []
     if len(labels):
-        figures.append(f"{(filled[labels] != table[labels]).to_numpy()[hidden[:, is_label]].mean():.2%} of labels wrong")
+        figures.append(
+            f"{(filled[labels] != table[labels]).to_numpy()[hidden[:, is_label]].mean():.2%} of labels wrong"
+        )
     if len(numbers):
         differences = (filled[numbers] - table[numbers]) / (table[numbers].std() if len(labels) else 1)
         figures.append(f"RMSE {np.sqrt(np.mean(differences.to_numpy()[hidden[:, ~is_label]] ** 2)):.3f}")
@@ -93,7 +95,9 @@ class Jobs:
         gappy, is_label = table.mask(hidden), pd.Series(is_label, table.columns)
         model, fitting = timed(RBM(random_state=0).fit, gappy)
         filled, seconds = timed(model.impute, gappy)
-        print(f"{title}, RBM: {errors(filled, table, hidden, is_label)}; {seconds:.1f} s after a fit of {fitting:.0f} s")
+        print(
+            f"{title}, RBM: {errors(filled, table, hidden, is_label)}; {seconds:.1f} s after a fit of {fitting:.0f} s"
+        )
         for name in self._peers:
             imputer = KNNImputer() if name == "knn" else IterativeImputer(random_state=0)
             filled, seconds = peer_impute(imputer, gappy, is_label)
@@ -119,11 +123,15 @@ class Jobs:
         drawn, pairs = model.sample(len(real)), np.triu_indices(real.shape[1], 1)
         frequencies = np.corrcoef(real.mean(axis=0), drawn.mean(axis=0))[0, 1]
         covariances = np.corrcoef(np.cov(real.T)[pairs], np.cov(drawn.T)[pairs])[0, 1]
-        print(f"haplotypes, {seconds:.0f} s: correlation {frequencies:.4f} of frequencies, {covariances:.4f} of covariances")
+        print(
+            f"haplotypes, {seconds:.0f} s: correlation {frequencies:.4f} of frequencies, {covariances:.4f} of covariances"
+        )
         to_real, among_real = (pairwise_distances(rows * 1.0, real * 1.0, squared=True) for rows in (drawn, real))
         np.fill_diagonal(among_real, np.inf)
         for name, distances in ("a sample", to_real.min(axis=1)), ("a real row", among_real.min(axis=1)):
-            print(f"  sites from {name} to the nearest real row: median {np.median(distances):.0f}, least {distances.min():.0f}")
+            print(
+                f"  sites from {name} to the nearest real row: median {np.median(distances):.0f}, least {distances.min():.0f}"
+            )
 
 
 if __name__ == "__main__":

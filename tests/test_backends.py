@@ -171,7 +171,10 @@ def test_draws_follow_the_same_sequence(tuned, shape, key_for_each_row):
     assert_array_equal(*(each.uniform(Noise(keys), *shape) for each in (tuned, REFERENCE)))
     assert_array_equal(*(each.binarize(probabilities, Noise(keys)) for each in (tuned, REFERENCE)))
     assert_allclose(*(each.thin(field, 0.75, Noise(keys)) for each in (tuned, REFERENCE)), rtol=1e-6)
-    ours, plain = (each.temper(field, Noise(keys), np.float32(0.7), np.float32(0.6)) for each in (tuned, REFERENCE))
+    ours, plain = (
+        each.temper(field, normal(shape[1]), Noise(keys), np.float32(0.7), np.float32(0.6))
+        for each in (tuned, REFERENCE)
+    )
     assert np.mean(ours[0] != plain[0]) < 1e-5
     assert_allclose(ours[1].sum(axis=0), plain[1].sum(axis=0), rtol=1e-5, atol=1e-6 * shape[1] ** 0.5)
 

@@ -43,7 +43,7 @@ def test_likelihoods_match_enumeration(estimator, sizes, triton_device):
     model = truth.build(estimator, device=triton_device, random_state=0)
     assert_allclose(model.score_samples(truth.rows), truth.log_likelihood(), atol=1e-5)
     if truth.boltzmann_top:  # spares the interpreter the search for them
-        model.network_.prior.base_rates = model.network_.backend.array(np.full(sizes[-2], 0.5, "f"))
+        model.network_.prior.base_rates = model.network_.backend.array(np.full(sum(sizes[-2:]), 0.5, "f"))
     result = model.evaluate(truth.rows[:3], allow_exact=False, n_particles=40, n_chains=16, n_temperatures=10)
     assert abs(result.log_likelihood - truth.log_likelihood()[:3].mean()) < 4.5 * result.standard_error
 

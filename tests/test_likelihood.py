@@ -66,7 +66,7 @@ def test_ais_and_raise_bracket_the_likelihood_of_far_apart_modes():
     def errors(n_temperatures, n_seeds, n_chains):
         models = [RBM.from_parameters(weights, biases, random_state=seed) for seed in range(n_seeds)]
         for model in models:  # a start that leans to one mode keeps the reverse chains cautious at any length
-            model.network_.prior.base_rates = np.full(40, 0.5)
+            model.network_.prior.base_rates = np.full(52, 0.5)
         effort = {"allow_exact": False, "n_temperatures": n_temperatures, "n_chains": n_chains}
         results = [model.evaluate(rows, **effort) for model in models]
         return np.array([(result.ais, result.reverse_ais) for result in results]) - exact.score(rows)
@@ -82,6 +82,7 @@ def test_evaluate_anneals_for_longer_and_says_when_that_fails(monkeypatch):
     monkeypatch.setattr(likelihood, "TEMPERATURES", (2, 4000, 16_000))
     monkeypatch.setattr(likelihood, "GOOD_STANDARD_ERROR", np.inf)  # so that only disagreement asks for more
     model, rows = RBM.from_parameters(*two_modes(60, 30, tilt=0.0), random_state=0), np.repeat([[0], [1]], 60, axis=1)
+    model.network_.prior.base_rates = np.full(90, 0.5)
     hasty, patient = model.evaluate(rows, n_temperatures=2), model.evaluate(rows)
     assert (hasty.directions_agree, patient.directions_agree, patient.n_temperatures) == (False, True, 4000)
     assert "DISAGREES" in str(hasty)

@@ -127,8 +127,8 @@ class Backend(Protocol):
     def draw_into(self, states: Array, field: Field, noise: Noise) -> Array:
         """Overwrite the result of an earlier `draw` with a new one, and return sigmoid(field)."""
 
-    def temper(self, field: Field, noise: Noise, scale: Scale, previous: Scale) -> tuple[Array, Array]:
-        """Bits drawn from scale * field, and how much `softplus_sum` has grown since previous * field.
+    def temper(self, field: Field, base: Array, noise: Noise, scale: Scale, previous: Scale) -> tuple[Array, Array]:
+        """Bits drawn from base + scale * field, and how much `softplus_sum` has grown since the `previous` scale.
 
         The growth comes in parts of shape (n_parts, n_rows), for the caller to add up.
         """

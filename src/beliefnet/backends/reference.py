@@ -98,9 +98,9 @@ class ReferenceBackend(HostBackend):
         states[...] = self.draw(field, noise)
         return self.sigmoid(field)
 
-    def temper(self, field: Array, noise: Noise, scale: Scale, previous: Scale) -> tuple[Array, Array]:
-        growth = self.softplus_sum(scale * field) - self.softplus_sum(previous * field)
-        return self.draw(scale * field, noise), growth[None]
+    def temper(self, field: Array, base: Array, noise: Noise, scale: Scale, previous: Scale) -> tuple[Array, Array]:
+        growth = self.softplus_sum(base + scale * field) - self.softplus_sum(base + previous * field)
+        return self.draw(base + scale * field, noise), growth[None]
 
     def softplus_sum(self, field: Array) -> Array:
         return _softplus(field).sum(axis=1)

@@ -70,7 +70,7 @@ def check_parameters(architecture: Architecture, parameters: Parameters) -> None
     optional = [
         ("log_scale", parameters.log_scale, (len(architecture.visible.finest_spreads),)),
         ("reservoir", parameters.reservoir, (max(1, np.size(parameters.reservoir) // sizes[-1]), sizes[-1])),
-        ("base_rates", parameters.base_rates, (below[-1],)),
+        ("base_rates", parameters.base_rates, (below[-1] + sizes[-1],)),
         *(("masks", architecture.mask(depth), matrices[depth]) for depth in depths),
     ]
     for name, array, shape in optional:

@@ -1,7 +1,8 @@
 """Annealed importance sampling for an RBM: forward (Neal 2001), in reverse (Burda et al. 2015), and for samples.
 
-The path runs from independent units at the data's base rates, with field a, to the model:
-p_beta(v, h) is proportional to base(v) exp((1 - beta) a.v + beta (b.v + c.h + v W h)).
+The path runs from independent units at their rates in training, with fields a and g, to the model:
+p_beta(v, h) is proportional to base(v) exp((1 - beta) (a.v + g.h) + beta (b.v + c.h + v W h)).
+Were the hidden units to start as fair coins, they would drag the chains into modes far from any data.
 States stay on the back end, and log-weights come back as NumPy arrays.
 """
 
@@ -24,13 +25,15 @@ CHECKS_FOR_RESAMPLING = 50
 MOST_TEMPERATURES_IN_A_REPLAY = 40
 
 
-def base_field(rbm: BoltzmannPrior, noise: Noise) -> Array:
-    backend, units = rbm.up.backend, rbm.down.units
-    if rbm.base_rates is not None:
-        return backend.array(units.field_for(backend.numpy(rbm.base_rates), ROWS_BEHIND_BASE_RATES))
-    # No data was seen. Short chains from coin flips show roughly where the modes lie.
-    scouts = rbm.gibbs(units.draw(0 * rbm.down.bias[None, :], noise, repeats=SCOUTS), SCOUT_SWEEPS, noise)
-    return backend.array(units.field_for(backend.numpy(scouts).mean(axis=0), ROWS_BEHIND_SCOUTS))
+def base_fields(rbm: BoltzmannPrior, noise: Noise) -> list[Array]:
+    """a and g."""
+    backend, rates, n_rows = rbm.up.backend, rbm.base_rates, ROWS_BEHIND_BASE_RATES
+    if rates is None:  # No data was seen. Short chains from coin flips show roughly where the modes lie.
+        scouts = rbm.gibbs(rbm.down.units.draw(0 * rbm.down.bias[None, :], noise, repeats=SCOUTS), SCOUT_SWEEPS, noise)
+        rates = backend.xp.concat([scouts, rbm.up.mean(scouts)], axis=1).mean(axis=0)
+        n_rows = ROWS_BEHIND_SCOUTS
+    layers = zip((rbm.down, rbm.up), np.split(backend.numpy(rates), [rbm.down.n_units]), strict=True)
+    return [backend.array(layer.units.field_for(means, n_rows)) for layer, means in layers]
 
 
 def clamped(units: Units, states: Array, given: Batch | None, noise: Noise) -> Any:
@@ -46,10 +49,11 @@ class Path:
 
     def __init__(self, rbm: BoltzmannPrior, noise: Noise, given: Batch | None = None) -> None:
         self.rbm, self.noise, self.given = rbm, noise, given
-        self.backend, self.units, self.base = rbm.up.backend, rbm.down.units, base_field(rbm, noise)
-        self.base_log_partition = float(self.units.log_normalizer(self.base[None, :])[0]) + rbm.up.n_units * math.log(2)
+        self.backend, self.units, (self.base, hidden_base) = rbm.up.backend, rbm.down.units, base_fields(rbm, noise)
+        normalizers = self.units.log_normalizer(self.base[None, :]), self.backend.softplus_sum(hidden_base[None, :])
+        self.base_log_partition = float(normalizers[0][0] + normalizers[1][0])
         self.known = given and given.known
-        self._cool = self.backend.replayed(partial(_cool, rbm, self.base))
+        self._cool = self.backend.replayed(partial(_cool, rbm, (self.base, hidden_base)))
 
     def start(self, n_chains: int) -> Array:
         visible = self.units.draw(self.base[None, :], self.noise, repeats=n_chains)
@@ -71,13 +75,16 @@ class Path:
 
 
 def _cool(
-    rbm: BoltzmannPrior, base: Array, noise: Noise, visible: Array, betas: Array, known: Array | None
+    rbm: BoltzmannPrior, bases: tuple[Array, Array], noise: Noise, visible: Array, betas: Array, known: Array | None
 ) -> list[Array]:
     """The weights are added up at the end, which leaves nothing but the sweeps waiting on each other."""
-    backend, xp, gap = rbm.up.backend, rbm.up.backend.xp, rbm.down.bias - base
+    backend, xp, (base, hidden_base) = rbm.up.backend, rbm.up.backend.xp, bases
+    gap, up = rbm.down.bias - base, rbm.up.shifted(-hidden_base)
     visited, growths = [], []
     for step, bias in enumerate(base + betas[1:, None] * gap):
-        hidden, growth = backend.temper(rbm.up.field(visible, exact=False), noise, betas[step + 1], betas[step])
+        hidden, growth = backend.temper(
+            up.field(visible, exact=False), hidden_base, noise, betas[step + 1], betas[step]
+        )
         visited.append(visible)
         growths.append(growth)
         new = rbm.down.units.draw(replace(rbm.down, bias=bias).field(hidden, exact=False, scale=betas[step + 1]), noise)

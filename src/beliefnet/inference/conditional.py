@@ -161,7 +161,7 @@ class Conditional:
 
     @cached
     def _base(self) -> Array:
-        return annealing.base_field(self.network.prior, seeded_noise(self.seed))  # type: ignore[arg-type]
+        return annealing.base_fields(self.network.prior, seeded_noise(self.seed))[0]  # type: ignore[arg-type]
 
     @cached
     def _causes(self) -> Causes:

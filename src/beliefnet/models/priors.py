@@ -41,7 +41,7 @@ class BoltzmannPrior:
 
     up: Layer
     down: Layer
-    base_rates: Array | None = None  # the visible means in the training data: where annealing starts
+    base_rates: Array | None = None  # the visible and then the hidden means in training: where annealing starts
     reservoir: Array | None = None  # hidden states from tempered chains, with each cluster in its share
 
     @classmethod

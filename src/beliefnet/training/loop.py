@@ -115,7 +115,9 @@ class Loop:
             with np.errstate(all="ignore"):
                 scores = {"train": watch_training(), "validation": watch_validation()}
             if not abs(scores["train"] or 0) < DIVERGED:
-                raise ValueError(f"Training diverged at a learning rate of {stage.learning_rate:g}. Lower learning_rate.")
+                raise ValueError(
+                    f"Training diverged at a learning rate of {stage.learning_rate:g}. Lower learning_rate."
+                )
             yield record | scores | {"seconds": time.perf_counter() - began}
         course.report(learner.name, n_steps, n_steps)
 

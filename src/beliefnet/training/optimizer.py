@@ -41,13 +41,21 @@ class Slot:
     def __init__(self, part: Layer | BoltzmannPrior) -> None:
         self.rbm = part if isinstance(part, BoltzmannPrior) else None
         self.layer = part.up if isinstance(part, BoltzmannPrior) else part
-        zeros = [self.layer.backend.array(np.zeros(size, np.float32)) for size in self.layer.shape * 2]
-        self.means, self.zeros = zeros[:2], zeros[2:]
+        self.all_means, self.zeros = (
+            self.layer.backend.array(np.zeros(sum(self.layer.shape), np.float32)) for _ in range(2)
+        )
         self.moments: list[Array] = []
+
+    @property
+    def means(self) -> list[Array]:
+        return self._split(self.all_means)
+
+    def _split(self, array: Array) -> list[Array]:
+        return [array[: self.layer.shape[0]], array[self.layer.shape[0] :]]
 
     def trainable(self, centered: bool) -> Trainable:
         input_bias = self.rbm.down.bias if self.rbm else self.layer.bias[:0]
-        input_centre, output_centre = self.means if centered else self.zeros
+        input_centre, output_centre = self._split(self.all_means if centered else self.zeros)
         return Trainable(self.layer.weights, input_bias, self.layer.bias, input_centre, output_centre, self.moments)
 
     def observe(self, data: Factors, share: Scale, average: Average | None) -> None:
@@ -58,7 +66,7 @@ class Slot:
                 average(seen)
             means += share * (seen - means)
         if self.rbm:
-            self.rbm.base_rates = self.means[0]
+            self.rbm.base_rates = self.all_means
 
 
 class Optimizer:

@@ -73,25 +73,27 @@ class CpuBackend(HostBackend):
         return states
 
     def draw(self, field: Array, noise: Noise, *, repeats: int = 1) -> Array:
-        return self._draw(np.empty((len(field) * repeats, field.shape[1]), np.uint8), field, 1.0, noise)
+        return self._draw(np.empty((len(field) * repeats, field.shape[1]), np.uint8), field, noise)
 
     def draw_into(self, states: Array, field: Array, noise: Noise) -> Array:
-        self._draw(states, field, 1.0, noise)
+        self._draw(states, field, noise)
         return self.sigmoid(field)
 
-    def temper(self, field: Array, noise: Noise, scale: Scale, previous: Scale) -> tuple[Array, Array]:
-        before, after = (self._compare(field, float(value), NO_BITS, NO_FLOATS) for value in (previous, scale))
-        return self._draw(np.empty(field.shape, np.uint8), field, float(scale), noise), before - after
+    def temper(self, field: Array, base: Array, noise: Noise, scale: Scale, previous: Scale) -> tuple[Array, Array]:
+        results = np.empty(field.shape, np.uint8), np.empty((count_bands(field.shape[1]), len(field)))
+        arguments = field, base, float(scale), float(previous), noise.keys, noise.next_counter(), *results
+        bernoulli.temper(count_tasks(*field.shape), 2 * field.size, *arguments)
+        return results
 
     def softplus_sum(self, field: Array) -> Array:
-        return -np.add.reduce(self._compare(field, 1.0, NO_BITS, NO_FLOATS))
+        return -np.add.reduce(self._compare(field, NO_BITS, NO_FLOATS))
 
     def log_probability(self, field: Array, states: Array) -> Array:
-        return np.add.reduce(self._compare(field, 1.0, states, NO_FLOATS))
+        return np.add.reduce(self._compare(field, states, NO_FLOATS))
 
     def compare(self, field: Array, states: Array) -> tuple[Array, Array]:
         errors = np.empty((max(len(field), len(states)), field.shape[1]), np.float32)
-        return np.add.reduce(self._compare(field, 1.0, states, errors)), errors
+        return np.add.reduce(self._compare(field, states, errors)), errors
 
     def softmax(self, field: Array, edges: Array) -> tuple[Array, Array]:
         results = np.empty(field.shape, np.float32), np.empty((len(field), len(edges) - 1), np.float32)
@@ -143,13 +145,13 @@ class CpuBackend(HostBackend):
         updates.step_bias(input_bias, totals[0], input_shifts, moments[1], rate, rule.momentum)
         updates.step_bias(output_bias, totals[1], output_shifts, moments[2], rate, rule.momentum)
 
-    def _draw(self, states: Array, field: Array, scale: float, noise: Noise) -> Array:
+    def _draw(self, states: Array, field: Array, noise: Noise) -> Array:
         sequence = noise.keys, noise.next_counter()
-        bernoulli.draw(count_tasks(*states.shape), states.size, _rows(field), scale, *sequence, states)
+        bernoulli.draw(count_tasks(*states.shape), states.size, _rows(field), *sequence, states)
         return states
 
-    def _compare(self, field: Array, scale: float, states: Array, errors: Array) -> Array:
+    def _compare(self, field: Array, states: Array, errors: Array) -> Array:
         n_rows, n_units = max(len(field), len(states)), field.shape[1]
         totals, n_tasks = np.empty((count_bands(n_units), n_rows)), count_tasks(n_rows, n_units)
-        bernoulli.compare(n_tasks, n_rows * n_units, _rows(field), scale, _rows(states), totals, errors)
+        bernoulli.compare(n_tasks, n_rows * n_units, _rows(field), _rows(states), totals, errors)
         return totals

@@ -41,8 +41,19 @@ def exp2(power: Any) -> Any:
 
 
 @inlined
-def odds_against(field: Any, scale: float) -> Any:
-    return exp2(max(min(field * (-scale * LOG2_E), 120), -120))
+def odds_against(field: Any) -> Any:
+    return exp2(max(min(field * -LOG2_E, 120), -120))
+
+
+@inlined
+def smaller_odds(field: Any) -> Any:
+    return exp2(max(absolute(field) * -LOG2_E, -120))
+
+
+@inlined
+def odds_for(field: Any, smaller: Any) -> Any:
+    """Over 1 + smaller, the probability of a one."""
+    return max(convert(0 < field, np.float32), smaller)  # noqa: SIM300
 
 
 def count_bands(n_units: int) -> int:
@@ -72,7 +83,7 @@ def sigmoid(task: int, thread: int, field: Array, means: Array) -> None:
     _, rows, starts = patch(task, *field.shape)
     for row in rows:
         for start in starts:
-            store_clipped(means, (row, start), 1 / (1 + odds_against(load_clipped(field, (row, start), LANES), 1.0)))
+            store_clipped(means, (row, start), 1 / (1 + odds_against(load_clipped(field, (row, start), LANES))))
 
 
 @inlined
@@ -89,12 +100,12 @@ def uniform(seed: Any, first_unit: int) -> Any:
 
 
 @parallel
-def draw(task: int, thread: int, field: Array, scale: float, keys: Array, counter: int, states: Array) -> None:
+def draw(task: int, thread: int, field: Array, keys: Array, counter: int, states: Array) -> None:
     _, rows, starts = patch(task, *states.shape)
     for row in rows:
         seed, field_row = row_seed(keys, counter, row, len(states)), row * len(field) // len(states)
         for start in starts:
-            odds = odds_against(load_clipped(field, (field_row, start), LANES), scale)
+            odds = odds_against(load_clipped(field, (field_row, start), LANES))
             store_clipped(states, (row, start), convert(uniform(seed, start) * (1 + odds) < 1, np.uint8))
 
 
@@ -139,9 +150,7 @@ def sigmoid_slope(task: int, thread: int, field: Array, thinned: Array, keep: fl
 
 
 @parallel
-def compare(
-    task: int, thread: int, field: Array, scale: float, states: Array, log_probability: Array, errors: Array
-) -> None:
+def compare(task: int, thread: int, field: Array, states: Array, log_probability: Array, errors: Array) -> None:
     """Each band's share of each row. States without rows count as all off; errors without rows are not wanted.
 
     softplus(f) = max(f, 0) + log(1 + exp(-|f|)), and one logarithm serves many units.
@@ -153,17 +162,46 @@ def compare(
         field_row, state_row = row * len(field) // n_rows, row * len(states) // n_rows
         linear, product = full(LANES, 0.0), full(LANES, np.float32(1))
         for start in starts:
-            f = load_clipped(field, (field_row, start), LANES) * scale
+            f = load_clipped(field, (field_row, start), LANES)
             state = full(LANES, np.float32(0))
             if len(states):
                 state = convert(load_clipped(states, (state_row, start), LANES), np.float32)
-            smaller_odds = exp2(max(absolute(f) * -LOG2_E, -120))
-            product *= 1 + smaller_odds
+            odds = smaller_odds(f)
+            product *= 1 + odds
             linear += convert(state * f - max(f, 0), np.float64)
             if len(errors):
-                mean = max(convert(0 < f, np.float32), smaller_odds) / (1 + smaller_odds)  # noqa: SIM300
-                store_clipped(errors, (row, start), state - mean)
+                store_clipped(errors, (row, start), state - odds_for(f, odds) / (1 + odds))
         log_probability[band, row] = lane_sum(linear) - math.log(lane_product(convert(product, np.float64))) + padding
+
+
+@parallel
+def temper(
+    task: int,
+    thread: int,
+    field: Array,
+    base: Array,
+    scale: float,
+    previous: float,
+    keys: Array,
+    counter: int,
+    states: Array,
+    growth: Array,
+) -> None:
+    band, rows, starts = patch(task, *field.shape)
+    for row in rows:
+        seed, linear = row_seed(keys, counter, row, len(states)), full(LANES, np.float32(0))
+        new_product = old_product = full(LANES, np.float32(1))
+        for start in starts:
+            f, offset = load_clipped(field, (row, start), LANES), load_clipped(base, (start,), LANES)
+            new, old = offset + f * scale, offset + f * previous
+            odds = smaller_odds(new)
+            store_clipped(
+                states, (row, start), convert(uniform(seed, start) * (1 + odds) < odds_for(new, odds), np.uint8)
+            )
+            new_product, old_product = new_product * (1 + odds), old_product * (1 + smaller_odds(old))
+            linear += max(new, 0) - max(old, 0)
+        ratio = convert(new_product, np.float64) / convert(old_product, np.float64)
+        growth[band, row] = lane_sum(convert(linear, np.float64)) + math.log(lane_product(ratio))
 
 
 @parallel

@@ -131,8 +131,8 @@ class CudaBackend:
         assert padded(states) is states
         return self._respond(field, noise, into=states, values=True)[1]
 
-    def temper(self, field: Field, noise: Noise, scale: Scale, previous: Scale) -> tuple[Tensor, Tensor]:
-        states, _, growth = self._respond(field, noise, totals=True, scales=(scale, previous))
+    def temper(self, field: Field, base: Tensor, noise: Noise, scale: Scale, previous: Scale) -> tuple[Tensor, Tensor]:
+        states, _, growth = self._respond(field, noise, totals=True, scales=(base, scale, previous))
         return states, growth
 
     def softplus_sum(self, field: Field) -> Tensor:
@@ -210,7 +210,7 @@ class CudaBackend:
         values: bool = False,
         squash: bool = True,
         totals: bool = False,
-        scales: tuple[Scale, Scale] = (None, None),
+        scales: tuple[Tensor | None, Scale, Scale] = (None, None, None),
     ) -> list[Tensor]:
         """The states, values and parts of totals that were asked for; see `fields.respond`."""
         n_rows, n_units = max(n_rows, len(field)), field.shape[1]

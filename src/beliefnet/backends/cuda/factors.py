@@ -33,7 +33,7 @@ def weigh(
     return tl.where(unit == n_units, 1, error - centre) * weight
 
 
-@triton.jit(do_not_specialize=["n_rows", "n_particles", "n_units"])
+@triton.jit(do_not_specialize=["n_rows", "n_particles", "n_units"], do_not_specialize_on_alignment=["centres"])
 def prepare(
     part: tl.tuple,
     row_weights: tl.tensor,

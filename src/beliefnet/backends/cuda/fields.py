@@ -70,6 +70,7 @@ def respond(
     remainder: tl.tensor,
     bias: tl.tensor,
     product_scale: tl.tensor,
+    base: tl.tensor,
     scale: tl.tensor,
     previous: tl.tensor,
     targets: tl.tensor,
@@ -110,7 +111,7 @@ def respond(
     if out_states is not None:
         loaded_keys = load_keys(keys, rows_per_key, row)
     if scale is not None:
-        scales = tl.load(previous), tl.load(scale)
+        start, scales = tl.load(base + unit, real, other=OFF), (tl.load(previous), tl.load(scale))
     if product_scale is not None:
         factor = tl.load(product_scale)
     if weights is None:
@@ -123,7 +124,7 @@ def respond(
             field *= factor
         field += offset
     if scale is not None:
-        earlier, field = tl.where(real, field * scales[0], OFF), tl.where(real, field * scales[1], OFF)
+        earlier, field = start + field * scales[0], start + field * scales[1]
 
     cell, inside = rows[:, None].to(tl.int64) * width + unit, (rows[:, None] < n_rows) & (unit < width)
     odds, states = smaller_odds(field), 0

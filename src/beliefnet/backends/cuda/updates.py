@@ -48,7 +48,10 @@ def step_along(
     return step
 
 
-@triton.jit(do_not_specialize=["n_first", "n_second", "n_inputs", "n_units"], do_not_specialize_on_alignment=["rate"])
+@triton.jit(
+    do_not_specialize=["n_first", "n_second", "n_inputs", "n_units"],
+    do_not_specialize_on_alignment=["rate", "output_centres"],
+)
 def step_weights(
     first: tl.tuple,
     first_weights: tl.tensor,
