@@ -8,7 +8,7 @@ demo: .venv/with-base
 	$(BIN)/beliefnet demo
 
 test: .venv/with-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/with-lint
 	$(BIN)/ruff check .

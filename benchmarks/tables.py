@@ -123,15 +123,11 @@ class Jobs:
         drawn, pairs = model.sample(len(real)), np.triu_indices(real.shape[1], 1)
         frequencies = np.corrcoef(real.mean(axis=0), drawn.mean(axis=0))[0, 1]
         covariances = np.corrcoef(np.cov(real.T)[pairs], np.cov(drawn.T)[pairs])[0, 1]
-        print(
-            f"haplotypes, {seconds:.0f} s: correlation {frequencies:.4f} of frequencies, {covariances:.4f} of covariances"
-        )
+        print(f"haplotypes, {seconds:.0f} s: r of frequencies {frequencies:.4f}, of covariances {covariances:.4f}")
         to_real, among_real = (pairwise_distances(rows * 1.0, real * 1.0, squared=True) for rows in (drawn, real))
         np.fill_diagonal(among_real, np.inf)
         for name, distances in ("a sample", to_real.min(axis=1)), ("a real row", among_real.min(axis=1)):
-            print(
-                f"  sites from {name} to the nearest real row: median {np.median(distances):.0f}, least {distances.min():.0f}"
-            )
+            print(f"  {name} to its nearest real row: median {np.median(distances):.0f}, least {distances.min():.0f}")
 
 
 if __name__ == "__main__":

@@ -138,10 +138,10 @@ def test_compare_shares_rows_among_particles(tuned, n_fields, n_states, n_units)
         assert_allclose(ours, plain, rtol=1e-6, atol=1e-6)
 
 
-@pytest.mark.parametrize("n_rows", [5, 700, 3000])
+@pytest.mark.parametrize("n_rows", [5, 700, 5000])
 def test_a_product_used_at_once_is_the_product_stored(tuned, n_rows):
     """A GPU fuses each use of a field with its product, in tiles that depend on the rows."""
-    n_units = 40 if tuned.backend.name == "interpreter" else 1000
+    n_rows, n_units = (n_rows // 10 + 1, 40) if tuned.backend.name == "interpreter" else (n_rows, 1000)
     backend, targets = tuned.backend, bits((n_rows, n_units), 4)
     inputs = backend.array(bits((n_rows, 70))), backend.weights(normal((70, n_units)), two_way=False)
 

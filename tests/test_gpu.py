@@ -84,7 +84,7 @@ def test_running_out_of_memory_names_the_settings(digits, triton_device, monkeyp
 
     if triton_device == "interpreter":
         monkeypatch.setattr(torch, "empty", exhausted)
-    with pytest.raises(MemoryError, match="ran out of memory in fit .* Lower batch_size, n_particles, hidden_layer"):
+    with pytest.raises(MemoryError, match=r"ran out of memory in fit .* Lower batch_size, n_particles, hidden_layer"):
         HelmholtzMachine((5000, 5), n_particles=10**6, pretrain=False, device=triton_device).fit(digits)
 
 

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracle import Truth, bar_directions, bars, independent_log_likelihood, numbers_of
+from oracle import Truth, bar_directions, bars, independent_log_likelihood, numbers_of, two_modes
 
-from beliefnet import DBN, RBM, HelmholtzMachine
+from beliefnet import DBN, RBM, HelmholtzMachine, load
+from beliefnet.backends.randomness import seeded_noise
+from beliefnet.training.tempering import Ladder
 
 
 @pytest.mark.parametrize(("sizes", "valid_share"), [((8, 1), 0.5), ((16, 4), 0.75)])
@@ -73,3 +75,32 @@ def test_scores_follow_the_weights_through_partial_fit(make, digits):
         model.from_parameters(model.weights_, model.biases_, *recognition, random_state=0).score(digits[:50]),
         atol=0.1,
     )
+
+
+def clusters(n_rows, flip):
+    """60 bits near one of three far-apart centres, in shares of 70, 20 and 10%; and the centres."""
+    rng = np.random.default_rng(0)
+    centres = rng.random((3, 60)) < 0.5
+    return centres[rng.choice(3, n_rows, p=[0.7, 0.2, 0.1])] ^ (rng.random((n_rows, 60)) < flip), centres
+
+
+@pytest.mark.parametrize("model", [RBM(100, n_iter=100), DBN((50, 100), n_iter=100)], ids=repr)
+def test_far_apart_clusters_get_their_shares_and_their_likelihood(model, tmp_path):
+    rows, centres = clusters(3000, flip=0.05)
+    model.set_params(random_state=0).fit(rows).save(tmp_path / "model")
+    nearest = (load(tmp_path / "model").sample(2000, n_steps=400)[:, None] != centres).sum(axis=2).argmin(axis=1)
+    assert_allclose(np.bincount(nearest) / 2000, [0.7, 0.2, 0.1], atol=0.05)
+    assert model.score(rows[:200]) > -15  # the source has -12.7, and independent bits about -27
+
+
+def test_tempered_chains_have_the_exact_frequencies_where_plain_ones_are_stuck(fast_device):
+    weights, biases = two_modes(40, 12, tilt=1.0)
+    model, noise = RBM.from_parameters(weights, biases, device=fast_device), seeded_noise(0)
+    rbm, backend = model.network_.prior, model.network_.backend
+    hidden = backend.array(np.zeros((500, 12), np.uint8))
+    assert backend.numpy(rbm.gibbs(rbm.down.draw(hidden, noise), 300, noise)).mean() < 0.1
+    ladder = Ladder(rbm, hidden)
+    for _ in range(300):
+        visible = backend.numpy(ladder.exchange(rbm, hidden, noise))
+    share = np.mean(model.sample(20_000, random_state=0).mean(axis=1) > 0.5)
+    assert np.mean(visible.mean(axis=1) > 0.5) == pytest.approx(share, abs=4.5 * np.sqrt(share * (1 - share) / 500))

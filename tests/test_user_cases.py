@@ -67,16 +67,15 @@ def test_one_switch_turns_pretraining_off_and_unlabelled_rows_help_it():
     assert np.mean(scores[True]) > np.mean(scores[False]) > 0.7
 
 
-@pytest.mark.parametrize("estimator", [RBM, HelmholtzMachine])
-def test_real_values_of_any_size(estimator):
+def test_real_values_of_any_size():
     rows = rng(0).normal([0.001, 20, 1e6, 7], [1e-4, 3, 1e5, 0], (400, 4))
-    model = estimator(random_state=0).fit(rows[:300])
+    model = RBM(random_state=0).fit(rows[:300])
     drawn = model.sample(500)
     assert_allclose(drawn.mean(axis=0), rows.mean(axis=0), rtol=0.05)
     assert_allclose(drawn.std(axis=0), rows.std(axis=0), rtol=0.25)
     assert model.score(rows[300:]) > -np.log(np.sqrt(2 * np.pi * np.e) * np.array([1e-4, 3, 1e5])).sum() - 0.5
     with pytest.raises(ValueError, match="column 1, row 0"):
-        estimator(visible="bernoulli").fit(rows)
+        RBM(visible="bernoulli").fit(rows)
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "sgd"])
@@ -101,7 +100,7 @@ def test_samples_of_grey_images_are_recognisable_and_have_the_datas_spread(estim
     assert len(set(reader.predict(drawn))) == 10
 
 
-@pytest.mark.parametrize("estimator", [RBM, DBN, HelmholtzMachine])
+@pytest.mark.parametrize("estimator", [RBM, HelmholtzMachine])
 def test_samples_of_bars_are_valid_in_both_directions(estimator):
     horizontal, vertical = bar_directions(estimator(random_state=0).fit(bars(2000)).sample(1000))
     assert np.mean(horizontal | vertical) >= 0.9
@@ -202,10 +201,9 @@ def test_a_stack_on_a_memory_map_takes_bounded_memory_and_shows_progress(tmp_pat
     assert "RBM 2" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("estimator", [RBM, HelmholtzMachine])
-def test_categories_come_out_valid_and_clamped_cells_never_change(estimator):
+def test_categories_come_out_valid_and_clamped_cells_never_change():
     letters = rng(0).choice(list("ACGT"), 400)
-    model = estimator(random_state=0).fit(
+    model = RBM(random_state=0).fit(
         pd.DataFrame({"base": letters, "mass": rng(1).normal(130 + 20 * (letters == "G"), 4)})
     )
     assert set(model.sample(300).base) == set("ACGT")

@@ -1,4 +1,4 @@
-"""Model files: a tree of values as safetensors with a JSON header, written whole or not at all. See docs/file-format.md."""
+"""Model files: safetensors with a JSON header, written whole or not at all. See docs/file-format.md."""
 
 import json
 import os

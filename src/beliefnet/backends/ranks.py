@@ -18,7 +18,8 @@ class Ranks:
 
     def __init__(self, group: Any = None) -> None:
         self._group = group
-        self.rank, self.size = (group.get_rank(), group.get_world_size()) if group else (0, 1)
+        self.rank: int = group.get_rank() if group else 0
+        self.size: int = group.get_world_size() if group else 1
 
     @property
     def average(self) -> Average | None:

@@ -20,7 +20,7 @@ class DeepModel(GenerativeModel):
             states = [network.filled(batch)]
             for layer in network.upward:
                 states.append(layer.draw(states[-1], noise))
-            return network.backend.xp.hstack(states[1:])  # type: ignore[no-any-return]
+            return network.backend.xp.hstack(states[1:])
 
         return np.split(self._map(rows, draw_upward), np.cumsum(network.sizes[1:-1], dtype=int), axis=1)
 

@@ -24,14 +24,14 @@ class ClassifiesByJoint(ClassifierMixin):
         raise NotImplementedError
 
     def predict_log_proba(self, X: Any) -> Array:
-        return log_softmax(self._log_joint(X), axis=1)  # type: ignore[no-any-return]
+        return log_softmax(self._log_joint(X), axis=1)
 
     def predict_proba(self, X: Any) -> Array:
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: Any) -> Array:
         best = self._log_joint(X).argmax(axis=1)
-        return self.classes_[best]  # type: ignore[no-any-return]
+        return self.classes_[best]
 
 
 class GenerativeClassifier(ClassifiesByJoint, Shell, name_in_files="GenerativeClassifier"):
@@ -89,7 +89,7 @@ class GenerativeClassifier(ClassifiesByJoint, Shell, name_in_files="GenerativeCl
 
     def _log_joint(self, X: Any) -> Array:
         rows = self._rows(X)
-        return np.stack([model._likelihood.score(rows) for model in self.estimators_], axis=1) + self.class_log_prior_  # type: ignore[no-any-return]
+        return np.stack([model._likelihood.score(rows) for model in self.estimators_], axis=1) + self.class_log_prior_
 
     def _state(self) -> dict[str, Any]:
         models = [model._tree() for model in self.estimators_]

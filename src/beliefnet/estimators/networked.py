@@ -27,6 +27,7 @@ class NetworkModel(Shell):
     _boltzmann_top: ClassVar[bool]
     _chains: Array | None
     _trainer: Trainer | None
+    history_: list[dict[str, Any]]
     masks: Any
 
     def _recipe(self, planner: Planner) -> Recipe:
@@ -99,7 +100,7 @@ class NetworkModel(Shell):
     def _begin(self, encoding: Encoding, seed: int | None = None) -> None:
         super()._begin(encoding, seed)
         self._trainer, self._chains, self._n_steps = None, None, 0
-        self.history_: list[dict[str, Any]] = []
+        self.history_ = []
         self.n_samples_seen_ = self.n_iter_ = 0
 
     def _adopt(self, network: Network) -> None:
@@ -131,7 +132,9 @@ class NetworkModel(Shell):
         elif network:  # training changes it in place, and an interrupted call keeps its steps
             self._likelihood.forget()
         with progress_bars(bool(self.verbose), None if network else self._encoding) as report:
-            network, history = trainer.train(recipe, Course(feed, validation and Feed(backend, validation), report))
+            network, history = trainer.train(
+                recipe, Course(feed, Feed(backend, validation) if validation else None, report)
+            )
         self._adopt(network)
         self._trainer = trainer if streaming else None  # the optimiser's state is twice the size of the model
         self.recipe_, self._n_steps = recipe, trainer.n_steps

@@ -238,7 +238,7 @@ class Predictor(Shell):
         twin = super().__sklearn_clone__()
         if isinstance(self.pretrain, GenerativeModel) and self.pretrain.__sklearn_is_fitted__():
             twin.pretrain = self.pretrain
-        return twin  # type: ignore[no-any-return]
+        return twin
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -34,8 +34,8 @@ class DBNRegressor(RegressorMixin, Predictor, name_in_files="DBNRegressor"):
             raise ValueError(f"coverage must lie between 0 and 1, not {coverage!r}.")
         if (rank := math.ceil((n_errors + 1) * coverage - 1e-9)) > n_errors:
             raise ValueError(
-                f"A coverage of {coverage:g} needs {math.ceil(coverage / (1 - coverage) - 1e-9)} held-out rows, and the "
-                f"fit had {n_errors}. Pass X_val and y_val, or set early_stopping=True and raise validation_fraction."
+                f"A coverage of {coverage:g} needs {math.ceil(coverage / (1 - coverage) - 1e-9)} held-out rows; "
+                f"there are {n_errors}. Pass X_val and y_val, or early_stopping=True and more validation_fraction."
             )
         return self._in_units(field - self._errors[rank - 1]), self._in_units(field + self._errors[rank - 1])
 

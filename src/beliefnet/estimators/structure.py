@@ -69,7 +69,7 @@ def check_parameters(architecture: Architecture, parameters: Parameters) -> None
     check_arrays("recognition_biases", parameters.recognition_biases, [(size,) for size in sizes[1 : 1 + n_directed]])
     optional = [
         ("log_scale", parameters.log_scale, (len(architecture.visible.finest_spreads),)),
-        ("reservoir", parameters.reservoir, (max(1, np.size(parameters.reservoir) // sizes[-1]), sizes[-1])),
+        ("reservoir", parameters.reservoir, (max(1, getattr(parameters.reservoir, "size", 0) // sizes[-1]), sizes[-1])),
         ("base_rates", parameters.base_rates, (below[-1] + sizes[-1],)),
         *(("masks", architecture.mask(depth), matrices[depth]) for depth in depths),
     ]

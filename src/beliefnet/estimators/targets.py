@@ -34,7 +34,7 @@ def checked_targets(model: Any, y: Any, n_rows: int, *, numeric: bool) -> Array:
         raise ValueError(f"Input y contains NaN: the target of row {missing[0, 0]} is missing. {cure}")
     if y.dtype == object and not numeric and not all(isinstance(label, str) for label in y.flat):
         check_classification_targets(y)
-    return check_array(y, ensure_2d=False, dtype=np.float64 if numeric else None, input_name="y")  # type: ignore[no-any-return]
+    return check_array(y, ensure_2d=False, dtype=np.float64 if numeric else None, input_name="y")
 
 
 def single_output(y: Array) -> Array:

@@ -61,12 +61,13 @@ class Path:
 
     def anneal(self, visible: Array, betas: Array) -> tuple[Array, Array]:
         """Take chains from betas[0] through the others, a sweep at each. Returns them and their log-weights."""
-        ladder, log_weights = self.backend.array(betas.astype(np.float32)), 0.0
+        ladder = self.backend.array(betas.astype(np.float32))
+        log_weights: Any = 0.0
         stride = min(max(self.backend.cells_at_once // math.prod(visible.shape), 1), MOST_TEMPERATURES_IN_A_REPLAY)
         for first in range(0, len(betas) - 1, stride):
             visible, gained = self._cool(self.noise, visible, ladder[first : first + stride + 1], self.known)
             log_weights = log_weights + gained
-        return visible, self.backend.numpy(log_weights)  # type: ignore[arg-type]
+        return visible, self.backend.numpy(log_weights)
 
     def unrounding(self, visible: Array) -> Array:
         """The log-weight of one last step, from the rounded weights that drove the chains to the real ones."""

@@ -24,6 +24,7 @@ def conditional_log_probabilities(network: Network, states: Array) -> Array:
     actual, results = backend.softplus_sum(field), []
     for first, size in zip(layout.first_units.tolist(), layout.cell_sizes.tolist(), strict=True):
         own, log_scale = slice(first, first + size), None
+        values: Array
         if first < layout.n_bits:
             values = np.arange(2)[:, None]
         elif first < layout.n_discrete_units:
@@ -39,4 +40,4 @@ def conditional_log_probabilities(network: Network, states: Array) -> Array:
         if log_scale is not None:
             others, present = others - values[:, 0] ** 2 / 2, present - states[:, first] ** 2 / 2 + log_scale
         results.append(present - log_mean_exp(others, xp)[0] - math.log(len(values)))
-    return xp.stack(results, axis=1)  # type: ignore[no-any-return]
+    return xp.stack(results, axis=1)

@@ -1,4 +1,4 @@
-"""What a network says of rows with gaps: their likelihood, the means and draws of the gaps, and each cell's surprise."""
+"""What a network says of rows with gaps: their likelihood, the gaps' means and draws, and each cell's surprise."""
 
 from collections.abc import Callable
 from functools import partial
@@ -46,7 +46,7 @@ class Conditional:
 
         def summarize(rows: Batch, found: Explanations, noise: Noise, is_exact: bool) -> Array:
             value, variance = log_mean_exp(found.log_weights, self.xp)
-            return self.xp.stack([value, 0 * variance if is_exact else variance], axis=1)  # type: ignore[no-any-return]
+            return self.xp.stack([value, 0 * variance if is_exact else variance], axis=1)
 
         return self._explain(batch, "score", summarize, n_particles=n_particles)
 
@@ -71,7 +71,7 @@ class Conditional:
             perturbed = found.log_weights + self.backend.array(rng.gumbel(size=(n_rows, n_particles)))
             field = found.field[self.backend.array(np.arange(n_rows) * n_particles) + perturbed.argmax(axis=1)]
             states = self.network.units.mean(field) if means else self.network.units.draw(field, noise)
-            return self.xp.asarray(self.network.units.unscaled(states), dtype=self.xp.float32)  # type: ignore[no-any-return]
+            return self.xp.asarray(self.network.units.unscaled(states), dtype=self.xp.float32)
 
         return self._explain(batch, "draws", summarize, rng.integers(2**64, size=len(batch.states), dtype=np.uint64))
 
@@ -95,7 +95,7 @@ class Conditional:
             else:
                 by_cell = units.by_cell(found.field, states)
             without = found.log_weights[:, None] - by_cell.reshape(*found.log_weights.shape, -1).mT
-            return log_mean_exp(without, self.xp)[0] - log_mean_exp(found.log_weights, self.xp)[0][:, None]  # type: ignore[no-any-return]
+            return log_mean_exp(without, self.xp)[0] - log_mean_exp(found.log_weights, self.xp)[0][:, None]
 
         return self._explain(batch, "surprise", summarize)
 
@@ -128,7 +128,7 @@ class Conditional:
         if purpose == "means":
             plans[share <= 1 / 2] = 0
         is_few = (log2_ways <= np.log2(MOST_COMPLETIONS)) & self.allow_exact
-        return np.where(is_few, -(2 ** np.ceil(np.where(is_few, log2_ways, 0))), plans).astype(int)  # type: ignore[no-any-return]
+        return np.where(is_few, -(2 ** np.ceil(np.where(is_few, log2_ways, 0))), plans).astype(int)
 
     def _method(self, plan: int, purpose: Purpose, n_particles: int) -> tuple[Method, int, bool]:
         """With its particles for each row, and whether it is exact."""
@@ -176,7 +176,7 @@ class Conditional:
         """The means of the visible units in dreams."""
         noise, pool, prior = seeded_noise(self.seed), self._causes.pool, self.network.prior
         dreams = self.network.descend(prior.draw(POOL, noise) if pool is None else pool, noise)[0]  # type: ignore[union-attr]
-        return self.network.units.unscaled(dreams).mean(axis=0, dtype=self.xp.float32)  # type: ignore[no-any-return]
+        return self.network.units.unscaled(dreams).mean(axis=0, dtype=self.xp.float32)
 
 
 def _listed(network: Network, log_causes: Array, batch: Batch, noise: Noise) -> Explanations:

@@ -27,7 +27,7 @@ def log_mean_exp(log_weights: Array, xp: Any = np) -> tuple[Array, Array]:
 def shares_of(log_weights: Array, xp: Any) -> Array:
     """Weights that sum to 1 over the last axis."""
     weights = xp.exp(log_weights - xp.amax(log_weights, axis=-1, keepdims=True))
-    return weights / weights.sum(axis=-1, keepdims=True)  # type: ignore[no-any-return]
+    return weights / weights.sum(axis=-1, keepdims=True)
 
 
 def mean_of(values: Array) -> Estimate:

@@ -62,4 +62,4 @@ def posterior_top(network: Network, rows: Array, n_particles: int, seed: int) ->
         log_weights = backend.numpy(log_weights).reshape(len(group), count)
         picks = np.arange(len(group)) * count + (log_weights + rng.gumbel(size=log_weights.shape)).argmax(axis=1)
         tops.append(states[-1][backend.array(picks)])
-    return backend.xp.concat(tops)  # type: ignore[no-any-return]
+    return backend.xp.concat(tops)

@@ -16,7 +16,7 @@ def log_weights(network: Network, batch: Batch) -> Array:
     each = backend.array(np.eye(n_labels, top.shape[0], features.shape[1], np.float32))
     shifts = backend.values(top.field(each)) - top.bias
     totals = backend.xp.stack([backend.softplus_sum(field + shift) for shift in shifts], axis=1)
-    return totals + network.downward[-1].bias[-n_labels:]  # type: ignore[no-any-return]
+    return totals + network.downward[-1].bias[-n_labels:]
 
 
 def given_label(network: Network, label: int) -> Network:

@@ -113,7 +113,7 @@ class Likelihood:
         log_weights = table.map(
             self.network.backend, lambda b: self._scores(b, with_bound=False)[:, 0], current_ranks()
         )
-        return log_weights + table.log_density()  # type: ignore[no-any-return]
+        return log_weights + table.log_density()
 
     def score(self, table: Table) -> Array:
         """log p(row) in nats."""
@@ -155,7 +155,7 @@ class Likelihood:
         return result
 
     def _score_rows(self, table: Table) -> tuple[Array, float, Estimate | None, bool]:
-        """Each row's log-weight, the Monte Carlo error of their mean, the mean bound, and whether bits had fractions."""
+        """Each row's log-weight, their mean's Monte Carlo error, the mean bound, and whether bits had fractions."""
         backend, n_bits = self.network.backend, self.network.architecture.visible.n_bits
 
         def facts(batch: Batch) -> Array:

@@ -36,7 +36,7 @@ def sample_prior(
 def _from_reservoir(
     rbm: BoltzmannPrior, n_rows: int, n_sweeps: int, rng: np.random.Generator, noise: Noise, given: Batch | None
 ) -> Array:
-    """Annealing can lose a small cluster on its way. These chains start in equilibrium, and only have to drift apart."""
+    """Annealing can lose a small cluster on its way. These chains start in equilibrium, and need only drift apart."""
     assert rbm.reservoir is not None
     backend, units, log_weights = rbm.up.backend, rbm.down.units, np.zeros(len(rbm.reservoir))
     if given:

@@ -99,7 +99,7 @@ class Mixed:
         ]
 
     def _joined(self, parts: Iterable[Array]) -> Array:
-        return self.backend.xp.concat(list(parts), axis=1)  # type: ignore[no-any-return]
+        return self.backend.xp.concat(list(parts), axis=1)
 
 
 def gaussians_in(units: Units) -> Gaussian | None:

@@ -187,4 +187,4 @@ def mean_pass(layers: Sequence[Layer], values: Array) -> Array:
 def beside_labels(backend: Backend, states: Array, labels: Array | None) -> Array:
     """The visible states of a top RBM."""
     xp = backend.xp
-    return states if labels is None else xp.concat([states, stretch(xp, labels, len(states))], axis=1)  # type: ignore[no-any-return]
+    return states if labels is None else xp.concat([states, stretch(xp, labels, len(states))], axis=1)

@@ -21,7 +21,7 @@ class PerceptronParameters(NamedTuple):
 
 @dataclass
 class Perceptron:
-    """The `filler` is the first layer as pre-training left it, which infers missing cells. Without one they stay means."""
+    """The `filler`, the first layer as pre-training left it, infers missing cells. Without one they stay means."""
 
     layers: Sequence[Layer]
     masks: list[Array | None]
@@ -45,7 +45,7 @@ class Perceptron:
         )
 
     def parameters(self) -> PerceptronParameters:
-        filler = self.filler and filler_of(self.filler)
+        filler = filler_of(self.filler) if self.filler else None
         return PerceptronParameters(
             [x.matrix() for x in self.layers], [x.biases() for x in self.layers], self.masks, filler
         )
@@ -59,7 +59,7 @@ class Perceptron:
             return batch.states
         return self.backend.xp.where(
             batch.known, batch.states, self.filler.units.unscaled(self.filler.filled(batch, exact=exact))
-        )  # type: ignore[no-any-return]
+        )
 
     def output_field(self, batch: Batch) -> Array:
         return self.backend.values(self.layers[-1].field(mean_pass(self.layers[:-1], self.inputs(batch))))

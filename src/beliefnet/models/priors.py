@@ -64,7 +64,7 @@ class BoltzmannPrior:
         """log p(visible) + log Z, which is minus the free energy. Pass the hidden `field` if it is at hand."""
         field = self.up.field(visible) if field is None else field
         own = self.up.backend.dot(visible, self.down.bias) + self.down.units.log_base(visible)
-        return own + self.up.units.log_normalizer(field)  # type: ignore[no-any-return]
+        return own + self.up.units.log_normalizer(field)
 
     def compare(self, visible: Array) -> Comparison:
         """`log_weight` and its slope. The slope of log Z is left to the chains."""
@@ -74,7 +74,7 @@ class BoltzmannPrior:
     def sweep(self, visible: Array, noise: Noise, known: Array | None = None) -> Array:
         """One step of block Gibbs sampling, which leaves any `known` cells as they are."""
         new = self.down.draw(self.up.draw(visible, noise, exact=False), noise, exact=False)
-        return new if known is None else self.up.backend.xp.where(known, visible, new)  # type: ignore[no-any-return]
+        return new if known is None else self.up.backend.xp.where(known, visible, new)
 
     def gibbs(self, visible: Array, n_sweeps: int, noise: Noise, known: Array | None = None) -> Array:
         for _ in range(n_sweeps % SWEEPS_IN_A_REPLAY):

@@ -103,7 +103,7 @@ class Bernoulli(_Defaults):
 
     def by_cell(self, field: Field, states: Array) -> Array:
         xp, field = self.backend.xp, self.backend.values(field)
-        return states * field - field.clip(0, None) - xp.log1p(xp.exp(-abs(field)))  # type: ignore[no-any-return]
+        return states * field - field.clip(0, None) - xp.log1p(xp.exp(-abs(field)))
 
     def observe(self, rows: Array, noise: Noise) -> Array:
         return rows if rows.dtype == self.backend.bits else self.backend.binarize(rows, noise)
@@ -148,7 +148,7 @@ class Categorical(_Defaults):
         terms = xp.asarray(states * field, dtype=xp.float64)
         running = xp.cumsum(terms, axis=1)
         chosen = running[:, self._lasts] - running[:, self._firsts] + terms[:, self._firsts]
-        return xp.asarray(chosen, dtype=xp.float32) - self.backend.softmax(field, self.edges)[1]  # type: ignore[no-any-return]
+        return xp.asarray(chosen, dtype=xp.float32) - self.backend.softmax(field, self.edges)[1]
 
     def observe(self, rows: Array, noise: Noise) -> Array:
         return rows if rows.dtype == self.backend.bits else self.backend.choose(rows, self.edges, noise)
@@ -173,7 +173,7 @@ class Gaussian(_Defaults):
     def draw(self, field: Field, noise: Noise, *, repeats: int = 1) -> Array:
         xp, means = self.backend.xp, stretch(self.backend.xp, self.mean(field), len(field) * repeats)
         radius, angle = (self.backend.uniform(noise, *means.shape) for _ in range(2))
-        return means + xp.sqrt(-2 * xp.log(radius)) * xp.cos(math.tau * angle)  # type: ignore[no-any-return]
+        return means + xp.sqrt(-2 * xp.log(radius)) * xp.cos(math.tau * angle)
 
     def log_normalizer(self, field: Field) -> Array:
         return _total(self.backend, self.mean(field) ** 2) / 2
@@ -192,10 +192,10 @@ class Gaussian(_Defaults):
         return self._log_density(states - self.mean(field))
 
     def scaled(self, rows: Array) -> Array:
-        return rows * self.backend.xp.exp(self.log_scale)  # type: ignore[no-any-return]
+        return rows * self.backend.xp.exp(self.log_scale)
 
     def unscaled(self, states: Array) -> Array:
-        return states * self.backend.xp.exp(-self.log_scale)  # type: ignore[no-any-return]
+        return states * self.backend.xp.exp(-self.log_scale)
 
     def observe(self, rows: Array, noise: Noise) -> Array:
         return self.scaled(rows)
@@ -209,7 +209,7 @@ class Gaussian(_Defaults):
         _, states, known = self._as_rows(errors, states, known)
         slopes = (1 if known is None else known * 1.0) - states * errors
         slope = (slopes * (row_weights if isinstance(row_weights, float) else row_weights[:, None])).sum(axis=0)
-        return xp.asarray(slope / (1 + (states**2).mean(axis=0)), dtype=xp.float32)  # type: ignore[no-any-return]
+        return xp.asarray(slope / (1 + (states**2).mean(axis=0)), dtype=xp.float32)
 
     def rescale(self, step: Array) -> None:
         self.log_scale[...] = self.backend.xp.minimum(self.log_scale + step.clip(-0.5, 0.5), self.ceiling).clip(
@@ -217,8 +217,8 @@ class Gaussian(_Defaults):
         )
 
     def _log_density(self, errors: Array) -> Array:
-        return self.log_scale - math.log(math.tau) / 2 - errors**2 / 2  # type: ignore[no-any-return]
+        return self.log_scale - math.log(math.tau) / 2 - errors**2 / 2
 
 
 def _total(backend: Backend, terms: Array) -> Array:
-    return terms.sum(axis=1, dtype=backend.xp.float64)  # type: ignore[no-any-return]
+    return terms.sum(axis=1, dtype=backend.xp.float64)

@@ -89,11 +89,11 @@ class Bins:
         lower, upper = self._ends()
         where = self._interval(self.atoms)
         taken = np.bincount(where, np.exp(self._log_logistic(self.atoms, where)), len(lower)) if self.whole else 0
-        return upper - lower - taken  # type: ignore[no-any-return]
+        return upper - lower - taken
 
     def _log_logistic(self, values: Array, interval: Array) -> Array:
         """The density or, for whole numbers, the probability within a half of the value."""
         step = 1 / self.spreads[interval]
         middle, half = (values - self.centres[interval]) * step, step / 2 * self.whole
         scale = np.log(-np.expm1(-step)) if self.whole else np.log(step)
-        return log_expit(middle + half) + log_expit(half - middle) + scale  # type: ignore[no-any-return]
+        return log_expit(middle + half) + log_expit(half - middle) + scale

@@ -149,7 +149,7 @@ def _reals(columns: Array, sample: Array, survey: Survey) -> Reals:
 
 
 def _smoothed(totals: Array, counts: Any, n_values: Any = 2) -> Array:
-    return ((totals + 1 / n_values) / (counts + 1)).astype(np.float32)  # type: ignore[no-any-return]
+    return ((totals + 1 / n_values) / (counts + 1)).astype(np.float32)
 
 
 def _means(encoding: Encoding, sample: Array) -> Array:

@@ -45,7 +45,8 @@ class Encoding:
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
         parts = [_PARTS[part["type"]](**{k: v for k, v in part.items() if k != "type"}) for part in tree["parts"]]
-        return cls(**tree | {"form": Form(**tree["form"]), "parts": parts})
+        fields: dict[str, Any] = {**tree, "form": Form(**tree["form"]), "parts": parts}
+        return cls(**fields)
 
     @cached
     def layout(self) -> Layout:

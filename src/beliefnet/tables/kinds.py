@@ -56,7 +56,7 @@ class Pairs:
         return np.where(states, self.on, self.off)
 
     def expect(self, means: Array) -> Array:
-        return self.off + means * (self.on - self.off)  # type: ignore[no-any-return]
+        return self.off + means * (self.on - self.off)
 
     def guess(self, means: Array, has_fractions: bool) -> Array:
         return np.where(means > 0.5, self.on, self.off)
@@ -117,13 +117,13 @@ class Reals:
 
     def unclipped(self, states: Array) -> Array:
         values = np.where(self.heavy, KNEE * np.sinh(np.clip(states.astype(np.float64) / KNEE, -50, 50)), states)
-        return self.centre + self.spread * values  # type: ignore[no-any-return]
+        return self.centre + self.spread * values
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
         return self.guess(states, False)
 
     def expect(self, means: Array) -> Array:
-        return np.clip(self.unclipped(means), self.low, self.high)  # type: ignore[no-any-return]
+        return np.clip(self.unclipped(means), self.low, self.high)
 
     def guess(self, means: Array, has_fractions: bool) -> Array:
         return np.where(self.whole, np.round(self.expect(means)), self.expect(means))

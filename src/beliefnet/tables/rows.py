@@ -32,13 +32,13 @@ class Rows:
     def take(self, indices: Array | slice) -> Batch:
         cells = self.source.take(indices)
         # Kernels would compile anew for a read-only array.
-        batch = Batch(np.require(cells, np.uint8, "CW")) if self._are_states else self.encoding.encode(cells)
+        batch = Batch(np.require(cells, np.uint8, ["C", "W"])) if self._are_states else self.encoding.encode(cells)
         if self.encoding.is_plain and batch.states.dtype != np.uint8 and batch.known is None and are_bits(batch.states):
             batch = Batch(batch.states.astype(np.uint8))
         return Batch(*batch[:2], *self.targets.take(indices)[:2]) if self.targets else batch
 
     def map(self, backend: Backend, function: Callable[[Batch], Any], ranks: Ranks | None = None) -> Array:
-        """Apply a function that treats each row on its own, and gives NumPy arrays. Given `ranks`, they share the rows."""
+        """Apply a function that treats each row on its own, and gives NumPy arrays. Any `ranks` share the rows."""
         ranks = ranks or Ranks()
         own, results = ranks.share(len(self)), None
         size = max(1, backend.cells_at_once // max(self.n_units, WIDEST_LAYER))
@@ -83,7 +83,7 @@ class Rows:
             if np.fmin.reduce(cells, axis=None) < 0 or np.fmax.reduce(cells, axis=None) > 1:
                 row, place = np.argwhere((cells < 0) | (cells > 1))[0]
                 raise ValueError(
-                    f"The cell in {self.source.form.name(part.columns[place])}, row {first_row + row} (counting from 0) "
-                    f"holds {cells[row, place]:g}, but Bernoulli units need values in [0, 1]. "
+                    f"The cell in {self.source.form.name(part.columns[place])}, row {first_row + row} "
+                    f"(counting from 0) holds {cells[row, place]:g}, but Bernoulli units need values in [0, 1]. "
                     'Fit on such values with visible="auto" or "gaussian", or scale them.'
                 )

@@ -99,13 +99,13 @@ def library_of(table: Any) -> str:
 
 def as_array(values: Any) -> Any:
     """A tensor as NumPy's array, and nested lists without turning their numbers into text. All else is unchanged."""
-    if isinstance(values, getattr(sys.modules.get("torch"), "Tensor", ())):
+    if (torch := sys.modules.get("torch")) and torch.is_tensor(values):
         values = values.detach().cpu().to_dense()
         return (values.float() if values.is_floating_point() and values.itemsize < 4 else values).numpy()
     if isinstance(values, list | tuple):
         array = np.asarray(values)
         return np.asarray(values, object) if array.dtype.kind in "US" else array
-    return values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else values
+    return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
 
 
 def read(table: Any, known: Form | None = None, *, learn_labels: bool = False) -> Source:

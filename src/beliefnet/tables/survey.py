@@ -37,12 +37,12 @@ class Survey:
     @cached
     def mean(self) -> Array:
         totals = sum(np.nansum(block - self.low, axis=0) for _, block in self.source.blocks())
-        return self.low + totals / np.maximum(self.n_present, 1)  # type: ignore[no-any-return]
+        return self.low + totals / np.maximum(self.n_present, 1)
 
     @cached
     def deviation(self) -> Array:
         totals = sum(np.nansum((block - self.mean) ** 2, axis=0) for _, block in self.source.blocks())
-        return np.sqrt(totals / np.maximum(self.n_present, 1))  # type: ignore[no-any-return]
+        return np.sqrt(totals / np.maximum(self.n_present, 1))
 
     def distinct(self, columns: Array, most: int) -> dict[int, Array]:
         """The sorted values of some columns."""

@@ -1,5 +1,6 @@
 """One column of a frame as numbers, and back."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ def as_numbers(column: Any, place: int, form: Form, known: Form | None, learn_la
     if dtype.kind == "O":
         dtype = np.dtype({"boolean": bool, "integer": np.int64}.get(kind, np.float64))
     form.types.append(dtype.name)
-    return series.to_numpy(np.float64, na_value=np.nan) if series.hasnans else series.to_numpy(dtype)  # type: ignore[no-any-return]
+    return series.to_numpy(np.float64, na_value=np.nan) if series.hasnans else series.to_numpy(dtype)
 
 
 def _as_series(column: Any) -> pd.Series:
@@ -110,23 +111,25 @@ def _for_polars(values: Array) -> Any:
 def with_gaps_filled(table: Any, gaps: Array, cells: Array, form: Form) -> Any:
     """A copy of a frame or an array of objects. Only its `gaps` change, to what `cells` has there."""
     library = library_of(table)
-    filled = np.array(table, object) if library == "numpy" else table.clone() if library == "polars" else table.copy()
+    filled: Any = np.array(table, object) if library == "numpy" else copy.deepcopy(table)
     for place in np.flatnonzero(gaps.any(axis=0)).tolist():
         rows = np.flatnonzero(gaps[:, place])
         values = as_values(cells[rows, place], place, form, keep_type=False)
         if library == "numpy":
             filled[rows, place] = values
         elif library == "polars":
-            merged = np.array(filled.to_series(place).to_list(), object)
-            merged[rows] = _in_own_type(values, merged[~gaps[:, place]])
-            filled.replace_column(
-                place, type(filled.to_series(place))(filled.columns[place], merged.tolist(), strict=False)
-            )
-            if len(rows) < len(merged) and (place in form.labels or np.all(values % 1 == 0)):
-                filled.replace_column(place, filled.to_series(place).cast(table.dtypes[place]))
+            filled.replace_column(place, _filled_polars(filled.to_series(place), rows, values))
         else:
-            filled.isetitem(place, _filled_series(filled.iloc[:, place], rows, values))
+            filled.isetitem(place, _filled_pandas(filled.iloc[:, place], rows, values))
     return filled
+
+
+def _filled_polars(series: Any, rows: Array, values: Array) -> Any:
+    merged: Array = np.array(series.to_list(), object)
+    merged[rows] = _in_own_type(values, np.delete(merged, rows))
+    filled = type(series)(series.name, merged.tolist(), strict=False)
+    fits = len(rows) < len(merged) and (values.dtype == object or series.dtype.is_float() or np.all(values % 1 == 0))
+    return filled.cast(series.dtype) if fits else filled
 
 
 def _in_own_type(values: Array, others: Array) -> Array:
@@ -137,7 +140,7 @@ def _in_own_type(values: Array, others: Array) -> Array:
     return values.astype({"boolean": bool, "integer": np.int64}.get(kind, values.dtype))
 
 
-def _filled_series(series: pd.Series, rows: Array, values: Array) -> pd.Series:
+def _filled_pandas(series: pd.Series, rows: Array, values: Array) -> pd.Series:
     merged = series.to_numpy(object, copy=True)
     merged[rows] = _in_own_type(values, np.delete(merged, rows))
     filled = pd.Series(merged, series.index).infer_objects()

@@ -24,7 +24,8 @@ PATIENCE = 0.4  # of the planned epochs; much of the gain comes late, as the rat
 class Backprop:
     """Climbs the log-likelihood of the targets."""
 
-    name, measure, learned_units = "fine-tuning", "log-likelihood", None
+    name, measure = "fine-tuning", "log-likelihood"
+    chains = learned_units = None
 
     def __init__(self, perceptron: Perceptron, input_dropout: float, dropout: float, smoothing: float) -> None:
         self.perceptron, self.backend, self.smoothing = perceptron, perceptron.backend, smoothing
@@ -76,13 +77,11 @@ def starting_parameters(
         spread = SIGMOID_GAIN * math.sqrt(2 / sum(matrix.shape)) / (1 if depth else 2)
         if pretrained:
             spread = np.sqrt(np.maximum((FAINTEST_START * spread) ** 2 - np.mean(matrix**2, axis=0), 0))
-        added = (
-            spread * loop.rng.standard_normal(matrix.shape, np.float32) * (1 if masks[depth] is None else masks[depth])
-        )
-        weights[depth], biases[depth] = (
-            matrix * pretrained + added,
-            biases[depth] * pretrained - np.einsum("v,vh->h", means, added),
-        )
+        added = spread * loop.rng.standard_normal(matrix.shape, np.float32)
+        if (mask := masks[depth]) is not None:
+            added *= mask
+        weights[depth] = matrix * pretrained + added
+        biases[depth] = biases[depth] * pretrained - np.einsum("v,vh->h", means, added)
         means = 0.5 + 0.5 * np.tanh((biases[depth] + np.einsum("v,vh->h", means, weights[depth])) / 2)
     output_bias = outputs.units(feed.backend).field_for(rows.targets.mean(axis=0), len(rows.states))  # type: ignore[union-attr]
     output = np.zeros((len(means), outputs.n_units), np.float32)

@@ -29,7 +29,7 @@ def balance(rbm: BoltzmannPrior, chains: Chains, data: Array, noise: Noise) -> N
     whitening = directions / np.sqrt(spreads[:, None] ** 2 / len(data) + RIDGE)
 
     def exchanges(noise: Noise) -> list[Array]:
-        seen = [ladder.exchange(rbm, chains.hidden, noise) for _ in range(EXCHANGES_IN_A_STEP)]
+        seen = [ladder.exchange(rbm, chains.hidden, noise) for _ in range(EXCHANGES_IN_A_STEP // ladder.period)]
         return [backend.xp.concat(seen).mean(axis=0, dtype=backend.xp.float32)]
 
     run, kept = backend.replayed(exchanges), []

@@ -30,8 +30,6 @@ class Chains:
 
     def advance(self, rbm: BoltzmannPrior, n_sweeps: int, noise: Noise) -> Factors:
         """Run the chains on, and return the negative phase of the gradient."""
-        if self.ladder:
-            self.ladder.exchange(rbm, self.hidden, noise)
         visible = rbm.down.draw(self.hidden, noise, exact=False)
         for _ in range(n_sweeps - 1):
             visible = rbm.sweep(visible, noise)

@@ -29,7 +29,7 @@ def independent_field(
     def totals(batch: Batch) -> Array:
         states = ascend(below, completed(below[0], batch, noise), noise) if below else units.scaled(batch.states)
         states = beside_labels(feed.backend, states, batch.targets if labelled else None)
-        return states.sum(axis=0, dtype=feed.backend.xp.float64)  # type: ignore[no-any-return]
+        return states.sum(axis=0, dtype=feed.backend.xp.float64)
 
     return units.field_for(np.sum(feed.blocks(indices, totals), axis=0) / len(indices), len(indices))
 
@@ -61,7 +61,7 @@ def stacked_parameters(rbms: Sequence[BoltzmannPrior], top_bias: Array) -> Param
         [*(rbm.down.biases() for rbm in rbms), top_bias],
         weights,
         [rbm.up.biases() for rbm in rbms],
-        gaussians and backend.numpy(gaussians.log_scale),
+        backend.numpy(gaussians.log_scale) if gaussians else None,
         None if base_rates is None else backend.numpy(base_rates),
     )
 

@@ -16,6 +16,7 @@ from beliefnet.backends.ranks import current_ranks
 from beliefnet.models.batch import Batch
 from beliefnet.models.mixed import gaussians_in
 from beliefnet.models.units import Units
+from beliefnet.training.contrastive import Chains
 from beliefnet.training.feed import Feed
 from beliefnet.training.optimizer import SCHEDULES, Gradient, Optimizer
 from beliefnet.training.settings import Stage
@@ -35,6 +36,10 @@ class Learner(Protocol):
     name: str
     measure: str  # what `score` gives
     optimizer: Optimizer
+
+    @property
+    def chains(self) -> Chains | None:
+        """Those of the optimiser's first part, if that is an RBM."""
 
     @property
     def learned_units(self) -> Units | None:
@@ -123,7 +128,7 @@ class Loop:
 
     def _controls(self, learner: Learner, stage: Stage, done: Array, batch_size: int) -> Array:
         """For one round: how far to move the centres, how far the precisions, and each step's rate."""
-        optimizer, chains = learner.optimizer, getattr(learner, "chains", None)
+        optimizer, chains = learner.optimizer, learner.chains
         shares = SCHEDULES[stage.schedule](self.n_earlier_steps + optimizer.n_steps + np.arange(len(done)), done)
         rates = optimizer.count(stage.learning_rate * shares * (stage.tempered_pace if chains and chains.ladder else 1))
         centring = len(done) / min(optimizer.n_steps, MEMORY_OF_CENTRES)
@@ -148,9 +153,11 @@ def _take_steps(
     learner: Learner, stage: Stage, average: Average | None, noise: Noise, controls: Array, *arrays: Any
 ) -> list[Array]:
     rows, centring, rescaling, rates = Batch(*arrays), controls[0], controls[1], controls[2:]
-    size = len(rows.states) // len(rates)
+    size, chains, rbm = len(rows.states) // len(rates), learner.chains, learner.optimizer.slots[0].rbm
     for step in range(len(rates)):
         batch = rows.at(slice(step * size, (step + 1) * size))
+        if rbm and chains and chains.ladder and step % chains.ladder.period == 0:
+            chains.ladder.exchange(rbm, chains.hidden, noise)
         learner.optimizer.apply(
             learner.gradients(batch, stage, noise), rates[step], average, None if step else centring
         )

@@ -10,6 +10,7 @@ from beliefnet.models.priors import BoltzmannPrior
 
 ROWS_BEHIND_MEANS = 200  # smooths them
 N_RUNGS = 10
+UNITS_FOR_A_PAUSE, LONGEST_PERIOD = 400, 5  # a wide RBM exchanges only every few steps, for the sake of time
 
 
 class Ladder:
@@ -26,6 +27,7 @@ class Ladder:
         # Even and odd pairs take turns, which carries a chain along the ladder and not to and fro.
         rungs = np.arange(N_RUNGS)
         self.partners = backend.array(np.clip([rungs ^ 1, ((rungs + 1) ^ 1) - 1], 0, N_RUNGS - 1))
+        self.period = min(max(rbm.up.n_units // UNITS_FOR_A_PAUSE, 1), LONGEST_PERIOD)
         self.rungs = backend.array(rungs)
 
     def follow(self, rbm: BoltzmannPrior, means: list[Array]) -> None:
@@ -45,7 +47,7 @@ class Ladder:
         def between(base: Array, rise: Array, betas: Array) -> Array:
             field = betas.reshape(N_RUNGS, -1, 1) * rise.reshape(N_RUNGS, n_chains, -1)
             field += base
-            return field.reshape(rise.shape)  # type: ignore[no-any-return]
+            return field.reshape(rise.shape)
 
         rise = backend.values(rbm.down.shifted(-a).field(xp.concat([top, self.lower]), exact=False))
         visible = rbm.down.units.draw(between(a, rise, self.betas), noise)

@@ -29,7 +29,9 @@ def wake(network: Network, batch: Batch, n_particles: int, noise: Noise) -> Wake
     observed = network.units.observe(batch.states, noise)
     states, fields = network.recognize(with_gaps(network, observed, batch), noise, n_particles)
     below, gaps = [observed, *states[1:]], [batch.known] + [None] * len(states)
-    p = [partial(layer.compare, states[k + 1], below[k], gaps[k]) for k, layer in enumerate(network.generative)]
+    p: list[Any] = [
+        partial(layer.compare, states[k + 1], below[k], gaps[k]) for k, layer in enumerate(network.generative)
+    ]
     p.append(lambda: network.prior.compare(beside_labels(network.backend, states[-1], batch.targets)))
     q = [
         partial(layer.compare, states[k], states[k + 1], None, fields[k]) for k, layer in enumerate(network.recognition)
@@ -113,4 +115,4 @@ class WakeSleep:
         rows = with_gaps(network, network.units.observe(batch.states, noise), batch)
         if self.chains:
             return network.generative[0].log_probability(network.recognition[0].draw(rows, noise), rows, batch.known)
-        return network.weigh(rows, noise, known=batch.known)[1]  # type: ignore[no-any-return]
+        return network.weigh(rows, noise, known=batch.known)[1]

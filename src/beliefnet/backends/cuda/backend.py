@@ -77,7 +77,7 @@ class CudaBackend:
         return torch.cuda.mem_get_info(self.device)[0] // 4 if self.is_real else 2**25
 
     def array(self, values: Array) -> Tensor:
-        tensor = torch.from_numpy(np.require(values, requirements="CW")).to(self.device, non_blocking=True)
+        tensor = torch.from_numpy(np.require(values, requirements=["C", "W"])).to(self.device, non_blocking=True)
         return padded_copy(tensor, torch.float16) if tensor.dtype == torch.uint8 else tensor
 
     def numpy(self, array: Tensor) -> Array:
@@ -182,7 +182,7 @@ class CudaBackend:
         return graphs.Replayed(work, self.device) if self.is_real and current_ranks().size == 1 else work
 
     def _launch(self, kernel: Any, n_programs: int, *arguments: Any, **options: Any) -> None:
-        with torch.cuda.device(self.device if self.is_real else -1):
+        with graphs.turn, torch.cuda.device(self.device if self.is_real else -1):
             kernel[(n_programs,)](*arguments, **options, OVERLAP=self.overlaps, launch_pdl=self.overlaps)
 
     def _zeros(self, n_rows: int, n_units: int, dtype: torch.dtype) -> Tensor:

@@ -15,7 +15,8 @@ from beliefnet.backends.primitives import Noise
 
 MOST_RECORDINGS = 8  # for one piece of work; each holds copies of its arguments
 
-_recording = threading.Lock()  # PyTorch hands the same few streams to every thread
+# Threads take turns to launch and to record: they share the streams, and Triton loads its kernels without a lock.
+turn = threading.RLock()
 _streams: dict[tuple[int, ...], torch.cuda.Stream] = {}
 
 
@@ -79,7 +80,7 @@ class Recording:
         self.inputs = [x if x is None else padded_copy(x) if x.ndim == 2 else x.clone() for x in arrays]
         self.noise = Noise(noise.keys, on_device=keys_from(noise, 0).to(device))
         self.graph, last = torch.cuda.CUDAGraph(), _thread.last_graphs.get(device.index)
-        with _recording, _without_collection(), _on_branch((device.index,)):
+        with turn, _without_collection(), _on_branch((device.index,)):
             self.graph.capture_begin(last and last.pool(), capture_error_mode="thread_local")
             try:
                 self.outputs = work(self.noise, *self.inputs)

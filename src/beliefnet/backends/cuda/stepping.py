@@ -14,7 +14,7 @@ Launch = Callable[..., None]
 NO_PART = None, None, 0
 
 
-def _as_arguments(part: Factors, kind: torch.dtype) -> tuple[Any, Any, int]:
+def _as_arguments(part: tuple[Tensor, Tensor, Any], kind: torch.dtype) -> tuple[Any, Any, int]:
     states, errors, weights = part
     own, common = (weights, 1.0) if isinstance(weights, Tensor) else (None, float(weights))
     return (padded(states.to(kind)), padded(errors), common), own, len(states)
