@@ -1,6 +1,7 @@
 """The commands, from their arguments to their output."""
 
 import json
+import re
 import shlex
 import sys
 
@@ -10,7 +11,7 @@ import pytest
 from oracle import bars
 from PIL import Image
 
-from beliefnet import load
+from beliefnet import RBM, DBNClassifier, load
 from beliefnet.cli.app import main
 
 
@@ -85,3 +86,14 @@ def test_the_demo_beats_independent_pixels_and_draws_a_picture(shell):
     assert min(models) > independent + 5
     with Image.open("beliefnet-demo.png") as picture:
         assert picture.getextrema() == (0, 255)
+
+
+def test_labels_stay_text_and_a_predictor_is_refused(shell):
+    table = pd.DataFrame({"=name": ["=1+1", "@x", "-y"] * 20, "size": np.arange(60) - 50.5})
+    RBM(4, n_iter=1).fit(table).save("model")
+    assert re.fullmatch(r"'=name,size\n('[=@-][1+xy]+,-?[\d.e-]+\n){20}", shell("sample model -n 20"))
+    with pytest.raises(SystemExit, match="holds text"):
+        shell("sample model -o new.npy")
+    DBNClassifier(n_iter=1, pretrain=False).fit(table, table["=name"]).save("model")
+    with pytest.raises(SystemExit, match="holds a DBNClassifier"):
+        shell("info model")

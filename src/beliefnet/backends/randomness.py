@@ -50,3 +50,9 @@ def noise_by_content(rows: Array, seed: int) -> Noise:
     cells = np.packbits(rows, axis=1) if rows.dtype == np.uint8 else (rows.astype(np.float32) + 0).view(np.uint32)
     multipliers = mix(seeded_noise(seed).keys + np.arange(cells.shape[1], dtype=np.uint64) * GOLDEN) | np.uint64(1)
     return Noise(mix(np.einsum("rc,c->r", cells, multipliers) + multipliers[0]))
+
+
+def systematic_picks(log_weights: Array, rng: np.random.Generator, n_picks: int) -> Array:
+    """Evenly spaced along the weights, so that each item comes as often as its weight asks, to within one."""
+    edges = np.cumsum(np.exp(log_weights - log_weights.max()))
+    return np.searchsorted(edges, (np.arange(n_picks) + 1 - rng.random()) / n_picks * edges[-1])

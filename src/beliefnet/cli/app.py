@@ -27,7 +27,7 @@ class Kind(StrEnum):
     HELMHOLTZ = "helmholtz"
 
 
-Data = Annotated[Path, Argument(metavar="DATA", help="Rows of bits or probabilities: .npy, .npz or CSV.")]
+Data = Annotated[Path, Argument(metavar="DATA", help="Numbers in .npy or .npz, or bits in CSV.")]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file that fit wrote.")]
 ArrayName = Annotated[str | None, Option("--array", metavar="NAME", help="Which array of an .npz file.")]
 Seed = Annotated[int | None, Option(min=0, max=2**32 - 1, metavar="N", help="Makes the result repeatable.")]
@@ -69,12 +69,12 @@ def sample(
     n_rows: Annotated[int, Option("--rows", "-n", min=1, metavar="N", help="How many rows.")] = 10,
     output: Annotated[Path | None, Option("--output", "-o", help="A .csv, .npy or .npz file; else CSV here.")] = None,
     seed: Seed = None,
-    means: Annotated[bool, Option("--means", help="Give probabilities, not bits.")] = False,
+    means: Annotated[bool, Option("--means", help="Give each draw's means.")] = False,
 ) -> None:
     """Draw new rows from a model."""
     _check_output(output, model)
     seed = secrets.randbits(32) if seed is None else seed
-    _write(output, beliefnet.load(model).sample(n_rows, random_state=seed, means=means))
+    _write(output, _load(model).sample(n_rows, random_state=seed, means=means))
 
 
 @app.command(epilog="Example: beliefnet score model.safetensors splits.npz --array test --json")
@@ -91,7 +91,7 @@ def score(
     from beliefnet.tables.files import match_columns, read_table
 
     _check_output(output, model, data)
-    estimator = beliefnet.load(model)
+    estimator = _load(model)
     table = match_columns(read_table(data, array), getattr(estimator, "feature_names_in_", None))
     evaluation = estimator.evaluate(table)
     if output:
@@ -102,7 +102,7 @@ def score(
 @app.command()
 def info(model: Model, as_json: AsJson = False) -> None:
     """Describe a saved model."""
-    estimator = beliefnet.load(model)
+    estimator = _load(model)
     facts = {
         "model": type(estimator).__name__,
         "layers": [len(bias) for bias in estimator.biases_],
@@ -114,7 +114,7 @@ def info(model: Model, as_json: AsJson = False) -> None:
         "settings": estimator.get_params(),
     }
     if as_json:
-        print(json.dumps(facts))
+        print(json.dumps(facts, default=lambda array: array.tolist()))
     else:
         print("\n".join(f"{name.replace('_', ' '):18}{_in_words(fact)}" for name, fact in facts.items() if fact))
 
@@ -128,6 +128,13 @@ def demo(
 
     _check_output(output)
     run(output)
+
+
+def _load(path: Path) -> Any:
+    model = beliefnet.load(path)
+    if not hasattr(model, "evaluate"):
+        raise ValueError(f"{path} holds a {type(model).__name__}, which only Python can use: call beliefnet.load.")
+    return model
 
 
 def _sizes(model: Kind, hidden: str) -> dict[str, Any]:

@@ -47,6 +47,8 @@ class RBM(GenerativeModel, name_in_files="RBM"):
         Sweeps for each update: the k of CD-k. "auto" is 3 to 10 where `n_iter` is "auto" too, and otherwise 1.
     persistent : bool
         Keep the chains between updates (PCD), or restart them at the data (CD).
+    tempering : bool or "auto"
+        Parallel tempering, for clustered data. "auto" turns it on if the chains get stuck.
     visible : str, list or dict
         The kind of unit for every column, for each, or for some by name or position: "auto", "bernoulli"
         (values in [0, 1] are probabilities), "gaussian", "categorical" or "binned".

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from beliefnet.backends.primitives import Array, Noise
+from beliefnet.backends.randomness import systematic_picks
 from beliefnet.models.batch import Batch, stretch
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.models.units import Units
@@ -27,13 +28,12 @@ MOST_TEMPERATURES_IN_A_REPLAY = 40
 
 def base_fields(rbm: BoltzmannPrior, noise: Noise) -> list[Array]:
     """a and g."""
-    backend, rates, n_rows = rbm.up.backend, rbm.base_rates, ROWS_BEHIND_BASE_RATES
-    if rates is None:  # No data was seen. Short chains from coin flips show roughly where the modes lie.
-        scouts = rbm.gibbs(rbm.down.units.draw(0 * rbm.down.bias[None, :], noise, repeats=SCOUTS), SCOUT_SWEEPS, noise)
-        rates = backend.xp.concat([scouts, rbm.up.mean(scouts)], axis=1).mean(axis=0)
-        n_rows = ROWS_BEHIND_SCOUTS
-    layers = zip((rbm.down, rbm.up), np.split(backend.numpy(rates), [rbm.down.n_units]), strict=True)
-    return [backend.array(layer.units.field_for(means, n_rows)) for layer, means in layers]
+    if rbm.base_rates is not None:
+        return rbm.independent_fields(rbm.base_rates, ROWS_BEHIND_BASE_RATES)
+    # No data was seen. Short chains from coin flips show roughly where the modes lie.
+    scouts = rbm.gibbs(rbm.down.units.draw(0 * rbm.down.bias[None, :], noise, repeats=SCOUTS), SCOUT_SWEEPS, noise)
+    rates = rbm.up.backend.xp.concat([scouts, rbm.up.mean(scouts)], axis=1).mean(axis=0)
+    return rbm.independent_fields(rates, ROWS_BEHIND_SCOUTS)
 
 
 def clamped(units: Units, states: Array, given: Batch | None, noise: Noise) -> Any:
@@ -125,12 +125,11 @@ def sample(path: Path, n_chains: int, n_sweeps: int, rng: np.random.Generator) -
         visible, gained = path.anneal(visible, betas[first : first + stride + 1])
         log_weights += gained
         if 1 / np.sum(softmax(log_weights) ** 2) < n_chains / 2:
-            visible, log_weights = visible[path.backend.array(_picks(log_weights, rng))], np.zeros(n_chains)
-    visible = visible[path.backend.array(rng.permutation(_picks(log_weights + path.unrounding(visible), rng)))]
+            visible, log_weights = (
+                visible[path.backend.array(systematic_picks(log_weights, rng, n_chains))],
+                np.zeros(n_chains),
+            )
+    visible = visible[
+        path.backend.array(rng.permutation(systematic_picks(log_weights + path.unrounding(visible), rng, n_chains)))
+    ]
     return path.rbm.gibbs(visible, n_settling, path.noise, path.known)
-
-
-def _picks(log_weights: Array, rng: np.random.Generator) -> Array:
-    """Systematic resampling: evenly spaced picks, which lose the fewest chains."""
-    marks = (np.arange(len(log_weights)) + rng.random()) / len(log_weights)
-    return np.searchsorted(np.cumsum(softmax(log_weights))[:-1], marks)

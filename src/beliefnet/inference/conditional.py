@@ -23,7 +23,7 @@ Method = Callable[[Batch, Noise], Explanations]
 
 MOST_LISTED_UNITS = 10
 MOST_COMPLETIONS = 64
-CHAINS, SWEEPS = 16, 32
+CHAINS, SWEEPS = 16, 64
 PARTICLES = 500
 POOL, POOL_SWEEPS = 1024, 400
 VIEWS = 4  # for surprise: each hides another share of the cells

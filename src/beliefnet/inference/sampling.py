@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import softmax
 
 from beliefnet.backends.primitives import Array, Noise
-from beliefnet.backends.randomness import seeded_noise
+from beliefnet.backends.randomness import seeded_noise, systematic_picks
 from beliefnet.inference import annealing, exact
 from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network
@@ -42,7 +41,7 @@ def _from_reservoir(
     if given:
         log_weights = backend.numpy(rbm.down.log_probability(rbm.reservoir, units.scaled(given.states), given.known))
     visible = rbm.down.draw(
-        rbm.reservoir[backend.array(rng.choice(len(log_weights), n_rows, p=softmax(log_weights)))], noise
+        rbm.reservoir[backend.array(rng.permutation(systematic_picks(log_weights, rng, n_rows)))], noise
     )
     return rbm.gibbs(annealing.clamped(units, visible, given, noise), n_sweeps, noise, given and given.known)
 

@@ -56,6 +56,12 @@ class BoltzmannPrior:
         """The layer that owns the weights."""
         return self.up
 
+    def independent_fields(self, rates: Any, n_rows: int) -> list[Array]:
+        """Of the visible and of the hidden units, if they were independent with rates like `base_rates`."""
+        backend = self.up.backend
+        layers = zip((self.down, self.up), np.split(backend.numpy(rates), [self.down.n_units]), strict=True)
+        return [backend.array(layer.units.field_for(means, n_rows)) for layer, means in layers]
+
     def flipped(self) -> "BoltzmannPrior":
         """The same distribution, with the hidden units as the visible ones."""
         return BoltzmannPrior(self.down, self.up)

@@ -1,4 +1,4 @@
-"""Numbers in delimited text, as people save it. Whatever is left in doubt is an error that names its line."""
+"""Bits and probabilities in delimited text, as people save it. Any doubt is an error that names its line."""
 
 import csv
 import gzip
@@ -110,13 +110,14 @@ def _numbers(chunk: pd.DataFrame, layout: Layout) -> Array:
         blank[:, column] |= chunk[column].astype(str).str.strip() == ""
 
     filled, (start, stop) = ~blank.all(axis=1), (layout.columns.start, layout.columns.stop)
-    wrong = np.hstack([np.zeros_like(blank[:, :start]), np.isnan(values[:, start:stop]), ~blank[:, stop:]])
+    is_share = (values >= 0) & (values <= 1)
+    wrong = np.hstack([np.zeros_like(blank[:, :start]), ~is_share[:, start:stop], ~blank[:, stop:]])
     if len(faults := np.argwhere(wrong & filled[:, None])):
         row, column = faults[0]
         line = layout.n_lines_above + chunk.index[row] + 1
         if column >= stop:
             raise ValueError(f"line {line} has more cells than the {stop} of the first row of data.")
         name = repr(layout.names[column - start]) if layout.names else column + 1
-        fault = "is empty" if blank[row, column] else f"holds {chunk.iat[row, column]!r}"
+        fault = "is empty" if blank[row, column] else f"holds {str(chunk.iat[row, column])!r}"
         raise ValueError(f"line {line}, column {name} {fault}, but every cell must be a number from 0 to 1.")
     return values[filled, start:stop]

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from beliefnet.tables.delimited import read_delimited
+from beliefnet.tables.source import library_of
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -39,9 +40,9 @@ def read_table(path: Path, array: str | None = None) -> Any:
     return values
 
 
-def as_text(name: str) -> str:
-    """A name that a spreadsheet will not run as a formula."""
-    return f"'{name}" if name.startswith(FORMULA_STARTS) else name
+def as_text(cell: Any) -> Any:
+    """Text that a spreadsheet will not run as a formula. Numbers stay as they are."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
 
 
 def match_columns(table: Any, names: Sequence[str] | None) -> Any:
@@ -61,11 +62,18 @@ def match_columns(table: Any, names: Sequence[str] | None) -> Any:
 
 def write_table(file: IO[bytes], table: Any, suffix: str = ".csv") -> None:
     """In the format that the suffix names. Text has a header only if the columns have names."""
-    if suffix.lower() == ".npy":
-        np.save(file, np.asarray(table))
-    elif suffix.lower() == ".npz":
-        np.savez_compressed(file, np.asarray(table))
-    else:
-        header = [as_text(name) for name in table.columns] if isinstance(table, pd.DataFrame) else False
-        separator, compression = "\t" if suffix.lower() == ".tsv" else ",", "gzip" if suffix == ".gz" else None
-        pd.DataFrame(table).to_csv(file, sep=separator, header=header, index=False, compression=compression)
+    if library_of(table) == "polars":
+        table = pd.DataFrame(table.to_dict(as_series=False))
+    frame = pd.DataFrame(table).infer_objects()
+    text = frame.select_dtypes(exclude=["number", "bool"]).columns
+    if suffix.lower() in (".npy", ".npz"):
+        if len(text):
+            raise ValueError(f"Column {text[0]!r} holds text, which a {suffix} file cannot. Write a .csv file.")
+        save: Any = np.save if suffix.lower() == ".npy" else np.savez_compressed
+        save(file, frame.to_numpy(np.result_type(*set(frame.dtypes))))
+        return
+    frame = frame.astype(dict.fromkeys(text, object)).astype(dict.fromkeys(frame.select_dtypes("bool"), np.uint8))
+    frame[text] = frame[text].map(as_text)
+    header = [as_text(name) for name in table.columns] if isinstance(table, pd.DataFrame) else False
+    separator, compression = "\t" if suffix.lower() == ".tsv" else ",", "gzip" if suffix == ".gz" else None
+    frame.to_csv(file, sep=separator, header=header, index=False, compression=compression, float_format="%.9g")

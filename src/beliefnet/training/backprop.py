@@ -47,9 +47,6 @@ class Backprop:
             errors.insert(0, self.backend.sigmoid_slope(passed, inputs[depth], self.keeps[depth]))
         return [[Factors(*pair, 1 / len(targets))] for pair in zip(inputs, errors, strict=True)]
 
-    def review(self, stage: Stage) -> bool:
-        return False
-
     def _thinned(self, values: Array, keep: float, noise: Noise) -> Array:
         return values if keep == 1 else self.backend.thin(values, keep, noise)
 

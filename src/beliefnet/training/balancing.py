@@ -6,9 +6,12 @@ means to the data's along the data's principal directions, which are those in wh
 """
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import logsumexp
 from sklearn.utils.extmath import randomized_svd
 
 from beliefnet.backends.primitives import Array, Noise
+from beliefnet.backends.randomness import systematic_picks
 from beliefnet.backends.ranks import current_ranks
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.training.contrastive import Chains
@@ -17,10 +20,11 @@ N_DIRECTIONS = 16
 N_STEPS, EXCHANGES_IN_A_STEP = 80, 20
 GAIN = 0.3
 MOST_KEPT = 4096
+TILT_PENALTY = 0.01
 RIDGE = 0.25  # the variance of a fair bit: along a narrower direction the data says too little
 
 
-def balance(rbm: BoltzmannPrior, chains: Chains, data: Array, noise: Noise) -> None:
+def balance(rbm: BoltzmannPrior, chains: Chains, data: Array, noise: Noise, rng: np.random.Generator) -> None:
     """`data` is NumPy's array of the RBM's visible states for some rows. Leaves the RBM with a reservoir."""
     backend, ladder, average = rbm.up.backend, chains.ladder, current_ranks().average
     assert ladder is not None
@@ -41,5 +45,11 @@ def balance(rbm: BoltzmannPrior, chains: Chains, data: Array, noise: Noise) -> N
         gain = GAIN * min(1, 2 * (1 - step / N_STEPS)) ** 2
         rbm.down.bias[...] += backend.array(np.einsum("d,du->u", gain * gap, whitening).astype(np.float32))
         if step >= N_STEPS // 2:
-            kept.append(backend.numpy(chains.hidden).copy())
-    rbm.reservoir = backend.array(current_ranks().join(np.concat(kept))[-MOST_KEPT:])
+            visible = backend.numpy(rbm.down.draw(chains.hidden, noise))
+            kept.append((backend.numpy(chains.hidden).copy(), np.einsum("du,ru->rd", whitening, visible - means)))
+
+    # The chains' shares are still a little off. Reweighting them is the same as one more step, and needs no mixing.
+    hidden, features = (current_ranks().join(np.concat(arrays)) for arrays in zip(*kept, strict=True))
+    tilt = minimize(lambda t: logsumexp(features @ t) + TILT_PENALTY * t @ t, np.zeros(len(whitening))).x
+    rbm.down.bias[...] += backend.array(np.einsum("d,du->u", tilt, whitening).astype(np.float32))
+    rbm.reservoir = backend.array(hidden[systematic_picks(features @ tilt, rng, min(len(hidden), MOST_KEPT))])

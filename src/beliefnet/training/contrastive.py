@@ -14,6 +14,7 @@ from beliefnet.training.tempering import Ladder
 
 FEWEST_FILLING_SWEEPS = 3
 STUCK = 0.6  # a correlation
+LEAST_SPREAD = 1e-5  # with less variance than this, the hidden units have learned nothing to get stuck in
 
 
 @dataclass
@@ -22,7 +23,7 @@ class Chains:
 
     hidden: Array
     ladder: Ladder | None = None
-    earlier: Array | None = None  # the hidden units' means at the last review
+    marks: Array | None = None
 
     @classmethod
     def start(cls, rbm: BoltzmannPrior, visible: Array, noise: Noise) -> "Chains":
@@ -36,25 +37,20 @@ class Chains:
         means = rbm.up.backend.draw_into(self.hidden, rbm.up.field(visible, exact=False), noise)
         return Factors(visible, means, -1 / len(visible))
 
-    def review(self, rbm: BoltzmannPrior, means: list[Array], tempering: bool | str) -> bool:
-        """Between rounds. Says whether tempering has just begun, which changes what a step does."""
-        begins = self.ladder is None and (tempering is True or (tempering == "auto" and self._are_stuck(rbm)))
-        if begins:
-            self.ladder = Ladder(rbm, self.hidden)
-        if self.ladder:
-            self.ladder.follow(rbm, means)
-        return begins
-
-    def _are_stuck(self, rbm: BoltzmannPrior) -> bool:
-        """Whether each chain is still near where it was at the last review, given how far apart the chains are."""
-        backend, xp = rbm.up.backend, rbm.up.backend.xp
-        now = rbm.up.mean(rbm.down.mean(self.hidden, exact=False), exact=False)
-        now, earlier = now - now.mean(axis=0), self.earlier
-        self.earlier = now
+    def are_stuck(self, rbm: BoltzmannPrior) -> bool:
+        """Whether each is near where it was at the last call, given how far apart they are. The first rank decides."""
+        backend, means = rbm.up.backend, rbm.up.mean(rbm.down.mean(self.hidden, exact=False), exact=False)
+        earlier, now = self.marks, means - means.mean(axis=0)
+        self.marks = now
         if earlier is None:
             return False
-        together, apart = backend.numpy(xp.stack([(now * earlier).sum(), (now**2 + earlier**2).sum() / 2]))
-        return current_ranks().gather(bool(together > STUCK * apart))[0]
+        kept, spread = backend.numpy(backend.xp.stack([(now * earlier).mean(), (now**2 + earlier**2).mean() / 2]))
+        return current_ranks().gather(bool(spread > LEAST_SPREAD and kept > STUCK * spread))[0]
+
+    def temper(self, rbm: BoltzmannPrior) -> None:
+        """Begin, or bring the ladder up to date."""
+        self.ladder = self.ladder or Ladder(rbm, self.hidden)
+        self.ladder.follow(rbm)
 
 
 class ContrastiveDivergence:
@@ -84,9 +80,6 @@ class ContrastiveDivergence:
             return [backend.together(positive, lambda: self.chains.advance(rbm, stage.gibbs_steps, noise))]
         data = positive()
         return [(data, Chains(backend.binarize(data.errors, noise)).advance(rbm, stage.gibbs_steps, noise))]
-
-    def review(self, stage: Stage) -> bool:
-        return stage.persistent and self.chains.review(self.rbm, self.optimizer.slots[0].means, stage.tempering)
 
     def residuals(self, batch: Batch, stage: Stage, noise: Noise) -> tuple[Factors, Array | None]:
         visible = self.visible(batch, noise, stage.gibbs_steps)

@@ -7,6 +7,7 @@ import numpy as np
 
 from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array, Backend
+from beliefnet.backends.randomness import systematic_picks
 from beliefnet.models.batch import Batch
 
 CELLS_AT_ONCE = 2**21
@@ -30,22 +31,20 @@ class Feed:
 
     def __init__(self, backend: Backend, rows: RowSource, weights: Array | None = None) -> None:
         self.backend, self.rows, self.weights = backend, rows, weights
-        self.n_rows = len(rows) if weights is None else int(np.count_nonzero(weights))
+        self._counted = np.flatnonzero([] if weights is None else weights)
+        self.n_rows = len(rows) if weights is None else len(self._counted)
 
     def shuffled(self, rng: np.random.Generator, n_picks: int) -> Array:
         """Row numbers in random order. Each comes as often as its weight asks, to within one."""
         if self.weights is None:
             return np.resize(rng.permutation(self.n_rows), n_picks)
-        order = rng.permutation(len(self.weights))
-        edges = np.cumsum(self.weights[order])
-        return rng.permutation(
-            order[np.searchsorted(edges, (np.arange(n_picks) + 1 - rng.random()) / n_picks * edges[-1])]
-        )
+        order = rng.permutation(self._counted)
+        return rng.permutation(order[systematic_picks(np.log(self.weights[order]), rng, n_picks)])
 
     def spaced(self, most: int) -> Array:
         """The numbers of evenly spaced rows."""
         places = np.arange(min(most, self.n_rows)) * self.n_rows // min(most, self.n_rows)
-        return places if self.weights is None else np.flatnonzero(self.weights)[places]
+        return places if self.weights is None else self._counted[places]
 
     def take(self, indices: Array) -> Batch:
         if self._resident is None:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any, Protocol
@@ -48,9 +48,6 @@ class Learner(Protocol):
     def gradients(self, batch: Batch, stage: Stage, noise: Noise) -> list[Gradient]:
         """One for each of the optimiser's layers."""
 
-    def review(self, stage: Stage) -> bool:
-        """Look at how training goes, between rounds. Says whether that has changed what a step does."""
-
     def score(self, batch: Batch, noise: Noise) -> Array:
         """A cheap measure of each row for the history, in nats. Higher is better."""
 
@@ -69,8 +66,8 @@ class Loop:
     """Holds what carries over from stage to stage and from call to call. Ranks share `rng`, but not `noise`."""
 
     def __init__(self, seed: int, n_earlier_steps: int = 0) -> None:
-        self.seed, self.n_earlier_steps = seed, n_earlier_steps
-        self.noise = seeded_noise(seed, n_earlier_steps, current_ranks().rank)
+        self.watch_keys, self.n_earlier_steps = seeded_noise(seed).keys, n_earlier_steps
+        self.noise = seeded_noise(seed, n_earlier_steps, 1 + current_ranks().rank)
         self.rng = np.random.default_rng((seed, n_earlier_steps))
 
     def shared_noise(self) -> Noise:
@@ -110,10 +107,7 @@ class Loop:
                 controls = self._controls(learner, stage, done, batch_size)
                 with np.errstate(all="ignore"):  # divergence gets an error of its own below
                     take_steps(self.noise, feed.backend.array(controls), *feed.take(indices.ravel()))
-                is_due = learner.optimizer.n_steps % STEPS_BETWEEN_REVIEWS < len(
-                    indices
-                ) or learner.optimizer.n_steps == len(indices)
-                if is_due and learner.review(stage if done[0] < LAST_CHANGE else replace(stage, tempering=False)):
+                if _review(learner, stage, len(indices), may_begin=done[0] < LAST_CHANGE):
                     take_steps = record_steps()
             record = {"stage": learner.name, "epoch": epoch + len(batches) // n_batches, "measure": learner.measure}
             batches = batches_from(epoch + per_record)  # while a GPU is still at work
@@ -139,14 +133,36 @@ class Loop:
         """The same rows and noise at every epoch: a smooth curve, and no effect on training."""
         if feed is None:
             return lambda: None
-        indices, keys = feed.spaced(most_rows), seeded_noise(self.seed).keys
+        indices = feed.spaced(most_rows)
         weights = None if feed.weights is None else feed.weights[indices]
 
         def watch() -> float:
-            scores = feed.blocks(indices, lambda batch: learner.score(batch, Noise(keys)))
+            scores = feed.blocks(indices, lambda batch: learner.score(batch, Noise(self.watch_keys)))
             return float(np.average(np.concat(scores), weights=weights))
 
         return watch
+
+
+def _review(learner: Learner, stage: Stage, n_new_steps: int, *, may_begin: bool) -> bool:
+    """Look after any persistent chains. Says whether tempering has just begun, which changes what a step does.
+
+    A review makes a GPU wait, so as training goes on they come only in pairs, further and further apart.
+    """
+    chains, rbm = learner.chains, learner.optimizer.slots[0].rbm
+    if not (chains and rbm and stage.persistent and stage.tempering):
+        return False
+    number, since = divmod(learner.optimizer.n_steps, STEPS_BETWEEN_REVIEWS)
+    spacing = 2 ** max(number.bit_length() - 3, 0)
+    if (number and since >= n_new_steps) or number % spacing > 1:
+        return False
+    begins = chains.ladder is None and may_begin
+    if begins and stage.tempering == "auto":
+        if number == 0 or (spacing > 2 and number % spacing == 0):
+            chains.marks = None  # they are too new or too old to judge by
+        begins = chains.are_stuck(rbm)
+    if begins or chains.ladder:
+        chains.temper(rbm)
+    return begins
 
 
 def _take_steps(

@@ -30,11 +30,10 @@ class Ladder:
         self.period = min(max(rbm.up.n_units // UNITS_FOR_A_PAUSE, 1), LONGEST_PERIOD)
         self.rungs = backend.array(rungs)
 
-    def follow(self, rbm: BoltzmannPrior, means: list[Array]) -> None:
-        """Move the lowest rung to the means of the visible and of the hidden units."""
-        backend = rbm.up.backend
-        for base, layer, own in zip(self.bases, (rbm.down, rbm.up), means, strict=True):
-            base[...] = backend.array(layer.units.field_for(backend.numpy(own), ROWS_BEHIND_MEANS))
+    def follow(self, rbm: BoltzmannPrior) -> None:
+        """Move the lowest rung to the units' rates in training."""
+        for base, field in zip(self.bases, rbm.independent_fields(rbm.base_rates, ROWS_BEHIND_MEANS), strict=True):
+            base[...] = field
 
     def exchange(self, rbm: BoltzmannPrior, top: Array, noise: Noise) -> Array:
         """A sweep on every rung, in which neighbours may swap their visible states.

@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array, Noise
-from beliefnet.models.batch import Batch
-from beliefnet.models.network import Architecture, Network, beside_labels
+from beliefnet.models.network import Architecture, Network
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.training.balancing import balance
-from beliefnet.training.contrastive import Chains, ContrastiveDivergence, completed
+from beliefnet.training.contrastive import Chains, ContrastiveDivergence
 from beliefnet.training.feed import Feed
 from beliefnet.training.greedy import ROWS_FOR_BIASES, independent_field, new_rbm, random_parameters, stacked_parameters
-from beliefnet.training.loop import Course, Learner, Loop
+from beliefnet.training.loop import STEPS_BETWEEN_REVIEWS, Course, Learner, Loop
 from beliefnet.training.settings import Recipe, Stage
-from beliefnet.training.wake_sleep import WakeSleep, with_gaps
+from beliefnet.training.wake_sleep import WakeSleep, top_states
 
 FEWEST_CHAINS = 10
+LONG_FIT = 2_000  # updates
 
 
 class Trainer:
@@ -29,7 +28,7 @@ class Trainer:
 
     def __init__(self, architecture: Architecture, seed: int, network: Network | None = None, n_steps: int = 0) -> None:
         self.architecture, self.loop = architecture, Loop(seed, n_steps)
-        self.network, self.n_steps = network, n_steps
+        self.network, self.n_steps, self.n_most_steps = network, n_steps, 0
         self.stack: list[ContrastiveDivergence] = []
         self.wake_sleep: WakeSleep | None = None
         self.chains: Chains | None = None  # those of the topmost RBM
@@ -52,25 +51,38 @@ class Trainer:
         if recipe.wake_sleep:
             self.wake_sleep = self.wake_sleep or self._start_wake_sleep(self.network, recipe.wake_sleep, feed)
             history += self._run(self.wake_sleep, recipe.wake_sleep, course)
-        if self.chains and self.chains.ladder and recipe.is_whole:
-            self._balance(self.network, self.chains, feed)
+        stage = recipe.wake_sleep or recipe.greedy
+        if recipe.is_whole and stage and stage.persistent and stage.tempering and self.chains:
+            self._balance(self.network, self.chains, stage, feed)
         return self.network, history
 
-    def _balance(self, network: Network, chains: Chains, feed: Feed) -> None:
-        assert isinstance(network.prior, BoltzmannPrior)
-        assert chains.ladder is not None
+    def _balance(self, network: Network, chains: Chains, stage: Stage, feed: Feed) -> None:
+        """Chains that only the changing weights kept moving come to rest with them. A long fit checks for that."""
+        rbm = network.prior
+        assert isinstance(rbm, BoltzmannPrior)
+        if chains.ladder is None and self.n_most_steps >= LONG_FIT:
+            chains.are_stuck(rbm)
+            chains.advance(rbm, STEPS_BETWEEN_REVIEWS * stage.gibbs_steps, self.loop.noise)
+            if chains.are_stuck(rbm):
+                chains.temper(rbm)
+        if chains.ladder is None:
+            return
         noise, n_rows = (
             self.loop.shared_noise(),
             min(feed.n_rows, ROWS_FOR_BIASES, 1 + 2**23 // network.prior.down.n_units),
         )
         rows = np.sort(feed.shuffled(self.loop.rng, n_rows))
         data = np.concat(feed.blocks(rows, partial(top_states, network, noise=noise)))
-        balance(network.prior, chains, data, self.loop.noise)
+        balance(network.prior, chains, data, self.loop.noise, self.loop.rng)
 
     def _run(self, learner: Learner, stage: Stage, course: Course) -> list[dict[str, Any]]:
         history = list(self.loop.run(learner, stage, course))
-        self.n_steps = self.loop.n_earlier_steps + learner.optimizer.n_steps
+        self._count_steps(learner)
         return history
+
+    def _count_steps(self, learner: Learner) -> None:
+        self.n_steps = self.loop.n_earlier_steps + learner.optimizer.n_steps
+        self.n_most_steps = max(self.n_most_steps, learner.optimizer.n_steps)
 
     def _add_rbm(self, stage: Stage, course: Course, *, may_restart: bool) -> list[dict[str, Any]]:
         """By the time that chains are seen to be stuck they have misled the weights, so those start again."""
@@ -80,7 +92,7 @@ class Trainer:
                 return self._add_rbm(replace(stage, tempering=True), course, may_restart=False)
             history.append(record)
         self.stack.append(learner)
-        self.n_steps = self.loop.n_earlier_steps + learner.optimizer.n_steps
+        self._count_steps(learner)
         return history
 
     def _next_rbm(self, stage: Stage, feed: Feed) -> ContrastiveDivergence:
@@ -112,12 +124,3 @@ class Trainer:
             batch = self.loop.sample(feed, max(stage.batch_size, FEWEST_CHAINS))
             self.chains = Chains.start(network.prior, top_states(network, batch, noise), noise)
         return WakeSleep(network, self.chains)
-
-
-def top_states(network: Network, batch: Batch, noise: Noise) -> Array:
-    """A draw of the top RBM's visible states for each row."""
-    assert isinstance(network.prior, BoltzmannPrior)
-    if not network.generative:
-        return completed(network.prior, batch, noise)
-    rows = with_gaps(network, network.units.observe(batch.states, noise), batch)
-    return beside_labels(network.backend, network.recognize(rows, noise).states[-1], batch.targets)

@@ -13,7 +13,7 @@ from beliefnet.models.batch import Batch
 from beliefnet.models.layer import Comparison
 from beliefnet.models.network import Network, beside_labels
 from beliefnet.models.priors import BoltzmannPrior
-from beliefnet.training.contrastive import Chains
+from beliefnet.training.contrastive import Chains, completed
 from beliefnet.training.optimizer import Gradient, Optimizer
 from beliefnet.training.settings import Stage
 
@@ -64,6 +64,15 @@ def with_gaps(network: Network, states: Array, batch: Batch) -> Any:
     return network.backend.xp.where(batch.known, states, network.units.scaled(batch.states))
 
 
+def top_states(network: Network, batch: Batch, noise: Noise) -> Array:
+    """A draw of the top RBM's visible states for each row."""
+    assert isinstance(network.prior, BoltzmannPrior)
+    if not network.generative:
+        return completed(network.prior, batch, noise)
+    rows = with_gaps(network, network.units.observe(batch.states, noise), batch)
+    return beside_labels(network.backend, network.recognize(rows, noise).states[-1], batch.targets)
+
+
 def _normalize(network: Network, p: Sequence[Comparison], q: Sequence[Comparison], n_rows: int) -> Any:
     """Weights in proportion to p / q that sum to 1 / n_rows over the particles of each row."""
     if not q:
@@ -101,10 +110,6 @@ class WakeSleep:
         assert self.chains is not None
         negative = self.chains.advance(prior, stage.gibbs_steps, noise)
         return [negative], sleep(self.network, negative.states, noise, batch)
-
-    def review(self, stage: Stage) -> bool:
-        slot = self.optimizer.slots[0]
-        return bool(self.chains and slot.rbm and self.chains.review(slot.rbm, slot.means, stage.tempering))
 
     def residuals(self, batch: Batch, stage: Stage, noise: Noise) -> tuple[Factors, Array | None]:
         lowest = wake(self.network, batch, stage.n_particles, noise).generative[0]
