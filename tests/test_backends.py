@@ -136,6 +136,7 @@ def test_compare_shares_rows_among_particles(tuned, n_fields, n_states, n_units)
     field, states = normal((n_fields, n_units), 3), bits((n_states, n_units))
     for ours, plain in zip(tuned.compare(field, states), REFERENCE.compare(field, states), strict=True):
         assert_allclose(ours, plain, rtol=1e-6, atol=1e-6)
+    assert_allclose(tuned.errors(field, states), plain, atol=1e-6)
 
 
 @pytest.mark.parametrize("n_rows", [5, 700, 5000])

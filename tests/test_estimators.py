@@ -242,7 +242,7 @@ def test_an_interrupted_fit_leaves_the_model_that_was_there(fitted, digits, monk
         raise KeyboardInterrupt
 
     model = pickle.loads(pickle.dumps(fitted))
-    monkeypatch.setattr(Optimizer, "apply", interrupt)
+    monkeypatch.setattr(Optimizer, "stepper", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(digits[:, :10])
     assert_array_equal(model.transform(digits), fitted.transform(digits))

@@ -142,6 +142,9 @@ class Backend(Protocol):
     def compare(self, field: Field, states: Array) -> tuple[Array, Array]:
         """`log_probability`, and its slope: the errors states - sigmoid(field)."""
 
+    def errors(self, field: Field, states: Array) -> Array:
+        """That slope alone."""
+
     def softmax(self, field: Array, edges: Array) -> tuple[Array, Array]:
         """Probabilities within each group of units edges[g] : edges[g + 1], and each group's log sum exp."""
 

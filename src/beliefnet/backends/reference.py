@@ -113,6 +113,9 @@ class ReferenceBackend(HostBackend):
         field, states = _stretch(field, n_rows), _stretch(states, n_rows)
         return (states * field - _softplus(field)).sum(axis=1), states - self.sigmoid(field)
 
+    def errors(self, field: Array, states: Array) -> Array:
+        return self.compare(field, states)[1]
+
     def softmax(self, field: Array, edges: Array) -> tuple[Array, Array]:
         totals = np.stack([logsumexp(field[:, a:b].astype(np.float64), axis=1) for a, b in pairwise(edges)], axis=1)
         return np.exp(field - np.repeat(totals, np.diff(edges), axis=1)).astype(np.float32), totals.astype(np.float32)

@@ -1,7 +1,7 @@
 """A directed layer: units that are independent, given their inputs."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ class Comparison(NamedTuple):
 
     inputs: Array
     errors: Array
-    log_probability: Array
+    log_probability: Any  # None unless it was `scored`
 
     def gradient(self, row_weights: Array | float) -> Factors:
         """The delta rule: the slope of sum_r row_weights[r] * log_probability[r]."""
@@ -79,8 +79,12 @@ class Layer:
     def log_probability(self, inputs: Array, outputs: Array, known: Array | None = None) -> Array:
         return self.units.log_probability(self.field(inputs), outputs, known)
 
-    def compare(self, inputs: Array, outputs: Array, known: Array | None = None, field: Field = None) -> Comparison:
+    def compare(
+        self, inputs: Array, outputs: Array, known: Array | None = None, field: Field = None, *, scored: bool = True
+    ) -> Comparison:
         """For training. Pass the `field` of these inputs if it is at hand."""
         field = self.field(inputs, exact=False) if field is None else field
+        if not scored:
+            return Comparison(inputs, self.units.errors(field, outputs, known), None)
         log_probability, errors = self.units.compare(field, outputs, known)
         return Comparison(inputs, errors, log_probability)

@@ -76,6 +76,9 @@ class Mixed:
         terms, errors = zip(*self._each("compare", self.backend.values(field), states, known), strict=True)
         return sum(terms), self._joined(errors)
 
+    def errors(self, field: Field, states: Array, known: Array | None = None) -> Array:
+        return self._joined(self._each("errors", self.backend.values(field), states, known))
+
     def by_cell(self, field: Field, states: Array) -> Array:
         return self._joined(self._each("by_cell", self.backend.values(field), states))
 

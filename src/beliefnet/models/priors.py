@@ -28,8 +28,8 @@ class IndependentPrior:
         """log p(states)."""
         return self.layer.units.log_probability(self.layer.bias[None, :], states)
 
-    def compare(self, states: Array) -> Comparison:
-        return self.layer.compare(states[:, :0], states, field=self.layer.bias[None, :])
+    def compare(self, states: Array, *, scored: bool) -> Comparison:
+        return self.layer.compare(states[:, :0], states, field=self.layer.bias[None, :], scored=scored)
 
     def draw(self, n_rows: int, noise: Noise) -> Array:
         return self.layer.units.draw(self.layer.bias[None, :], noise, repeats=n_rows)
@@ -72,10 +72,10 @@ class BoltzmannPrior:
         own = self.up.backend.dot(visible, self.down.bias) + self.down.units.log_base(visible)
         return own + self.up.units.log_normalizer(field)
 
-    def compare(self, visible: Array) -> Comparison:
+    def compare(self, visible: Array, *, scored: bool) -> Comparison:
         """`log_weight` and its slope. The slope of log Z is left to the chains."""
         field = self.up.field(visible, exact=False)
-        return Comparison(visible, self.up.units.mean(field), self.log_weight(visible, field))
+        return Comparison(visible, self.up.units.mean(field), self.log_weight(visible, field) if scored else None)
 
     def sweep(self, visible: Array, noise: Noise, known: Array | None = None) -> Array:
         """One step of block Gibbs sampling, which leaves any `known` cells as they are."""

@@ -36,6 +36,9 @@ class Units(Protocol):
     def compare(self, field: Field, states: Array, known: Array | None = None) -> tuple[Array, Array]:
         """The log-probability of the states, and its slope in the field."""
 
+    def errors(self, field: Field, states: Array, known: Array | None = None) -> Array:
+        """That slope alone."""
+
     def by_cell(self, field: Field, states: Array) -> Array:
         """The log-probability of each cell, for equal numbers of rows. A group of one-hot units is one cell."""
 
@@ -65,6 +68,9 @@ class _Defaults:
 
     def compare(self, field: Field, states: Array, known: Array | None = None) -> tuple[Array, Array]:
         raise NotImplementedError
+
+    def errors(self, field: Field, states: Array, known: Array | None = None) -> Array:
+        return self.compare(field, states, known)[1]
 
     def scaled(self, rows: Array) -> Array:
         return rows
@@ -100,6 +106,9 @@ class Bernoulli(_Defaults):
 
     def compare(self, field: Field, states: Array, known: Array | None = None) -> tuple[Array, Array]:
         return self.backend.compare(*self._without_gaps(field, states, known))
+
+    def errors(self, field: Field, states: Array, known: Array | None = None) -> Array:
+        return self.backend.errors(*self._without_gaps(field, states, known))
 
     def by_cell(self, field: Field, states: Array) -> Array:
         xp, field = self.backend.xp, self.backend.values(field)

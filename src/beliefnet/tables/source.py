@@ -83,7 +83,7 @@ class Source:
 def are_bits(block: Array) -> bool:
     if block.dtype.kind in "bu":
         return bool(block.max(initial=0) <= 1)
-    return bool(np.count_nonzero(block == 0) + np.count_nonzero(block == 1) == block.size)
+    return bool(np.array_equal(block != 0, block == 1))
 
 
 def _dense(block: Any) -> Array:

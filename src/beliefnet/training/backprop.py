@@ -41,7 +41,7 @@ class Backprop:
         for layer, keep in zip(self.layers[:-1], self.keeps[1:], strict=True):
             inputs.append(self._thinned(layer.mean(inputs[-1], exact=False), keep, noise))
         targets = batch.targets + self.smoothing * (self.even - batch.targets) if self.smoothing else batch.targets
-        errors = [self.layers[-1].compare(inputs[-1], targets).errors]
+        errors = [self.layers[-1].compare(inputs[-1], targets, scored=False).errors]
         for depth in range(len(self.layers) - 1, 0, -1):
             passed = self.backward[depth].field(errors[0], exact=False)
             errors.insert(0, self.backend.sigmoid_slope(passed, inputs[depth], self.keeps[depth]))

@@ -170,13 +170,12 @@ def _take_steps(
 ) -> list[Array]:
     rows, centring, rescaling, rates = Batch(*arrays), controls[0], controls[1], controls[2:]
     size, chains, rbm = len(rows.states) // len(rates), learner.chains, learner.optimizer.slots[0].rbm
+    update = learner.optimizer.stepper(average)
     for step in range(len(rates)):
         batch = rows.at(slice(step * size, (step + 1) * size))
         if rbm and chains and chains.ladder and step % chains.ladder.period == 0:
             chains.ladder.exchange(rbm, chains.hidden, noise)
-        learner.optimizer.apply(
-            learner.gradients(batch, stage, noise), rates[step], average, None if step else centring
-        )
+        update(learner.gradients(batch, stage, noise), rates[step], None if step else centring)
     if learner.learned_units and (gaussians := gaussians_in(learner.learned_units)):
         (states, errors, row_weights), known = learner.residuals(batch, stage, noise)  # type: ignore[attr-defined]
         own = slice(-len(gaussians.log_scale), None)

@@ -41,32 +41,29 @@ class Slot:
     def __init__(self, part: Layer | BoltzmannPrior) -> None:
         self.rbm = part if isinstance(part, BoltzmannPrior) else None
         self.layer = part.up if isinstance(part, BoltzmannPrior) else part
-        self.all_means, self.zeros = (
+        self.means, self.zeros = (
             self.layer.backend.array(np.zeros(sum(self.layer.shape), np.float32)) for _ in range(2)
         )
         self.moments: list[Array] = []
 
-    @property
-    def means(self) -> list[Array]:
-        return self._split(self.all_means)
-
-    def _split(self, array: Array) -> list[Array]:
-        return [array[: self.layer.shape[0]], array[self.layer.shape[0] :]]
-
     def trainable(self, centered: bool) -> Trainable:
         input_bias = self.rbm.down.bias if self.rbm else self.layer.bias[:0]
-        input_centre, output_centre = self._split(self.all_means if centered else self.zeros)
-        return Trainable(self.layer.weights, input_bias, self.layer.bias, input_centre, output_centre, self.moments)
+        centres, n_inputs = self.means if centered else self.zeros, self.layer.shape[0]
+        return Trainable(
+            self.layer.weights, input_bias, self.layer.bias, centres[:n_inputs], centres[n_inputs:], self.moments
+        )
 
     def observe(self, data: Factors, share: Scale, average: Average | None) -> None:
         # A directed layer's errors have mean zero already.
-        for means, rows in zip(self.means, (data.states, data.errors) if self.rbm else (data.states,), strict=False):
+        for means, rows in zip(
+            self.trainable(centered=True)[3:5], (data.states, data.errors) if self.rbm else (data.states,), strict=False
+        ):
             seen = rows[:: -(-len(rows) // ROWS_FOR_MEANS)].mean(axis=0, dtype=means.dtype)
             if average and len(seen):
                 average(seen)
             means += share * (seen - means)
         if self.rbm:
-            self.rbm.base_rates = self.all_means
+            self.rbm.base_rates = self.means
 
 
 class Optimizer:
@@ -88,7 +85,7 @@ class Optimizer:
         self.directed_rule = rule._replace(weight_decay=stage.directed_decay)
 
     def count(self, rates: Array) -> Array:
-        """Count as many steps as there are rates, and return the rates as `apply` takes them."""
+        """Count as many steps as there are rates, and return the rates as a step takes them."""
         ages = self.age_of_moments + 1 + np.arange(len(rates))
         self.n_steps += len(rates)
         self.age_of_moments += len(rates)
@@ -97,13 +94,19 @@ class Optimizer:
             rates /= np.sqrt((1 - ADAM_MEMORY) / (1 - ADAM_MEMORY**ages))
         return rates
 
-    def apply(self, gradients: Sequence[Gradient], rate: Scale, average: Average | None, share: Scale = None) -> None:
-        """Take a step. Given a `share`, first move the centres that far toward the means of this batch."""
+    def stepper(self, average: Average | None) -> Callable[..., None]:
+        """Gives `step(gradients, rate, share)`. A share first moves the centres that far toward the batch's means."""
+        parts = [
+            (slot, slot.trainable(self.centered), self.rule if slot.rbm else self.directed_rule) for slot in self.slots
+        ]
 
-        def step(slot: Slot, gradient: Gradient) -> None:
+        def update(slot: Slot, trainable: Trainable, rule: Rule, gradient: Gradient, rate: Scale, share: Scale) -> None:
             if share is not None:
                 slot.observe(gradient[0], share, average)
-            rule = self.rule if slot.rbm else self.directed_rule
-            self.backend.update(slot.trainable(self.centered), gradient, rule, rate, average)
+            self.backend.update(trainable, gradient, rule, rate, average)
 
-        self.backend.together(*(partial(step, *pair) for pair in zip(self.slots, gradients, strict=True)))
+        def step(gradients: Sequence[Gradient], rate: Scale, share: Scale) -> None:
+            pairs = zip(parts, gradients, strict=True)
+            self.backend.together(*[partial(update, *part, gradient, rate, share) for part, gradient in pairs])
+
+        return step

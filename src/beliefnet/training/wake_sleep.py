@@ -29,15 +29,13 @@ def wake(network: Network, batch: Batch, n_particles: int, noise: Noise) -> Wake
     observed = network.units.observe(batch.states, noise)
     states, fields = network.recognize(with_gaps(network, observed, batch), noise, n_particles)
     below, gaps = [observed, *states[1:]], [batch.known] + [None] * len(states)
-    p: list[Any] = [
-        partial(layer.compare, states[k + 1], below[k], gaps[k]) for k, layer in enumerate(network.generative)
-    ]
-    p.append(lambda: network.prior.compare(beside_labels(network.backend, states[-1], batch.targets)))
-    q = [
-        partial(layer.compare, states[k], states[k + 1], None, fields[k]) for k, layer in enumerate(network.recognition)
-    ]
+    top = beside_labels(network.backend, states[-1], batch.targets)
+    p = [partial(layer.compare, states[k + 1], below[k], gaps[k]) for k, layer in enumerate(network.generative)]
+    p.append(partial(network.prior.compare, top))
+    q = [partial(layer.compare, *states[k : k + 2], None, fields[k]) for k, layer in enumerate(network.recognition)]
 
-    terms = network.backend.together(*p, *(q if n_particles > 1 else []))
+    works = [*p, *q] if n_particles > 1 else p  # a lone particle needs no weight, and so no scores
+    terms = network.backend.together(*(partial(work, scored=n_particles > 1) for work in works))
     weights = _normalize(network, terms[: len(p)], terms[len(p) :], len(observed))
     gradients = [term.gradient(weights) for term in terms]
     return Wake(gradients[: len(p) - 1], gradients[len(p) - 1], gradients[len(p) :])
@@ -53,7 +51,7 @@ def sleep(network: Network, top: Array, noise: Noise, real: Batch | None = None)
         n_copies = -(-len(top) // len(real.states))
         real = real.each(lambda rows: network.backend.xp.concat([rows] * n_copies)[: len(top)])
         dream[0] = with_gaps(network, dream[0], real)
-    q = [partial(layer.compare, dream[k], dream[k + 1]) for k, layer in enumerate(network.recognition)]
+    q = [partial(layer.compare, dream[k], dream[k + 1], scored=False) for k, layer in enumerate(network.recognition)]
     return [term.gradient(1 / len(top)) for term in network.backend.together(*q)]
 
 

@@ -95,6 +95,11 @@ class CpuBackend(HostBackend):
         errors = np.empty((max(len(field), len(states)), field.shape[1]), np.float32)
         return np.add.reduce(self._compare(field, states, errors)), errors
 
+    def errors(self, field: Array, states: Array) -> Array:
+        errors = np.empty((max(len(field), len(states)), field.shape[1]), np.float32)
+        bernoulli.errors(count_tasks(*errors.shape), errors.size, _rows(field), _rows(states), errors)
+        return errors
+
     def softmax(self, field: Array, edges: Array) -> tuple[Array, Array]:
         results = np.empty(field.shape, np.float32), np.empty((len(field), len(edges) - 1), np.float32)
         categorical.softmax(-(-len(field) // categorical.ROWS_PER_TASK), 8 * field.size, _rows(field), edges, *results)
@@ -124,7 +129,7 @@ class CpuBackend(HostBackend):
         self, trainable: Trainable, gradient: Sequence[Factors], rule: Rule, rate: Scale, average: Average | None = None
     ) -> None:
         weights, input_bias, output_bias, input_centre, output_centre, moments = trainable
-        centres, rate = (input_centre, output_centre), float(rate)
+        centres, rate, step = (input_centre, output_centre), float(rate), weights.step_in_use
         n_across, n_down = len(weights.tiles), n_tiles(weights.shape[0])
         n_stored = weights.tiles.size if average else 0
         slopes = np.empty(n_stored + n_across * TILE + len(input_bias), np.float32)
@@ -135,14 +140,23 @@ class CpuBackend(HostBackend):
         input_shifts = np.empty((n_across if len(input_bias) else 0, weights.shape[0]), np.float32)
         output_shifts = np.empty((n_down, n_across * TILE), np.float32)
         state = weights.tiles, weights.mask_tiles, moments[0], (rate, rule.momentum, rule.weight_decay)
-        arguments = *prepared, totals[1], centres, *state, (input_shifts, output_shifts), stored
+        arguments = (
+            *prepared,
+            totals[1],
+            centres,
+            *state,
+            (input_shifts, output_shifts),
+            (step, weights.buffers),
+            stored,
+        )
         work = weights.tiles.size * (64 + n_rows) // 64
         if average:
             updates.step_weights(n_across * n_down, work, *arguments, updates.STORE)
             average(slopes)
         updates.step_weights(n_across * n_down, work, *arguments, updates.LOAD if average else updates.FUSED)
-        weights.changed()
-        updates.step_bias(input_bias, totals[0], input_shifts, moments[1], rate, rule.momentum)
+        weights.changed(step)
+        if len(input_bias):
+            updates.step_bias(input_bias, totals[0], input_shifts, moments[1], rate, rule.momentum)
         updates.step_bias(output_bias, totals[1], output_shifts, moments[2], rate, rule.momentum)
 
     def _draw(self, states: Array, field: Array, noise: Noise) -> Array:

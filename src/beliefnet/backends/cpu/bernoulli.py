@@ -1,6 +1,7 @@
 """Kernels that turn a field into bits, probabilities and log-probabilities, row by row."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,7 @@ def count_bands(n_units: int) -> int:
     return min(n_tiles, 2 * ((n_tiles + 2 * TILES_PER_BAND - 1) // (2 * TILES_PER_BAND)))
 
 
+@lru_cache(256)
 def count_tasks(n_rows: int, n_units: int) -> int:
     return count_bands(n_units) * -(-n_rows // ROWS_PER_TASK)
 
@@ -84,6 +86,18 @@ def sigmoid(task: int, thread: int, field: Array, means: Array) -> None:
     for row in rows:
         for start in starts:
             store_clipped(means, (row, start), 1 / (1 + odds_against(load_clipped(field, (row, start), LANES))))
+
+
+@parallel
+def errors(task: int, thread: int, field: Array, states: Array, results: Array) -> None:
+    _, rows, starts = patch(task, *results.shape)
+    for row in rows:
+        field_row, state_row = row * len(field) // len(results), row * len(states) // len(results)
+        for start in starts:
+            mean = 1 / (1 + odds_against(load_clipped(field, (field_row, start), LANES)))
+            store_clipped(
+                results, (row, start), convert(load_clipped(states, (state_row, start), LANES), np.float32) - mean
+            )
 
 
 @inlined

@@ -1,6 +1,7 @@
 """The two factors of a gradient, made ready to multiply: states.T @ errors is a field with the states transposed."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -143,16 +144,40 @@ _NO_BITS = np.empty((0, 0), np.uint32), np.empty((0, 0, 0), np.int16), np.empty(
 _NO_NUMBERS = _NO_FLOATS, _NO_BITS[0], _NO_FLOATS, _NO_FLOATS
 
 
+def _by_row(weights: Array | float, n_rows: int) -> Array:
+    return _equal_weights(weights, n_rows) if isinstance(weights, float) else weights
+
+
+@lru_cache(16)
+def _equal_weights(weight: float, n_rows: int) -> Array:
+    return np.full(n_rows, weight, np.float32)
+
+
+def _kept(gradient: Sequence[Factors], parts: Any) -> tuple[Array, int]:
+    n_first, n_second = len(parts[0][0]), len(parts[1][0])
+    if isinstance(gradient[0].row_weights, float) and isinstance(gradient[-1].row_weights, float):
+        return _every_row(n_first, n_second), n_first + n_second
+    kept = np.empty((2, 1 + max(n_first, n_second)), np.int64)
+    return kept, keep_rows(parts, kept)
+
+
+@lru_cache(16)
+def _every_row(*counts: int) -> Array:
+    return np.array([[count, *range(max(counts))] for count in counts], np.int64)
+
+
 def prepare(gradient: Sequence[Factors], centres: tuple[Array, Array], totals: tuple[Array, Array]) -> tuple[Any, int]:
     """The `bits` and `numbers` of `updates.step_weights`, and their rows. Fills in each bias's gradient, `totals`."""
-    kind = np.result_type(gradient[0].states, gradient[-1].states)
+    kind = np.promote_types(gradient[0].states.dtype, gradient[-1].states.dtype)
     parts = [
-        (np.ascontiguousarray(states, kind), np.ascontiguousarray(errors), np.full(len(errors), weights, np.float32))
+        (np.ascontiguousarray(states, kind), np.ascontiguousarray(errors), _by_row(weights, len(errors)))
         for states, errors, weights in gradient
     ]
-    both = parts[0], parts[1] if len(parts) > 1 else tuple(array[:0] for array in parts[0])  # one compiled form
-    kept = np.empty((2, 1 + max(len(both[0][0]), len(both[1][0]))), np.int64)
-    n_rows, n_inputs, n_across = keep_rows(both, kept), len(centres[0]), len(totals[1]) // TILE
+    both = (
+        parts[0],
+        parts[1] if len(parts) > 1 else (parts[0][0][:0], parts[0][1][:0], parts[0][2][:0]),
+    )  # one compiled form
+    (kept, n_rows), n_inputs, n_across = _kept(gradient, both), len(centres[0]), len(totals[1]) // TILE
     work, arguments = n_rows * (n_inputs + n_across * TILE) // 2, (both, kept, centres, totals)
     if kind == np.uint8:
         lists = np.empty((n_inputs, n_rows + LIST_SLACK), np.uint32)

@@ -22,7 +22,7 @@ from beliefnet.backends.primitives import Array
 
 _RANKS_HERE = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))  # torchrun's processes share the cores
 N_THREADS = max(1, min(numba.config.NUMBA_NUM_THREADS, joblib.cpu_count() // _RANKS_HERE))
-WORK_PER_THREAD = 8_000  # in cycles, roughly; below this, sharing costs more than it saves
+WORK_PER_THREAD = 5_000  # in cycles, roughly; below this, sharing costs more than it saves
 PATIENCE = 2_000  # yields before an idle helper sleeps: about a millisecond, longer than Python's gaps
 
 # The board's words. Those that different threads write lie a cache line apart.

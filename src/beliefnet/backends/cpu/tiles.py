@@ -1,5 +1,6 @@
 """A weight matrix in the kernels' layout, and the copies that are made from it when needed."""
 
+import ctypes
 import math
 from typing import Any, NamedTuple
 
@@ -7,13 +8,15 @@ import numpy as np
 
 from beliefnet.backends.caching import cached
 from beliefnet.backends.cpu.products import INT16_PER_NORM, TILE
-from beliefnet.backends.cpu.threads import parallel, serial
+from beliefnet.backends.cpu.threads import inlined, parallel, serial
 from beliefnet.backends.cpu.vectors import convert, full, lane_sum, load, rint, store, transpose_square
 from beliefnet.backends.primitives import Array
 
 CACHE_LINE = 64
 SQUARE = 16
 COARSEST_STEP = 1 / 128  # weights too large for this step are used as float32
+
+Buffers = tuple[Array, Array, Array, Array]  # the rounded tiles, their transpose, and sums of squares of both
 
 
 def n_tiles(n_columns: int) -> int:
@@ -22,7 +25,7 @@ def n_tiles(n_columns: int) -> int:
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
     buffer = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % CACHE_LINE)
+    return np.ndarray(shape, dtype, buffer, -ctypes.addressof(ctypes.c_char.from_buffer(buffer)) % CACHE_LINE)
 
 
 def aligned_copy(array: Array) -> Array:
@@ -39,42 +42,41 @@ def tiled(matrix: Array) -> Array:
     return aligned_copy(padded.reshape(n_rows, n_tiles(n_columns), TILE).swapaxes(0, 1))
 
 
-@parallel
-def sum_squares(task: int, thread: int, tiles: Array, by_column: Array, by_row: Array) -> None:
-    """Each task takes one square of TILE rows and columns."""
-    tile, block = task // len(by_column), task % len(by_column)
+@serial
+def step_for(by_column: Array, by_row: Array) -> float:
+    """The finest step at which no run overflows, out of a few for each octave, so that it seldom changes."""
+    largest = 1e-20
+    for parts in by_column, by_row:
+        for part in range(1, len(parts)):
+            for place in range(parts.shape[1]):
+                parts[0, place] += parts[part, place]
+        for place in range(parts.shape[1] if len(parts) else 0):
+            largest = max(largest, parts[0, place])
+    return float(2 ** (np.ceil(4 * np.log2(np.sqrt(largest) / INT16_PER_NORM)) / 4))
+
+
+@inlined
+def round_square(tiles: Array, tile: int, block: int, per_step: float, buffers: Buffers) -> None:
+    """Round one square of TILE rows and columns, and note the sums of squares that show if the step was right."""
+    forward, backward, by_column, by_row = buffers
     total = full(TILE, np.float32(0))
     for row in range(block * TILE, min((block + 1) * TILE, tiles.shape[1])):
         weights = load(tiles, (tile, row, 0), TILE)
+        store(forward, (tile, row, 0), convert(rint(min(max(weights * per_step, -32767), 32767)), np.int16))
         total += weights * weights
         if len(by_row):
             by_row[tile, row] = lane_sum(weights * weights)
     store(by_column, (block, tile * TILE), total)
-
-
-@serial
-def largest_total(parts: Array) -> float:
-    """parts.sum(axis=0).max(), overwriting parts[0]."""
-    largest = 0.0
-    for part in range(1, len(parts)):
-        for column in range(parts.shape[1]):
-            parts[0, column] += parts[part, column]
-    for column in range(parts.shape[1] if len(parts) else 0):
-        largest = max(largest, parts[0, column])
-    return largest
-
-
-@parallel
-def round_tiles(task: int, thread: int, tiles: Array, per_step: float, forward: Array, backward: Array) -> None:
-    n_blocks = forward.shape[1] // TILE
-    tile, block = task // n_blocks, task % n_blocks
-    for row in range(block * TILE, min((block + 1) * TILE, tiles.shape[1])):
-        store(forward, (tile, row, 0), convert(rint(load(tiles, (tile, row, 0), TILE) * per_step), np.int16))
     if len(backward):
         for column in range(0, TILE, SQUARE):
             for row in range(0, TILE, SQUARE):
                 source, target = (tile, block * TILE + row, column), (block, tile * TILE + column, row)
                 transpose_square(forward, source, backward, target, SQUARE)
+
+
+@parallel
+def round_tiles(task: int, thread: int, tiles: Array, per_step: float, buffers: Buffers) -> None:
+    round_square(tiles, task // len(buffers[2]), task % len(buffers[2]), per_step, buffers)
 
 
 @parallel
@@ -101,6 +103,8 @@ class Rounded(NamedTuple):
 class TiledWeights:
     """The float32 master copy. Call `changed` after writing to `tiles`."""
 
+    buffers: Buffers = (*[np.empty((0, 0, 0), np.int16)] * 2, *[np.empty((0, 0), np.float32)] * 2)  # type: ignore[assignment]
+
     def __init__(self, matrix: Array, two_way: bool, mask: Array | None) -> None:
         self.shape, self.two_way, self.mask = matrix.shape, two_way, mask
         self.tiles = tiled(matrix if mask is None else matrix * mask)
@@ -113,9 +117,15 @@ class TiledWeights:
         rows = self.tiles.swapaxes(0, 1).reshape(self.shape[0], len(self.tiles) * TILE)
         return rows[:, : self.shape[1]].copy()
 
-    def changed(self) -> None:
-        for copy in "rounded", "transposed":
-            self.__dict__.pop(copy, None)
+    def changed(self, step: float) -> None:
+        """Unless `step` is zero, whoever changed the tiles has also rounded them by it, into the `buffers`."""
+        self.__dict__.pop("transposed", None)
+        if not step or step_for(*self.buffers[2:]) != step:
+            self.__dict__.pop("rounded", None)
+
+    @property
+    def step_in_use(self) -> float:
+        return rounded.step if (rounded := self.__dict__.get("rounded")) else 0.0
 
     @cached
     def transposed(self) -> Array:
@@ -128,18 +138,19 @@ class TiledWeights:
 
     @cached
     def rounded(self) -> Rounded | None:
-        n_across, n_down = len(self.tiles), n_tiles(self.shape[0])
-        by_column = np.empty((n_down, n_across * TILE), np.float32)
-        by_row = np.empty((n_across * self.two_way, self.shape[0]), np.float32)
-        sum_squares(n_across * n_down, self.tiles.size // 4, self.tiles, by_column, by_row)
-        step = math.sqrt(max(largest_total(by_column), largest_total(by_row), 1e-20)) / INT16_PER_NORM
-        if step > COARSEST_STEP:
+        buffers, job = self._new_buffers(), (len(self.tiles) * n_tiles(self.shape[0]), self.tiles.size // 2, self.tiles)
+        round_tiles(*job, 0.0, buffers)
+        if not (step := step_for(*buffers[2:])) <= COARSEST_STEP:
             return None
-        round_tiles(n_across * n_down, self.tiles.size // 2, self.tiles, 1 / step, *self._buffers)
-        return Rounded(step, *self._buffers)
+        round_tiles(*job, 1 / step, buffers)
+        self.buffers = buffers
+        return Rounded(step, *buffers[:2])
 
-    @cached
-    def _buffers(self) -> tuple[Array, Array]:
+    def _new_buffers(self) -> Buffers:
         n_across, n_down = len(self.tiles), n_tiles(self.shape[0])
-        forward = aligned_copy(np.zeros((n_across, n_down * TILE, TILE), np.int16))
-        return forward, aligned_empty((n_down * self.two_way, n_across * TILE, TILE), np.int16)
+        return (
+            aligned_copy(np.zeros((n_across, n_down * TILE, TILE), np.int16)),
+            aligned_empty((n_down * self.two_way, n_across * TILE, TILE), np.int16),
+            np.empty((n_down, n_across * TILE), np.float32),
+            np.empty((n_across * self.two_way, self.shape[0]), np.float32),
+        )

@@ -8,6 +8,7 @@ from beliefnet.backends.cpu.dense import multiply_square
 from beliefnet.backends.cpu.factors import NEGLIGIBLE
 from beliefnet.backends.cpu.products import TILE, sum_listed
 from beliefnet.backends.cpu.threads import inlined, parallel, serial
+from beliefnet.backends.cpu.tiles import Buffers, round_square
 from beliefnet.backends.cpu.vectors import (
     absolute,
     convert,
@@ -51,6 +52,7 @@ def step_weights(
     moments: Array,
     rule: tuple[float, float, float],
     shifts: tuple[Array, Array],
+    rounding: tuple[float, Buffers],
     stored: Array,
     half: int,
 ) -> None:
@@ -85,6 +87,8 @@ def step_weights(
         if len(input_shifts):
             input_shifts[tile, row] = lane_sum(change * output_centre)
     store(output_shifts, (block, tile * TILE), output_shift)
+    if rounding[0] and half != STORE:
+        round_square(tiles, tile, block, 1 / rounding[0], rounding[1])
 
 
 @serial

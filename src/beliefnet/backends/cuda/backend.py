@@ -145,6 +145,9 @@ class CudaBackend:
         _, errors, totals = self._respond(field, targets=states, n_rows=len(states), values=True, totals=True)
         return totals.sum(dim=0), errors
 
+    def errors(self, field: Field, states: Tensor) -> Tensor:
+        return self._respond(field, targets=states, n_rows=len(states), values=True)[1]
+
     def softmax(self, field: Tensor, edges: Tensor) -> tuple[Tensor, Tensor]:
         (n_rows, n_units), n_groups = field.shape, len(edges) - 1
         results = self._zeros(n_rows, n_units, torch.float32), field.new_empty((n_rows, n_groups))
