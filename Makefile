@@ -16,11 +16,13 @@ lint: .venv/with-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# make benchmark DATA=path/to/binarized_mnist.npz
+# make benchmark DATA=folder; docs/results.md lists the files that it must hold.
 benchmark: .venv/with-benchmark
-	$(BIN)/python benchmarks/speed.py $(DATA)
-	$(BIN)/python benchmarks/footprint.py $(DATA)
-	$(BIN)/python benchmarks/likelihood.py $(DATA)
+	$(BIN)/python benchmarks/speed.py $(DATA)/binarized_mnist.npz
+	$(BIN)/python benchmarks/footprint.py $(DATA)/binarized_mnist.npz
+	$(BIN)/python benchmarks/likelihood.py $(DATA)/binarized_mnist.npz
+	$(BIN)/python benchmarks/ranks.py
+	$(BIN)/python benchmarks/tables.py $(DATA)
 
 # With the Python at hand, which needs PyTorch, Triton, JAX and pytest. It installs nothing.
 gpu-check: export PYTHONPATH := src:$(PYTHONPATH)

@@ -11,7 +11,7 @@ import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from oracle import Truth
+from oracle import Truth, mixed_table
 
 from beliefnet import DBN, RBM, HelmholtzMachine, ModelFileError, load, storage
 
@@ -38,6 +38,14 @@ def test_files_of_format_1_still_open(estimator):
     assert type(model) is estimator
     assert_allclose(model.score_samples(truth.rows), truth.log_likelihood(), atol=1e-5)
     assert_allclose(Truth.of(model).log_q(), truth.log_q(), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["DBNClassifier", "DBNRegressor", "GenerativeClassifier", "JointDBNClassifier"])
+def test_predictors_of_format_1_still_open(name):
+    """Each learned to tell a grey sky from the other columns of such a table."""
+    table, model = mixed_table(100, gaps=0.05, seed=1), load(STORED / f"format-1-{name}.safetensors")
+    assert type(model).__name__ == name
+    assert model.score(table.drop(columns="sky"), mixed_table(100, seed=1).sky == "grey") > 0.9
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(fitted, tmp_path, monkeypatch):
