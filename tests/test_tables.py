@@ -189,6 +189,13 @@ def test_a_column_that_cannot_be_modelled_is_named(column, settings, message):
         RBM(4, **settings).fit(mixed_table(300).assign(odd=column))
 
 
+def test_a_stream_whose_first_chunk_was_too_small_is_refused_and_not_ignored():
+    rows = rng(0).normal(size=(100, 3))
+    with pytest.raises(ValueError, match="Column 0 mostly holds values that the first rows lacked"):
+        RBM(4).partial_fit(rows[:1]).partial_fit(rows[1:2])
+    assert np.ptp(RBM(4, visible="gaussian").partial_fit(rows[:1]).partial_fit(rows).sample(100)) > 3
+
+
 def test_bad_weights_and_givens_are_named():
     table = mixed_table(100)
     model = RBM(4, n_iter=1).fit(table)

@@ -208,7 +208,9 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
         backend_for(self.device)  # before any work on the rows
         if goes_on and self.__sklearn_is_fitted__():
             rows = self._rows(X)
-            self._encoding = self._encoding.widened(rows.source)
+            if not self._encoding.is_plain:
+                self._encoding.check_covers(rows.source)
+                self._encoding = self._encoding.widened(rows.source)
             return rows
         cells = self._read_first(X)
         self._begin(choose_encoding(cells, self.visible))

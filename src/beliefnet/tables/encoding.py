@@ -14,12 +14,13 @@ from beliefnet.models.batch import Batch
 from beliefnet.models.mixed import Layout
 from beliefnet.tables.bins import Bins
 from beliefnet.tables.kinds import Categories, Coded, Pairs, Probabilities, Reals
-from beliefnet.tables.source import Form, Source
+from beliefnet.tables.source import CELLS_AT_ONCE, Form, Source
 
 Part: TypeAlias = Probabilities | Pairs | Categories | Bins | Reals
 
 FINEST_SPREAD = 0.1  # of a Gaussian unit, as a share of its column's
 FINEST_STEPS = 0.6  # the same in steps of a whole column, whose densities then add up to 1 within 0.2%
+ROWS_TO_COVER = 500
 _PARTS = {part.__name__: part for part in (Probabilities, Pairs, Categories, Bins, Reals)}
 
 
@@ -134,6 +135,19 @@ class Encoding:
                 low, high = np.fmin(reals.low, np.fmin.reduce(own)), np.fmax(reals.high, np.fmax.reduce(own))
                 parts[-1] = reals = replace(reals, low=low, high=high)
         return replace(self, parts=parts)
+
+    def check_covers(self, source: Source) -> None:
+        """For rows to train on. Where most of a column has no unit, training would only seem to go on."""
+        cells = source.spaced(max(1, min(ROWS_TO_COVER, CELLS_AT_ONCE // self.layout.n_units)))
+        is_present, is_new = cells == cells, np.zeros(cells.shape, bool)
+        for part, coded in zip(self.parts, self._coded(cells), strict=True):
+            is_new[:, part.columns] = is_present[:, part.columns] & ~coded.known
+        counts = is_new.sum(axis=0)
+        if counts.sum() > max(is_present.sum() / 2, 1) or np.any(counts > np.maximum(is_present.sum(axis=0) / 2, 10)):
+            raise ValueError(
+                f"{self.form.title(int(counts.argmax()))} mostly holds values that the first rows lacked, and those "
+                'fixed its units. Start with rows that show its values, or declare it "gaussian" in visible.'
+            )
 
     def _parts_of(self, kind: Any) -> list[Any]:
         return [part for part in self.parts if isinstance(part, kind)]

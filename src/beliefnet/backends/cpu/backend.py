@@ -36,7 +36,7 @@ class CpuBackend(HostBackend):
     ) -> Array:
         (n_rows, n_inputs), scale = states.shape, 1.0 if scale is None else float(scale)
         if states.dtype == np.uint8 and not exact and (rounded := weights.rounded):
-            tiles, scale = rounded.backward if transposed else rounded.forward, scale * rounded.step
+            tiles, scale = rounded.buffers[transposed], scale * rounded.step
         else:
             tiles = weights.transposed if transposed else weights.tiles
         field = np.empty((n_rows, len(bias)), np.float32)
@@ -129,7 +129,7 @@ class CpuBackend(HostBackend):
         self, trainable: Trainable, gradient: Sequence[Factors], rule: Rule, rate: Scale, average: Average | None = None
     ) -> None:
         weights, input_bias, output_bias, input_centre, output_centre, moments = trainable
-        centres, rate, step = (input_centre, output_centre), float(rate), weights.step_in_use
+        centres, rate, rounded = (input_centre, output_centre), float(rate), weights.rounded_in_use
         n_across, n_down = len(weights.tiles), n_tiles(weights.shape[0])
         n_stored = weights.tiles.size if average else 0
         slopes = np.empty(n_stored + n_across * TILE + len(input_bias), np.float32)
@@ -146,7 +146,7 @@ class CpuBackend(HostBackend):
             centres,
             *state,
             (input_shifts, output_shifts),
-            (step, weights.buffers),
+            tuple(rounded),
             stored,
         )
         work = weights.tiles.size * (64 + n_rows) // 64
@@ -154,7 +154,7 @@ class CpuBackend(HostBackend):
             updates.step_weights(n_across * n_down, work, *arguments, updates.STORE)
             average(slopes)
         updates.step_weights(n_across * n_down, work, *arguments, updates.LOAD if average else updates.FUSED)
-        weights.changed(step)
+        weights.changed(rounded)
         if len(input_bias):
             updates.step_bias(input_bias, totals[0], input_shifts, moments[1], rate, rule.momentum)
         updates.step_bias(output_bias, totals[1], output_shifts, moments[2], rate, rule.momentum)

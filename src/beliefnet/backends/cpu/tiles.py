@@ -96,14 +96,15 @@ class Rounded(NamedTuple):
     """Whole multiples of `step` as int16 tiles, and their transpose. No run of them can overflow."""
 
     step: float
-    forward: Array
-    backward: Array
+    buffers: Buffers
+
+
+_NO_TILES, _NO_SUMS = np.empty((0, 0, 0), np.int16), np.empty((0, 0), np.float32)
+NOT_ROUNDED = Rounded(0.0, (_NO_TILES, _NO_TILES, _NO_SUMS, _NO_SUMS))
 
 
 class TiledWeights:
     """The float32 master copy. Call `changed` after writing to `tiles`."""
-
-    buffers: Buffers = (*[np.empty((0, 0, 0), np.int16)] * 2, *[np.empty((0, 0), np.float32)] * 2)  # type: ignore[assignment]
 
     def __init__(self, matrix: Array, two_way: bool, mask: Array | None) -> None:
         self.shape, self.two_way, self.mask = matrix.shape, two_way, mask
@@ -117,15 +118,15 @@ class TiledWeights:
         rows = self.tiles.swapaxes(0, 1).reshape(self.shape[0], len(self.tiles) * TILE)
         return rows[:, : self.shape[1]].copy()
 
-    def changed(self, step: float) -> None:
-        """Unless `step` is zero, whoever changed the tiles has also rounded them by it, into the `buffers`."""
+    def changed(self, refreshed: Rounded) -> None:
+        """Whoever changed the tiles has also rounded them anew into `refreshed`, which was `rounded_in_use`."""
         self.__dict__.pop("transposed", None)
-        if not step or step_for(*self.buffers[2:]) != step:
+        if not refreshed.step or step_for(*refreshed.buffers[2:]) != refreshed.step:
             self.__dict__.pop("rounded", None)
 
     @property
-    def step_in_use(self) -> float:
-        return rounded.step if (rounded := self.__dict__.get("rounded")) else 0.0
+    def rounded_in_use(self) -> Rounded:
+        return self.__dict__.get("rounded") or NOT_ROUNDED
 
     @cached
     def transposed(self) -> Array:
@@ -143,8 +144,7 @@ class TiledWeights:
         if not (step := step_for(*buffers[2:])) <= COARSEST_STEP:
             return None
         round_tiles(*job, 1 / step, buffers)
-        self.buffers = buffers
-        return Rounded(step, *buffers[:2])
+        return Rounded(step, buffers)
 
     def _new_buffers(self) -> Buffers:
         n_across, n_down = len(self.tiles), n_tiles(self.shape[0])
