@@ -69,11 +69,11 @@ class Trainer:
             return
         noise, n_rows = (
             self.loop.shared_noise(),
-            min(feed.n_rows, ROWS_FOR_BIASES, 1 + 2**23 // network.prior.down.n_units),
+            min(feed.n_rows, ROWS_FOR_BIASES, 1 + 2**23 // rbm.down.n_units),
         )
         rows = np.sort(feed.shuffled(self.loop.rng, n_rows))
         data = np.concat(feed.blocks(rows, partial(top_states, network, noise=noise)))
-        balance(network.prior, chains, data, self.loop.noise, self.loop.rng)
+        balance(rbm, chains, data, self.loop.noise, self.loop.rng)
 
     def _run(self, learner: Learner, stage: Stage, course: Course) -> list[dict[str, Any]]:
         history = list(self.loop.run(learner, stage, course))

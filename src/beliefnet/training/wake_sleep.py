@@ -32,7 +32,9 @@ def wake(network: Network, batch: Batch, n_particles: int, noise: Noise) -> Wake
     top = beside_labels(network.backend, states[-1], batch.targets)
     p = [partial(layer.compare, states[k + 1], below[k], gaps[k]) for k, layer in enumerate(network.generative)]
     p.append(partial(network.prior.compare, top))
-    q = [partial(layer.compare, *states[k : k + 2], None, fields[k]) for k, layer in enumerate(network.recognition)]
+    q = [
+        partial(layer.compare, states[k], states[k + 1], field=fields[k]) for k, layer in enumerate(network.recognition)
+    ]
 
     works = [*p, *q] if n_particles > 1 else p  # a lone particle needs no weight, and so no scores
     terms = network.backend.together(*(partial(work, scored=n_particles > 1) for work in works))

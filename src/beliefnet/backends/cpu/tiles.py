@@ -25,7 +25,7 @@ def n_tiles(n_columns: int) -> int:
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
     buffer = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, buffer, -ctypes.addressof(ctypes.c_char.from_buffer(buffer)) % CACHE_LINE)
+    return np.ndarray(shape, dtype, buffer, -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % CACHE_LINE)
 
 
 def aligned_copy(array: Array) -> Array:
