@@ -1,5 +1,6 @@
 """Tables as users hold them: their columns' kinds, their containers, gaps, weights and masks."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -194,6 +195,14 @@ def test_a_stream_whose_first_chunk_was_too_small_is_refused_and_not_ignored():
     with pytest.raises(ValueError, match="Column 0 mostly holds values that the first rows lacked"):
         RBM(4).partial_fit(rows[:1]).partial_fit(rows[1:2])
     assert np.ptp(RBM(4, visible="gaussian").partial_fit(rows[:1]).partial_fit(rows).sample(100)) > 3
+
+
+def test_an_empty_text_column_and_a_pickle_after_imputing(make):
+    table = mixed_table(60, gaps=0.1).assign(remarks=pd.Series([None] * 60, dtype="string"))
+    model = make().fit(table)
+    filled = model.impute(table)
+    assert pickle.loads(pickle.dumps(model)).impute(table).equals(filled)
+    assert filled.notna().all(axis=None)
 
 
 def test_bad_weights_and_givens_are_named():

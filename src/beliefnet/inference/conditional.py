@@ -37,9 +37,13 @@ class Conditional:
         self, network: Network, seed: int, log_partition: Callable[[], float], allow_exact: bool = True
     ) -> None:
         self.network, self.seed, self._log_partition = network, seed, log_partition
-        self.backend, self.xp = network.backend, network.backend.xp
+        self.backend = network.backend
         is_small = not network.generative or exact.stack_is_small(network)
         self.allow_exact, self.lists = allow_exact, allow_exact and is_small and network.sizes[1] <= MOST_LISTED_UNITS
+
+    @property
+    def xp(self) -> Any:
+        return self.backend.xp
 
     def score(self, batch: Batch, n_particles: int = PARTICLES) -> Array:
         """log p(known cells) + log Z, and its variance."""

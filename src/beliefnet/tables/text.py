@@ -16,6 +16,8 @@ TEXTUAL = "string", "bytes", "mixed", "mixed-integer", "categorical"
 def as_numbers(column: Any, place: int, form: Form, known: Form | None, learn_labels: bool) -> Array:
     """Also notes the column's type and labels in `form`."""
     series = _as_series(column)
+    if series.isna().all():  # whatever its type, it has no labels to learn
+        series = pd.Series(np.nan, series.index)
     kind = pd.api.types.infer_dtype(series, skipna=True)
     if kind not in NUMERIC + TEXTUAL:
         cure = " Derive numbers or labels from it, such as the hour or the weekday, or leave it out."
