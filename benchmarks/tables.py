@@ -43,7 +43,7 @@ def peer_impute(imputer, gappy, is_label):
     result, edges = {}, np.cumsum([block.shape[1] for block, _ in blocks])[:-1]
     for name, values, (_, key) in zip(gappy, np.split(filled, edges, axis=1), blocks, strict=True):
         if is_label[name]:
-            result[name] = key[values.argmax(axis=1) if values.shape[1] > 1 else (values[:, 0] > 0.5).astype(int)]
+            result[name] = key[(values[:, 0] > 0.5).astype(int) if len(key) == 2 else values.argmax(axis=1)]
         else:
             result[name] = key[0] + key[1] * values[:, 0]
     return pd.DataFrame(result), seconds
