@@ -42,9 +42,7 @@ def sample(
     cells = np.concat([encoding.expect(block) if means else encoding.draw(block, rng) for block in blocks])
     if given:
         cells = np.where(np.isnan(fixed), cells, fixed)
-    return encoding.table(
-        cells, keep_types=not means and bool(np.all(np.nan_to_num(fixed) % 1 == 0) or _are_floats(encoding, fixed))
-    )
+    return encoding.table(cells, keep_types=not means and _are_floats(encoding, fixed))
 
 
 def _are_floats(encoding: Encoding, fixed: Array) -> bool:
@@ -96,11 +94,12 @@ def impute(conditional: Conditional, X: Any, rows: Rows, rng: np.random.Generato
 def surprise(conditional: Conditional, X: Any, rows: Rows) -> Any:
     encoding = rows.encoding
     by_cell = rows.map(conditional.backend, lambda batch: conditional.surprise(batch).astype(np.float64))
-    by_column = by_cell if encoding.is_plain else by_cell[:, np.argsort(encoding.cell_columns)]
+    order = np.argsort(encoding.cell_columns)
+    by_column, first_units = by_cell if encoding.is_plain else by_cell[:, order], encoding.layout.first_units[order]
     for first, block in rows.source.blocks():
         own, known = by_column[first : first + len(block)], encoding.encode(block).known
         if known is not None:
-            own[~known[:, encoding.layout.first_units[np.argsort(encoding.cell_columns)]]] = 0
+            own[~known[:, first_units]] = 0
         own[...] = np.where(block == block, own - encoding.log_density(block), np.nan)
     if library_of(X) == "numpy":
         return by_column

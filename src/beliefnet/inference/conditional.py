@@ -13,7 +13,7 @@ from beliefnet.inference import annealing, exact, explanations, sampling
 from beliefnet.inference.cells import conditional_log_probabilities
 from beliefnet.inference.estimates import log_mean_exp, shares_of
 from beliefnet.inference.explanations import Causes, Explanations
-from beliefnet.inference.importance import group_size
+from beliefnet.inference.importance import PARTICLES, group_size
 from beliefnet.models.batch import Batch, stretch
 from beliefnet.models.network import Network
 from beliefnet.models.priors import BoltzmannPrior
@@ -24,7 +24,6 @@ Method = Callable[[Batch, Noise], Explanations]
 MOST_LISTED_UNITS = 10
 MOST_COMPLETIONS = 64
 CHAINS, SWEEPS = 16, 64
-PARTICLES = 500
 POOL, POOL_SWEEPS = 1024, 400
 VIEWS = 4  # for surprise: each hides another share of the cells
 FEWEST_EFFECTIVE = 10  # particles behind a mean
@@ -45,7 +44,7 @@ class Conditional:
     def xp(self) -> Any:
         return self.backend.xp
 
-    def score(self, batch: Batch, n_particles: int = PARTICLES) -> Array:
+    def score(self, batch: Batch, n_particles: int) -> Array:
         """log p(known cells) + log Z, and its variance."""
 
         def summarize(rows: Batch, found: Explanations, noise: Noise, is_exact: bool) -> Array:

@@ -11,7 +11,7 @@ from beliefnet.backends.randomness import noise_by_content
 from beliefnet.inference.estimates import log_mean_exp
 from beliefnet.models.network import Network
 
-PARTICLES_AT_ONCE = 1000
+PARTICLES, PARTICLES_AT_ONCE = 500, 1000
 
 
 class Scores(NamedTuple):

@@ -15,11 +15,12 @@ from beliefnet.inference import annealing, exact, importance
 from beliefnet.inference.conditional import Conditional
 from beliefnet.inference.estimates import Estimate, log_mean_exp, mean_of
 from beliefnet.inference.evaluation import Evaluation
+from beliefnet.inference.importance import PARTICLES
 from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network
 from beliefnet.models.priors import BoltzmannPrior
 
-PARTICLES, CHAINS = 500, 100
+CHAINS = 100
 TEMPERATURES = 4_000, 16_000, 64_000  # tried in turn until a run is good enough
 GOOD_STANDARD_ERROR, GOOD_AGREEMENT = 0.1, 0.3  # nats
 CHAINS_PER_REVERSED_ROW = 2

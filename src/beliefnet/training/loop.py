@@ -21,7 +21,7 @@ from beliefnet.training.feed import Feed
 from beliefnet.training.optimizer import SCHEDULES, Gradient, Optimizer
 from beliefnet.training.settings import Stage
 
-STEPS_IN_A_ROUND = 20  # a GPU replays a round as one graph; its first step also moves the centres and precisions
+STEPS_IN_A_ROUND = 20  # a GPU replays a round as one graph; the centres and precisions move once in each
 ROUND_IN_BLOCKS = 4  # at most, its rows take this many of the back end's blocks
 MEMORY_OF_CENTRES = 100  # in steps
 ROWS_FOR_A_FULL_RESCALING = 100

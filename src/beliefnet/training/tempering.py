@@ -1,4 +1,4 @@
-"""Parallel tempering (Desjardins et al. 2010), for persistent chains that no longer cross between clusters.
+"""Parallel tempering (Desjardins et al. 2010), for persistent chains that cannot cross between clusters.
 
 Such chains keep whatever shares of the clusters they had, so nothing tells the model when its own are wrong.
 """

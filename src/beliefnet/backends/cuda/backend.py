@@ -12,7 +12,7 @@ import triton
 from torch import Tensor
 
 from beliefnet.backends.cuda import categorical, draws, fields, graphs, overlap, stepping, tiling
-from beliefnet.backends.cuda.layout import SplitWeights, blank, cdiv, padded, padded_copy, padded_size
+from beliefnet.backends.cuda.layout import SplitWeights, blank, cdiv, padded, padded_copy, padded_size, zeros
 from beliefnet.backends.primitives import Array, Average, Factors, Field, Noise, Rule, Scale, Trainable
 from beliefnet.backends.ranks import current_ranks
 
@@ -150,14 +150,14 @@ class CudaBackend:
 
     def softmax(self, field: Tensor, edges: Tensor) -> tuple[Tensor, Tensor]:
         (n_rows, n_units), n_groups = field.shape, len(edges) - 1
-        results = self._zeros(n_rows, n_units, torch.float32), field.new_empty((n_rows, n_groups))
+        results = zeros(n_rows, n_units, torch.float32, self.device), field.new_empty((n_rows, n_groups))
         n_programs, sizes = cdiv(n_rows, categorical.ROWS.value) * n_groups, (n_rows, n_groups, padded_size(n_units))
         self._launch(categorical.softmax, n_programs, padded(field), edges, *results, *sizes)
         return results
 
     def choose(self, probabilities: Tensor, edges: Tensor, noise: Noise) -> Tensor:
         (n_rows, n_units), n_groups = probabilities.shape, len(edges) - 1
-        states, sequence = self._zeros(n_rows, n_units, torch.float16), self._sequence(noise, n_rows)
+        states, sequence = zeros(n_rows, n_units, torch.float16, self.device), self._sequence(noise, n_rows)
         n_programs, sizes = cdiv(n_rows, categorical.ROWS.value) * n_groups, (n_rows, n_groups, padded_size(n_units))
         self._launch(categorical.choose, n_programs, padded(probabilities), edges, *sequence, states, *sizes)
         return states
@@ -187,9 +187,6 @@ class CudaBackend:
     def _launch(self, kernel: Any, n_programs: int, *arguments: Any, **options: Any) -> None:
         with graphs.turn, torch.cuda.device(self.device if self.is_real else -1):
             kernel[(n_programs,)](*arguments, **options, OVERLAP=self.overlaps, launch_pdl=self.overlaps)
-
-    def _zeros(self, n_rows: int, n_units: int, dtype: torch.dtype) -> Tensor:
-        return torch.zeros((n_rows, padded_size(n_units)), dtype=dtype, device=self.device)[:, :n_units]
 
     def _sequence(self, noise: Noise, n_rows: int) -> tuple[Tensor, int, int]:
         if noise.on_device is None:

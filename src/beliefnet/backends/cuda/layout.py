@@ -23,9 +23,12 @@ def blank(n_rows: int, n_units: int, dtype: torch.dtype, device: torch.device) -
     return torch.empty((n_rows, padded_size(n_units)), dtype=dtype, device=device)[:, :n_units]
 
 
+def zeros(n_rows: int, n_units: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.zeros((n_rows, padded_size(n_units)), dtype=dtype, device=device)[:, :n_units]
+
+
 def padded_copy(rows: Tensor, dtype: torch.dtype | None = None) -> Tensor:
-    copy = rows.new_zeros((len(rows), padded_size(rows.shape[1])), dtype=dtype)[:, : rows.shape[1]]
-    return copy.copy_(rows)
+    return zeros(len(rows), rows.shape[1], dtype or rows.dtype, rows.device).copy_(rows)
 
 
 def padded(rows: Tensor) -> Tensor:

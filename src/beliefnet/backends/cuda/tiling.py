@@ -1,4 +1,4 @@
-"""How the kernels divide their work. The shapes are the fastest of those tried on an H100."""
+"""How the kernels divide their work. The shapes come from trials on Hopper cards, but for the update of many rows."""
 
 from typing import Any
 
