@@ -217,7 +217,7 @@ def test_content_keys_tell_rows_apart_and_ignore_their_place(dtype):
 
 def trained(backend, shape, undirected, adam, momentum, share=np.uint8(1), mask=None, average=None):  # noqa: B008
     """How far three steps move a matrix, and where they leave its biases."""
-    (n_inputs, n_outputs), rule, place = shape, Rule(adam, momentum, weight_decay=0.01), backend.array
+    (n_inputs, n_outputs), rule, place = shape, Rule(adam, momentum, weight_decay=0.01, l1_penalty=0.02), backend.array
     weights = backend.weights(normal(shape), two_way=undirected, mask=mask)
     before, biases = backend.matrix(weights), (place(normal(n_inputs * undirected)), place(normal(n_outputs)))
     # Adam divides by the gradient's size, so keep that away from the rounding error.

@@ -2,20 +2,50 @@
 
 import gzip
 import io
+import struct
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pytest
+import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from pandas.testing import assert_frame_equal
 
-from beliefnet.tables.files import match_columns, read_table, write_table
+from beliefnet import read_table
+from beliefnet.files.formats import open_sheet
+from beliefnet.files.roles import is_identifier
+from beliefnet.files.sheet import Options
+from beliefnet.files.writing import write_table
 
-VALUES = [[0, 1, 0.5], [1, 0, 1], [1, 1, 0]]
-BODY = "0,1,0.5\n1,0,1\n1,1,0\n"
+HEADER = "sky,rain,wind,sun\n"
+BODY = "grey,0,1200,0.5\nblue,1,-3,1.25\ngrey,1,?,2.0\n?,0,7,0.75\nblue,1,15000,3.5\n"
+TABLE = pd.DataFrame(
+    {
+        "sky": ["grey", "blue", "grey", None, "blue"],
+        "rain": np.array([0, 1, 1, 0, 1], np.uint8),
+        "wind": [1200, -3, np.nan, 7, 15000],
+        "sun": [0.5, 1.25, 2, 0.75, 3.5],
+    }
+)
+
+
+def european(text):
+    return text.replace(",", ";").replace(".", ",")
+
+
 FORMS = {
     "plain": str,
-    "semicolons with decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "semicolons with decimal commas": european,
+    "thousands points": lambda text: european(text).replace("1200", "1.200").replace("15000", "15.000"),
+    "thousands spaces": lambda text: european(text).replace("1200", "1\u00a0200").replace("15000", "15 000"),
+    "thousands commas": lambda text: text.replace("1200", '"1,200"').replace("15000", '"15,000"'),
+    "other minus signs": lambda text: text.replace("-3", "\N{MINUS SIGN}3"),
+    "an accountant's minus": lambda text: text.replace("-3", "(3)"),
     "tabs": lambda text: text.replace(",", "\t"),
+    "bars": lambda text: text.replace(",", "|"),
     "aligned with spaces": lambda text: " " + text.replace(",", "   "),
     "spaces around cells": lambda text: text.replace(",", " , "),
     "quotes": lambda text: '"' + text.replace(",", '","').replace("\n", '"\n"')[:-1],
@@ -23,82 +53,253 @@ FORMS = {
     "Windows line ends": lambda text: text.replace("\n", "\r\n"),
     "old Mac line ends": lambda text: text.replace("\n", "\r"),
     "no last line end": str.strip,
-    "empty rows": lambda text: "\n" + text.replace("\n", "\n\n,,\n  \n"),
+    "empty rows": lambda text: "\n" + text.replace("\n", "\n\n,,,\n  \n"),
     "trailing separator": lambda text: text.replace("\n", ",\n"),
-    "title": lambda text: "Readings 2026,,\n\n" + text,
-    "true and false": lambda text: text.replace("1", "TRUE").replace("0\n", "false\n"),
+    "title": lambda text: "Readings 2026,,,\n\n" + text,
+    "export details": lambda text: "Readings, by station\nExported on,2026-01-02\n" + text,
+    "Excel's separator line": lambda text: "sep=;\n" + european(text),
+    "totals": lambda text: text + "Total,3,16204,8.0\n",
+    "NA": lambda text: text.replace("?", "NA"),
+    "n/a": lambda text: text.replace("?", "n/a"),
+    "empty cells": lambda text: text.replace("?", ""),
+    "true and false": lambda text: text.replace(",1,", ",TRUE,").replace(",0,", ",false,"),
+    "a label in capitals": lambda text: text.replace("grey,1", "GREY,1"),
+    "gzip": lambda text: gzip.compress(text.encode()),
 }
 
 
-def read(tmp_path, contents, name="rows.csv", **options):
-    (tmp_path / name).write_bytes(contents.encode() if isinstance(contents, str) else contents)
-    return read_table(tmp_path / name, **options)
+@pytest.fixture
+def read(tmp_path):
+    def read(contents, **options):
+        (tmp_path / "rows").write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        return read_table(tmp_path / "rows", **options)
+
+    return read
+
+
+def written(table, name):
+    file = io.BytesIO()
+    write_table(file, table, name)
+    return file.getvalue()
+
+
+def workbook(**sheets):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)
+    return file.getvalue()
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("header", ["", "rain,wind,sun\n"])
-def test_ordinary_forms_of_a_file_read_alike(tmp_path, form, header):
-    table = read(tmp_path, FORMS[form](header + BODY))
-    assert_array_equal(table, VALUES)
-    assert list(getattr(table, "columns", [])) == (["rain", "wind", "sun"] if header else [])
+@pytest.mark.parametrize("header", ["", HEADER])
+def test_ordinary_forms_of_a_file_read_alike(read, form, header):
+    expected = TABLE if header else TABLE.set_axis(list(range(4)), axis=1)
+    assert_frame_equal(read(FORMS[form](header + BODY)), expected)
 
 
-@pytest.mark.parametrize("index", [False, True])
-def test_what_pandas_writes_by_default(tmp_path, index):
-    assert_array_equal(read(tmp_path, pd.DataFrame(VALUES).to_csv(index=index)), VALUES)
+@pytest.mark.parametrize("above", [HEADER + ",,km/h,h\n", "weather,weather,measured,measured\n" + HEADER])
+def test_a_row_of_units_or_of_group_names_is_no_data(read, above):
+    assert_frame_equal(read(above + BODY), TABLE)
 
 
-def test_one_column_and_gzip(tmp_path):
-    assert read(tmp_path, gzip.compress(b"wet grass\n1\n0\n"), "rows.csv.gz").to_dict("list") == {"wet grass": [1, 0]}
+@pytest.mark.parametrize(
+    ("contents", "names", "n_rows"),
+    [
+        ("a,b\ny,n\nn,n\ny,y\n", ["a", "b"], 3),
+        ("y,n\nn,n\ny,y\n", [0, 1], 3),
+        ("a,b\n0,\n1,1\n", ["a", "b"], 2),
+        ("a,b,c,d\n1,,,\n1,2,3,4\n", list("abcd"), 2),
+        ("wet grass\n1\n0\n", ["wet grass"], 2),
+        ("0,1,2\n0,1,1\n1,0,0\n", ["0", "1", "2"], 2),
+        (",0,1,2\n0,0,1,1\n1,1,0,0\n", ["", "0", "1", "2"], 2),
+        ('"a" "b"\n"r1" 1 2\n"r2" 3 5\n', ["", "a", "b"], 2),
+        ("# a b\n1 2\n3 5\n", ["a", "b"], 2),
+        ("id,400,410,420\n" + "".join(f"s{n},0.{n},0.1,0.3\n" for n in range(6)), ["id", "400", "410", "420"], 6),
+        ("a,1,2,3\nb,4,5,6\na,7,8,9\n", [0, 1, 2, 3], 3),
+        ('a,b\n"two\nlines",1\nx,\n', ["a", "b"], 2),
+    ],
+)
+def test_the_header_is_told_from_data(read, contents, names, n_rows):
+    table = read(contents)
+    assert (list(table.columns), len(table)) == (names, n_rows)
 
 
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
         ("", "no rows"),
-        ("a,b\n", "no row holds numbers"),
-        ("a,b\ny,n\n", "no row holds numbers"),
-        ("a,b\n0,1\n\n1,x\n", "line 4, column 'b' holds 'x'"),
-        ("0,x,1\n0,1,1\n", "line 1, column 2 holds 'x'"),
-        ("a,b\n0,1\n,1\n", "line 3, column 'a' is empty"),
-        ("a,b\n0,\n1,1\n", "line 2"),
-        ("a,b\n0,1\nNA,NA\n", "line 3, column 'a' holds 'NA'"),
-        ("0,1,1\n1,0\n", "line 2, column 3 is empty"),
-        ("0,1\n1,0,1\n", "line 2 has more cells"),
-        ("0,1\n" * 300 + "1,0,1,1,1\n", "line 301"),
-        ("a,b,c,d\n0,1,1\n", "line 1 names 4 columns, but line 2 fills 3"),
-        ("a,A\n0,1\n", "same name"),
-        ("a,b,c\ny,n,y\n0,1,1\n", "lines 1 and 2"),
-        ("é,b\n0,1\n".encode("latin-1"), "not UTF-8"),
+        ("a,b\n", "no rows below the header"),
+        ("a,b\n0,1\n\n1,x\n1,1\n", "line 4, column 'b' holds 'x', among numbers"),
+        ("a,b\n" + "0,1\n" * 5000 + "1,1O\n", "line 5002, column 'b' holds '1O'"),
+        ("a,b\n" + "".join(f"0,{n}\n0,none\n0,none\n" for n in range(30)), "line 3, column 'b' holds 'none'"),
+        ('a,b\n"x\ny",1\nz,#DIV/0!\nz,2\n', "line 4, column 'b'"),
+        ("0,x,1\n0,1,1\n1,0,1\n", "line 1, column 1 holds 'x'"),
+        ("a;b\n1,234;1\n5;2\n", "line 2, column 'a' holds '1,234', which may be a fraction or thousands"),
+        ("a;b\n1,5;1\n2.5;2\n3,5;3\n", "line 3, column 'a' holds '2.5', but others"),
+        ("height\n1,5\n2,5\n", "line 1 is a title above two columns, or the header of one"),
+        ("1,2,3\n3,1,4\n1,3,2\n", "line 1 counts upward"),
+        ("0,1,1\n1,0\n1,1,1\n", "line 2 has 2 cells"),
+        ("0,1\n" * 300 + "1,0,1\n", "line 301 has 3 cells"),
+        ("0,1\n" * 300 + "1,0,1,1,1\n", "line 301 has 5 cells"),
+        ("a,b,c,d\n0,1,1\n", "line 1 names 4 columns, but line 2 has 3"),
+        ('a,b\n1,x\n2,"y\n3,z\n', "line 3 .* quotation mark"),
+        ("a,a\n0,1\n", "same name"),
+        ("a,b\né,1\n".encode("latin-1"), "line 2 is not UTF-8"),
+        (gzip.compress(BODY.encode())[:-9], "truncated"),
+        (">a\nACGT\n>b\nACG\n", "line 3: 'b' has 3 sites"),
+        (b"\0\0\x08\x02" + struct.pack(">II", 2**31, 2**31), "promises"),
+        (b"PAR1 and no more", "not a Parquet file"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_doubtful_file_is_refused_with_its_line(read, contents, message):
+    with pytest.raises(ValueError, match=message):
+        read(contents)
+
+
+def test_options_settle_the_doubts(read):
+    assert read("a;b\n1,234;1\n5;2\n", decimal=",")["a"].tolist() == [1.234, 5]
+    assert read("a;b\n1,234;1\n5;2\n", decimal=".")["a"].tolist() == [1234, 5]
+    assert read("height\n1,5\n2,5\n", separator=";")["height"].tolist() == [1.5, 2.5]
+    assert read("1,2,3\n3,1,4\n1,3,2\n", header=False).shape == (3, 3)
+    assert read("a,b\n0,1\n1,-999\n1,none\n", missing=["-999", "none"])["b"].isna().tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("cells", "note", "last"),
+    [
+        (["1", "2", "3+"] * 10, "is read as labels, since it often holds '3+'", "3+"),
+        ([f"{n} kg" for n in range(30)], "is read as numbers, without the 'kg'", 29),
     ],
 )
-def test_a_doubtful_file_is_refused_with_its_line(tmp_path, contents, message):
-    with pytest.raises(ValueError, match=message):
-        read(tmp_path, contents)
+def test_what_is_not_obvious_is_noted(tmp_path, cells, note, last):
+    (tmp_path / "rows").write_text("size,n\n" + "".join(f"{cell},0\n" for cell in cells))
+    sheet = open_sheet(tmp_path / "rows", Options())
+    assert sheet.columns({0: "auto"})[0][-1] == last
+    assert sheet.notes == [f"Column 'size' {note}" + (" beside numbers." if "labels" in note else ".")]
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".gz", ".npy", ".npz"])
-def test_what_is_written_reads_back(tmp_path, suffix):
-    file = io.BytesIO()
-    write_table(file, np.array(VALUES), suffix)
-    assert_array_equal(read(tmp_path, file.getvalue(), f"rows{suffix}"), VALUES)
+def test_alleles_keep_their_case(read):
+    assert set(read("gene,n\n" + "AA,1\nAa,1\naa,2\n" * 3)["gene"]) == {"AA", "Aa", "aa"}
 
 
-def test_numpy_files_that_cannot_serve(tmp_path):
-    np.savez(tmp_path / "splits.npz", train=VALUES, images=np.zeros((2, 3, 3)), objects=np.array([{}]))
-    assert_array_equal(read_table(tmp_path / "splits.npz", "train"), VALUES)
-    for array, message in (None, "train, images.*--array"), ("images", "Reshape"), ("objects", "file of numbers"):
+@pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.csv.gz", "t.xlsx", "t.parquet"])
+def test_a_table_that_is_written_reads_back(read, name):
+    assert_frame_equal(read(written(TABLE, name)), TABLE)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.gz", "t.npy", "t.npy.gz", "t.npz"])
+def test_numbers_that_are_written_read_back_exactly(read, name):
+    numbers = np.random.default_rng(0).normal(size=(30, 4))
+    assert_array_equal(read(written(numbers, name)), numbers)
+
+
+def test_a_workbook_with_a_title_an_offset_and_a_sheet_of_notes(read):
+    rows = [
+        ["Readings"],
+        [],
+        *([None, *row] for row in (TABLE.columns, *TABLE.fillna({"sky": "?"}).astype(object).fillna("").to_numpy())),
+    ]
+    assert_frame_equal(read(workbook(notes=[["by hand"]], data=rows)), TABLE)
+    assert_frame_equal(read(workbook(old=rows[:-1], new=rows), part="new"), TABLE)
+    with pytest.raises(ValueError, match=r"sheets old, new.*--sheet"):
+        read(workbook(old=rows[:-1], new=rows))
+    with pytest.raises(ValueError, match="line 9, column 'wind' holds 'gale'"):
+        read(workbook(data=[*rows, [None, "grey", 1, "gale", 2]]))
+
+
+def test_numpy_files(tmp_path, read):
+    images = np.arange(18, dtype=np.uint8).reshape(2, 3, 3)
+    np.savez(tmp_path / "splits.npz", images=images, objects=np.array([{}]))
+    np.save(tmp_path / "images.npy", images)
+    assert_array_equal(read_table(tmp_path / "splits.npz", part="images"), images.reshape(2, 9))
+    assert isinstance(read_table(tmp_path / "images.npy"), np.memmap)
+    for part, message in (None, "images, objects.*--array"), ("objects", "file of numbers"):
         with pytest.raises(ValueError, match=message):
-            read_table(tmp_path / "splits.npz", array)
-    with pytest.raises(ValueError, match="truncated"):
-        read(tmp_path, (tmp_path / "splits.npz").read_bytes()[:-30], "cut.npz")
+            read_table(tmp_path / "splits.npz", part=part)
+    for name in "splits.npz", "images.npy":
+        with pytest.raises(ValueError, match="truncated"):
+            read((tmp_path / name).read_bytes()[:-5])
 
 
-def test_names_stay_text_in_a_spreadsheet_and_still_match(tmp_path):
-    names, file = ["=1+1", "@x", "Rain"], io.BytesIO()
-    write_table(file, pd.DataFrame(VALUES, columns=names).iloc[:, ::-1])
-    assert file.getvalue().startswith(b"Rain,'@x,'=1+1")
-    table = read(tmp_path, file.getvalue().upper())
-    assert_array_equal(match_columns(table, names), VALUES)
-    with pytest.raises(ValueError, match=r"lacks 1 .* 'wind'"):
-        match_columns(table, ["rain", "wind"])
+IDX = b"\0\0\x08\x03" + struct.pack(">III", 2, 2, 3) + bytes(range(12))
+FASTA = ">one, from the north\nAC-\nGT\n\n>two\nacg.?\n"
+
+
+def test_idx_and_fasta(read):
+    assert_array_equal(read(gzip.compress(IDX)), np.arange(12).reshape(2, 6))
+    table = read(FASTA)
+    assert table.fillna("?").to_numpy().tolist() == [["one, from the north", *"AC-GT"], ["two", *"ACG-?"]]
+    assert_frame_equal(read(written(table, "t.fasta")), table)
+
+
+def test_text_stays_text_in_a_spreadsheet_and_reads_back(read):
+    table = pd.DataFrame({"=name": ["=1+1", "@x", "-y", "a;=b"], "size": [-1.5, 2, 3, 4]})
+    assert written(table[:3], "t.csv") == b"'=name,size\n'=1+1,-1.5\n'@x,2.0\n'-y,3.0\n"
+    assert b'"a;=b"' in written(table, "t.csv")
+    for name in "t.csv", "t.xlsx":  # a formula would read back as its value
+        assert_frame_equal(read(written(table, name)), table)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "expected"),
+    [
+        ("sample", [f"s{n}" for n in range(30)], True),
+        ("when", ["2026-01-02", "3 Jan 2026"] * 15, True),
+        ("patient_id", list(range(500, 530)), True),
+        (0, list(range(30)), True),
+        ("acid", list(range(500, 530)), False),
+        ("store_id", [1, 2, 3] * 10, False),
+        ("colour", ["red", "green"] * 15, False),
+    ],
+)
+def test_identifiers(name, cells, expected):
+    assert is_identifier(name, np.array(cells, object if isinstance(cells[0], str) else None)) == expected
+
+
+def test_too_many_columns_are_refused_before_they_are_split(read):
+    with pytest.raises(ValueError, match="2,000,001 columns; the limit"):
+        read(("0," * 2_000_000 + "1\n") * 3)
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("files") / "scratch"
+
+
+PIECES = st.sampled_from(
+    [*",,,;;\t|  \n\n\n\r\"'.-+e?#>(", "0", "1", "23", "1,234", "a", "é", "Total", "true", "inf", "\0"]
+)
+
+
+@settings(max_examples=400)
+@given(text=st.lists(PIECES, max_size=30).map("".join), header=st.sampled_from([None, True, False]))
+def test_any_text_gives_a_table_or_a_plain_error(scratch, text, header):
+    scratch.write_text(text, encoding="utf-8", newline="")
+    with suppress(ValueError):
+        assert min(read_table(scratch, header=header).shape) > 0
+
+
+@settings(max_examples=200)
+@given(good=st.sampled_from([IDX, FASTA.encode(), (HEADER + BODY).encode()]), data=st.data())
+def test_any_damage_gives_a_table_or_a_plain_error(scratch, good, data):
+    start = data.draw(st.integers(0, len(good)))
+    scratch.write_bytes(
+        good[:start] + data.draw(st.binary(max_size=4)) + good[data.draw(st.integers(start, len(good))) :]
+    )
+    with suppress(ValueError):
+        assert min(read_table(scratch).shape) > 0
+
+
+@given(
+    numbers=st.lists(st.floats(allow_infinity=False) | st.integers(-9999, 9999), min_size=2, max_size=8),
+    label=st.text('ab ,;"=é', min_size=1).map("x{}x".format),
+    name=st.sampled_from(["t.csv", "t.tsv"]),
+)
+def test_whatever_is_written_reads_back(scratch, numbers, label, name):
+    table = pd.DataFrame({"label": label, "number": np.array(numbers, float), "more": 0.5})
+    scratch.write_bytes(written(table, name))
+    assert_frame_equal(read_table(scratch), table, check_dtype=False, check_exact=True)

@@ -24,8 +24,8 @@ def test_classic_wake_sleep_learns_the_bars(sizes, valid_share):
 
 def test_a_second_rbm_raises_the_exact_bound():
     rows = bars(2000)[:, :8]
-    one = RBM(4, random_state=0).fit(rows)
-    two = DBN((4, 8), fine_tune_iter=0, random_state=0).fit(rows)
+    one = RBM(4, n_iter=200, gibbs_steps=5, random_state=0).fit(rows)
+    two = DBN((4, 8), n_iter=200, gibbs_steps=5, fine_tune_iter=0, random_state=0).fit(rows)
     assert_array_equal(two.weights_[0], one.weights_[0])
     assert_array_equal(two.recognition_weights_[0], one.weights_[0])
     assert_array_equal(two.recognition_biases_[0], one.biases_[1])

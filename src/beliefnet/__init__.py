@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from beliefnet.estimators.bayes_net import BayesNet
     from beliefnet.estimators.classifier import DBNClassifier
     from beliefnet.estimators.dbn import DBN
     from beliefnet.estimators.generative_classifier import GenerativeClassifier
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from beliefnet.estimators.loading import load
     from beliefnet.estimators.rbm import RBM
     from beliefnet.estimators.regressor import DBNRegressor
+    from beliefnet.files.formats import read_table
     from beliefnet.inference.description import DescriptionLength
     from beliefnet.inference.evaluation import Evaluation
     from beliefnet.storage import ModelFileError
@@ -20,6 +22,7 @@ __version__ = "0.1.0"
 __all__ = [
     "DBN",
     "RBM",
+    "BayesNet",
     "DBNClassifier",
     "DBNRegressor",
     "DescriptionLength",
@@ -29,12 +32,14 @@ __all__ = [
     "JointDBNClassifier",
     "ModelFileError",
     "load",
+    "read_table",
 ]
 
 # Each name is imported on first use, so that `beliefnet --help` does not wait for scikit-learn.
 _HOMES = {
     "DBN": "estimators.dbn",
     "RBM": "estimators.rbm",
+    "BayesNet": "estimators.bayes_net",
     "DBNClassifier": "estimators.classifier",
     "DBNRegressor": "estimators.regressor",
     "GenerativeClassifier": "estimators.generative_classifier",
@@ -44,6 +49,7 @@ _HOMES = {
     "HelmholtzMachine": "estimators.helmholtz",
     "ModelFileError": "storage",
     "load": "estimators.loading",
+    "read_table": "files.formats",
 }
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,7 +17,8 @@ import safetensors.numpy
 
 from beliefnet.backends.primitives import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+MOST_PADDING = 100
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
@@ -31,8 +33,10 @@ def writable(path: PathLike) -> Path:
         raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
     if target.is_dir():
         raise IsADirectoryError(f"Cannot write {path}: it is a folder.")
-    if not os.access(target.parent, os.W_OK):
-        raise PermissionError(f"Cannot write {path}: the folder {target.parent} is not writable.")
+    try:
+        tempfile.TemporaryFile(dir=target.parent).close()  # permissions alone do not tell
+    except OSError as error:
+        raise type(error)(f"Cannot write {path}: the folder {target.parent} is not writable.") from error
     return target
 
 
@@ -58,6 +62,10 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+    except OSError as error:
+        if error.errno is None or error.filename not in (None, str(draft)):
+            raise
+        raise type(error)(error.errno, f"Cannot write {path}: {error.strerror}") from error
     finally:
         draft.unlink(missing_ok=True)
 
@@ -65,7 +73,7 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
 def _checksum(header: str, arrays: Mapping[str, Array]) -> str:
     checksum = zlib.crc32(header.encode())
     for name in sorted(arrays):
-        checksum = zlib.crc32(arrays[name].tobytes(), checksum)
+        checksum = zlib.crc32(arrays[name].reshape(-1).data, checksum)
     return f"{checksum:08x}"
 
 
@@ -86,12 +94,16 @@ def _flatten(tree: Any, place: str, arrays: dict[str, Array]) -> Any:
     return tree.item() if isinstance(tree, np.generic) else tree
 
 
-def _revive(arrays: Mapping[str, Array], node: dict[str, Any]) -> Any:
+def _revive(arrays: dict[str, Array], node: dict[str, Any]) -> Any:
+    """No array serves twice, and no long label pads the others, so that a small file cannot stand for a large tree."""
     match node:
         case {"$array": name}:
-            return arrays[name]
+            return arrays.pop(name)
         case {"$labels": [kind, labels]}:
-            return np.array(labels, str if kind == "U" else object)
+            objects = np.array(labels, object)
+            lengths = [len(str(label)) for label in objects.flat]
+            is_even = objects.size * max(lengths, default=0) <= MOST_PADDING * (sum(lengths) + objects.size)
+            return objects.astype(str) if kind == "U" and is_even else objects
         case {"$pairs": pairs}:
             return dict(pairs)
         case {"$tuple": items}:
@@ -130,7 +142,7 @@ def read(path: PathLike) -> Any:
 def _check_version(path: PathLike, version: str | None) -> None:
     if version is None:
         raise ModelFileError(f"{path} is a safetensors file, but not a beliefnet model.")
-    if version != str(FORMAT_VERSION):
+    if version not in map(str, range(1, FORMAT_VERSION + 1)):
         raise ModelFileError(
-            f"{path} has format version {version}, and this release reads version {FORMAT_VERSION}. Upgrade beliefnet."
+            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade beliefnet."
         )

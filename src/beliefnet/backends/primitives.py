@@ -19,6 +19,7 @@ Scale: TypeAlias = Any  # a number, or one element of an array, which a replay r
 Average: TypeAlias = Callable[[Array], None]  # replaces an array by its mean over the ranks
 
 ADAM_MOMENTUM, ADAM_MEMORY, ADAM_EPSILON = 0.9, 0.999, 1e-8
+L1_KNEE = 1 / 32  # below this size the L1 penalty is quadratic, so that weights come to rest and do not flicker
 
 
 @dataclass
@@ -48,6 +49,7 @@ class Rule(NamedTuple):
     adam: bool
     momentum: float
     weight_decay: float
+    l1_penalty: float = 0.0
 
     @property
     def n_moments(self) -> int:
@@ -95,6 +97,9 @@ class Backend(Protocol):
 
     def matrix(self, weights: Weights) -> Array:
         """The inverse of `weights`."""
+
+    def overwrite(self, weights: Weights, matrix: Array) -> None:
+        """Put back, in place, what `matrix` once gave for such weights."""
 
     def field(
         self, states: Array, weights: Weights, bias: Array, *, transposed: bool, exact: bool, scale: Scale = None

@@ -12,6 +12,7 @@ from beliefnet.backends import randomness
 from beliefnet.backends.primitives import (
     ADAM_EPSILON,
     ADAM_MEMORY,
+    L1_KNEE,
     Array,
     Average,
     Factors,
@@ -72,6 +73,9 @@ class ReferenceBackend(HostBackend):
 
     def matrix(self, weights: PlainWeights) -> Array:
         return np.array(weights.matrix)
+
+    def overwrite(self, weights: PlainWeights, matrix: Array) -> None:
+        weights.matrix[...] = matrix
 
     def field(
         self, states: Array, weights: PlainWeights, bias: Array, *, transposed: bool, exact: bool, scale: Scale = None
@@ -148,7 +152,8 @@ class ReferenceBackend(HostBackend):
         for slope in slopes if average else ():
             average(slope)  # type: ignore[misc]
 
-        change = rate * _step((slopes[0] - rule.weight_decay * matrix) * mask, moments[0], rule)
+        penalty = rule.weight_decay * matrix + rule.l1_penalty * np.clip(matrix / L1_KNEE, -1, 1)
+        change = rate * _step((slopes[0] - penalty) * mask, moments[0], rule)
         matrix += change
         if len(input_bias):
             input_bias += rate * _step(slopes[1], moments[1], rule) - change @ output_centre

@@ -1,193 +1,239 @@
 """The commands. They import the library only when they run, so that --help answers at once."""
 
-import json
-import secrets
+import functools
+import inspect
+import signal
 import sys
-from dataclasses import asdict
-from enum import StrEnum
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-import beliefnet
+from beliefnet.cli import options
+from beliefnet.cli.options import COLUMNS, AsJson, Data, Device, Kind, Model, Output, Quiet, Seed
 
 app = typer.Typer(
     help="Train, sample and score Helmholtz machines, restricted Boltzmann machines and deep belief networks.",
+    epilog="Example: beliefnet fit votes.csv --target party -o model; beliefnet predict model new.csv",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 
-
-class Kind(StrEnum):
-    RBM = "rbm"
-    DBN = "dbn"
-    HELMHOLTZ = "helmholtz"
+Command = Callable[..., None]
+EXTRAS = {"pyarrow": "parquet", "matplotlib": "plots", "jinja2": "plots", "marimo": "explore"}
 
 
-Data = Annotated[Path, Argument(metavar="DATA", help="Numbers in .npy or .npz, or bits in CSV.")]
-Model = Annotated[Path, Argument(metavar="MODEL", help="A file that fit wrote.")]
-ArrayName = Annotated[str | None, Option("--array", metavar="NAME", help="Which array of an .npz file.")]
-Seed = Annotated[int | None, Option(min=0, max=2**32 - 1, metavar="N", help="Makes the result repeatable.")]
-AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
+def _reading_options(
+    part: options.Part = None,
+    header: options.Header = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    missing: options.Missing = None,
+) -> dict[str, Any]:
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise ValueError(f"--separator takes one character, or tab or space, not {separator!r}.")
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"--decimal takes . or , and not {decimal!r}.")
+    return {"part": part, "header": header, "separator": separator, "decimal": decimal, "missing": missing or ()}
 
 
-@app.command(epilog="Example: beliefnet fit rows.csv --model dbn --hidden 500,2000 -o model.safetensors")
+def command(example: str) -> Callable[[Command], Command]:
+    """A command with a `reading` argument gets every option about its file in that."""
+
+    def register(function: Command) -> Command:
+        own, shared = dict(inspect.signature(function).parameters), inspect.signature(_reading_options).parameters
+        if own.pop("reading", None) is None:
+            return app.command(epilog=f"Example: beliefnet {example}")(function)
+
+        @functools.wraps(function)
+        def run(**given: Any) -> None:
+            function(reading=_reading_options(**{name: given.pop(name) for name in shared}), **given)
+
+        run.__signature__ = inspect.Signature([*own.values(), *shared.values()])  # type: ignore[attr-defined]
+        run.__annotations__ = {name: parameter.annotation for name, parameter in (own | shared).items()}
+        return app.command(epilog=f"Example: beliefnet {example}")(run)
+
+    return register
+
+
+def _columns(text: str, *names: str) -> Any:
+    return Option(*names, metavar="COLUMN", help=text, rich_help_panel=COLUMNS)
+
+
+@command("fit votes.csv --target party --drop remarks -o model.safetensors")
 def fit(
     data: Data,
+    reading: dict[str, Any],
     output: Annotated[Path, Option("--output", "-o", help="Where to save the model.")],
-    model: Annotated[Kind, Option(case_sensitive=False, help="Which model.")] = Kind.RBM,
+    model: Annotated[
+        Kind | None, Option(case_sensitive=False, help="By default an RBM; with --target, a DBN that predicts.")
+    ] = None,
     hidden: Annotated[str | None, Option(metavar="N,N", help="Units in each hidden layer, lowest first.")] = None,
-    epochs: Annotated[int | None, Option(metavar="N", help="Passes over the data; chosen from its size.")] = None,
+    epochs: Annotated[int | None, Option(metavar="N", help="Passes over the data; else trials choose.")] = None,
     seed: Seed = None,
-    array: ArrayName = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any argument of the estimator. May be repeated.")
     ] = None,
-    quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
+    validation: Annotated[Path | None, Option(metavar="FILE", help="Rows for the model's own choices.")] = None,
+    checkpoint: Annotated[Path | None, Option(metavar="FILE", help="Keep the progress in this file.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint, if there is one yet.")] = False,
+    device: Device = "cpu",
+    quiet: Quiet = False,
+    as_json: AsJson = False,
+    target: Annotated[list[str] | None, _columns("What to predict; or a file, or an array of the .npz.")] = None,
+    drop: Annotated[list[str] | None, _columns("Leave it out.", "--drop", "--ignore")] = None,
+    keep: Annotated[list[str] | None, _columns("Model it, although it looks like an identifier.")] = None,
+    labels: Annotated[list[str] | None, _columns("Read it as labels, although it holds numbers.")] = None,
+    weights: Annotated[str | None, _columns("How much each row counts.")] = None,
+    groups: Annotated[str | None, _columns("Rows that belong together, and are held out together.")] = None,
 ) -> None:
     """Train a model and save it."""
-    from beliefnet.tables.files import read_table
+    from beliefnet.cli import fitting
 
-    _check_output(output, data)
-    estimator = {Kind.RBM: beliefnet.RBM, Kind.DBN: beliefnet.DBN, Kind.HELMHOLTZ: beliefnet.HelmholtzMachine}[model]()
-    chosen = {"random_state": seed, "verbose": int(not quiet), "n_iter": "auto" if epochs is None else epochs}
-    if hidden is not None:
-        chosen |= _sizes(model, hidden)
-    estimator.set_params(**chosen | dict(map(_setting, settings or [])))
-    table = read_table(data, array)
-    if not quiet:
-        print(f"Read {table.shape[0]:,} rows of {table.shape[1]:,} columns from {data}.", file=sys.stderr)
-    estimator.fit(table).set_params(verbose=0).save(output)
+    columns = fitting.Columns(target or [], drop or [], keep or [], labels or [], weights, groups)
+    request = fitting.Request(model, hidden, epochs, seed, device, not quiet, settings or [])
+    fitting.fit(data, reading, columns, request, validation, checkpoint, resume, output, as_json)
 
 
-@app.command(epilog="Example: beliefnet sample model.safetensors -n 100 -o new.csv")
-def sample(
-    model: Model,
-    n_rows: Annotated[int, Option("--rows", "-n", min=1, metavar="N", help="How many rows.")] = 10,
-    output: Annotated[Path | None, Option("--output", "-o", help="A .csv, .npy or .npz file; else CSV here.")] = None,
-    seed: Seed = None,
-    means: Annotated[bool, Option("--means", help="Give each draw's means.")] = False,
-) -> None:
-    """Draw new rows from a model."""
-    _check_output(output, model)
-    seed = secrets.randbits(32) if seed is None else seed
-    _write(output, _load(model).sample(n_rows, random_state=seed, means=means))
-
-
-@app.command(epilog="Example: beliefnet score model.safetensors splits.npz --array test --json")
+@command("score model.safetensors splits.npz --array test --json")
 def score(
     model: Model,
     data: Data,
-    array: ArrayName = None,
+    reading: dict[str, Any],
     output: Annotated[Path | None, Option("--output", "-o", help="Also write each row's score to a file.")] = None,
+    target: Annotated[list[str] | None, _columns("The right answers, if they lie elsewhere than in training.")] = None,
+    device: Device = "cpu",
     as_json: AsJson = False,
 ) -> None:
-    """Give the mean log-likelihood of rows in nats, and say how far to trust it."""
-    import pandas as pd
+    """Give the mean log-likelihood in nats and how far to trust it, or how well a predictor does."""
+    from beliefnet.cli import using
 
-    from beliefnet.tables.files import match_columns, read_table
-
-    _check_output(output, model, data)
-    estimator = _load(model)
-    table = match_columns(read_table(data, array), getattr(estimator, "feature_names_in_", None))
-    evaluation = estimator.evaluate(table)
-    if output:
-        _write(output, pd.DataFrame({"log_likelihood": estimator.score_samples(table)}))
-    print(json.dumps(asdict(evaluation)) if as_json else evaluation)
+    using.score(using.Job(model, data, reading, device, output, as_json), target or [])
 
 
-@app.command()
+@command("predict model.safetensors new.xlsx --probabilities -o predictions.xlsx")
+def predict(
+    model: Model,
+    data: Data,
+    reading: dict[str, Any],
+    output: Output = None,
+    probabilities: Annotated[bool, Option("--probabilities", "--proba", help="Add each label's probability.")] = False,
+    interval: Annotated[float | None, Option(metavar="SHARE", help="Add an interval that covers such as 0.9.")] = None,
+    device: Device = "cpu",
+    as_json: AsJson = False,
+) -> None:
+    """Predict the target of each row."""
+    from beliefnet.cli import using
+
+    using.predict(using.Job(model, data, reading, device, output, as_json), probabilities, interval)
+
+
+@command("impute model.safetensors votes.csv -o filled.csv")
+def impute(
+    model: Model,
+    data: Data,
+    reading: dict[str, Any],
+    output: Output = None,
+    draws: Annotated[int | None, Option(min=1, metavar="N", help="So many random fillings, not the best.")] = None,
+    seed: Seed = None,
+    device: Device = "cpu",
+    as_json: AsJson = False,
+) -> None:
+    """Fill the missing cells."""
+    from beliefnet.cli import using
+
+    using.impute(using.Job(model, data, reading, device, output, as_json), draws, seed)
+
+
+@command("surprise model.safetensors readings.csv -o surprises.csv")
+def surprise(
+    model: Model,
+    data: Data,
+    reading: dict[str, Any],
+    output: Output = None,
+    device: Device = "cpu",
+    as_json: AsJson = False,
+) -> None:
+    """Say how odd each cell is, given the rest of its row, in nats."""
+    from beliefnet.cli import using
+
+    using.surprise(using.Job(model, data, reading, device, output, as_json))
+
+
+@command("transform model.safetensors images.npy --layer 1 -o features.npy")
+def transform(
+    model: Model,
+    data: Data,
+    reading: dict[str, Any],
+    output: Output = None,
+    layer: Annotated[int | None, Option(metavar="N", help="Which hidden layer, from 1; else the top one.")] = None,
+    device: Device = "cpu",
+    as_json: AsJson = False,
+) -> None:
+    """Give the probabilities of the hidden units for each row."""
+    from beliefnet.cli import using
+
+    using.transform(using.Job(model, data, reading, device, output, as_json), layer)
+
+
+@command("sample model.safetensors -n 100 --given party=democrat -o new.csv")
+def sample(
+    model: Model,
+    n_rows: Annotated[int, Option("--rows", "-n", min=1, metavar="N", help="How many rows.")] = 10,
+    output: Output = None,
+    given: Annotated[list[str] | None, Option(metavar="COLUMN=VALUE", help="Hold it fixed. May be repeated.")] = None,
+    seed: Seed = None,
+    means: Annotated[bool, Option("--means", help="Give each draw's means.")] = False,
+    device: Device = "cpu",
+    as_json: AsJson = False,
+) -> None:
+    """Draw new rows from a model."""
+    from beliefnet.cli import using
+
+    using.sample(using.Job(model, None, {}, device, output, as_json), n_rows, given or [], seed, means)
+
+
+@command("info model.safetensors --json")
 def info(model: Model, as_json: AsJson = False) -> None:
     """Describe a saved model."""
-    estimator = _load(model)
-    facts = {
-        "model": type(estimator).__name__,
-        "layers": [len(bias) for bias in estimator.biases_],
-        "weights": sum(matrix.size for matrix in estimator.weights_),
-        "columns": list(getattr(estimator, "feature_names_in_", [])) or None,
-        "training_rows": estimator.n_samples_seen_,
-        "epochs": {record["stage"]: record["epoch"] for record in estimator.history_},
-        "training_seconds": round(sum(record["seconds"] for record in estimator.history_), 1),
-        "settings": estimator.get_params(),
-    }
-    if as_json:
-        print(json.dumps(facts, default=lambda array: array.tolist()))
-    else:
-        print("\n".join(f"{name.replace('_', ' '):18}{_in_words(fact)}" for name, fact in facts.items() if fact))
+    import beliefnet
+    from beliefnet.cli import facts
+
+    facts.show(facts.of_model(beliefnet.load(model)), as_json)
 
 
-@app.command()
+@command("demo -o samples.png")
 def demo(
     output: Annotated[Path, Option("--output", "-o", help="Where to save the picture.")] = Path("beliefnet-demo.png"),
 ) -> None:
     """Train all three models on small digits, compare them and draw their samples."""
     from beliefnet.cli.demo import run
+    from beliefnet.cli.output import check_output
 
-    _check_output(output)
+    check_output(output)
     run(output)
 
 
-def _load(path: Path) -> Any:
-    model = beliefnet.load(path)
-    if not hasattr(model, "evaluate"):
-        raise ValueError(f"{path} holds a {type(model).__name__}, which only Python can use: call beliefnet.load.")
-    return model
-
-
-def _sizes(model: Kind, hidden: str) -> dict[str, Any]:
-    sizes = hidden.replace(",", " ").split()
-    if not sizes or not all(size.isdecimal() and int(size) for size in sizes):
-        raise ValueError(f"--hidden takes positive whole numbers, such as 500 or 500,2000, not {hidden!r}.")
-    if model is not Kind.RBM:
-        return {"hidden_layer_sizes": tuple(map(int, sizes))}
-    if len(sizes) > 1:
-        raise ValueError(f"An RBM has one hidden layer, but --hidden lists {len(sizes)}. Add --model dbn.")
-    return {"n_components": int(sizes[0])}
-
-
-def _setting(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise ValueError(f"--set takes NAME=VALUE, such as n_particles=25, not {text!r}.")
-    try:
-        return name, json.loads(value.lower().replace("none", "null"))
-    except json.JSONDecodeError:
-        try:
-            return name, float(value)  # such as .01, which JSON refuses
-        except ValueError:
-            return name, value
-
-
-def _in_words(fact: Any) -> str:
-    if isinstance(fact, dict):
-        return ", ".join(f"{name}={value}" for name, value in fact.items())
-    return ", ".join(map(repr, fact)) if isinstance(fact, list) else str(fact)
-
-
-def _check_output(output: Path | None, *inputs: Path) -> None:
-    """Before the work, so that none is wasted."""
-    from beliefnet.storage import is_stream, writable
-
-    if output and not is_stream(output) and writable(output).exists() and any(map(output.samefile, inputs)):
-        raise ValueError(f"{output} is also an input, and would be overwritten. Choose another output.")
-
-
-def _write(output: Path | None, table: Any) -> None:
-    from beliefnet.storage import replacing
-    from beliefnet.tables.files import write_table
-
-    if output is None:
-        write_table(sys.stdout.buffer, table)
-    else:
-        with replacing(output) as file:
-            write_table(file, table, output.suffix)
+def _stop(number: int, frame: Any) -> None:
+    """By an exception, so that a half-written file is cleared away."""
+    print(f"\nStopped by {signal.Signals(number).name}.", file=sys.stderr)
+    sys.exit(128 + number)
 
 
 def main() -> None:
+    earlier = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         app(prog_name="beliefnet")
+    except ModuleNotFoundError as error:
+        if (package := str(error.name).split(".")[0]) not in EXTRAS:
+            raise
+        sys.exit(f'error: This needs {package}. Install beliefnet with its "{EXTRAS[package]}" extra.')
     except (ValueError, OSError, MemoryError) as error:
-        sys.exit(f"error: {error}")
+        sys.exit(f"error: {str(error) or 'There is not enough memory.'}")
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

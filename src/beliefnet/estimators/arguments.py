@@ -64,11 +64,12 @@ def is_auto(value: Any) -> bool:
 
 
 _RATE = _or_auto(_number(lambda rate: 0 < rate <= 1e3, "above 0 and at most 1000"))
+_PENALTY = _or_auto(_number(lambda penalty: 0 <= penalty <= 1e3, "from 0 to 1000"))
 _SHARE = _number(lambda share: 0 <= share < 1, "of at least 0 and below 1")
 _SWITCH = _one_of([True, False])
 _CHECKS: dict[str, Check] = {
-    "n_components": count,
-    "hidden_layer_sizes": _sizes,
+    "n_components": _or_auto(count),
+    "hidden_layer_sizes": _or_auto(_sizes),
     "n_iter": _or_auto(_epochs),
     "pretrain_iter": _or_auto(_epochs),
     "fine_tune_iter": _or_auto(_epochs),
@@ -80,10 +81,11 @@ _CHECKS: dict[str, Check] = {
     "fine_tune_rate": _RATE,
     "schedule": _or_auto(_one_of(list(SCHEDULES))),
     "momentum": _SHARE,
-    "weight_decay": _or_auto(_number(lambda decay: 0 <= decay <= 1e3, "from 0 to 1000")),
+    "weight_decay": _PENALTY,
+    "l1_penalty": _PENALTY,
     "persistent": _SWITCH,
     "centered": _SWITCH,
-    "pretrain": lambda name, value: hasattr(value, "fit") or _SWITCH(name, value),
+    "pretrain": lambda name, value: hasattr(value, "fit") or _or_auto(_SWITCH)(name, value),
     "tempering": _or_auto(_SWITCH),
     "warm_start": _SWITCH,
     "dropout": _or_auto(_SHARE),
@@ -94,9 +96,9 @@ _CHECKS: dict[str, Check] = {
 }
 
 
-def check_settings(settings: Mapping[str, Any], may_be_auto: Collection[str] = ()) -> None:
+def check_settings(settings: Mapping[str, Any]) -> None:
     """An estimator's constructor arguments."""
-    for name in sorted(_CHECKS.keys() & settings.keys() - {name for name in may_be_auto if is_auto(settings[name])}):
+    for name in sorted(_CHECKS.keys() & settings.keys()):
         _CHECKS[name](name, settings[name])
     for name in "learning_rate", "fine_tune_rate":
         rate = settings.get(name, "auto")

@@ -11,12 +11,15 @@ from beliefnet.backends import backend_for
 from beliefnet.backends.primitives import Array
 from beliefnet.estimators import arguments, filling, structure
 from beliefnet.estimators.arguments import count
+from beliefnet.estimators.checkpoint import journal_at
+from beliefnet.estimators.holdout import numbered_groups
 from beliefnet.estimators.networked import NetworkModel
 from beliefnet.estimators.shell import explains_memory
 from beliefnet.inference import description, likelihood, sampling
 from beliefnet.inference.evaluation import Evaluation
 from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network, mean_pass
+from beliefnet.storage import PathLike
 from beliefnet.tables import source
 from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.encoding import Encoding
@@ -43,17 +46,28 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
     visible: Any
     warm_start: bool
 
-    @classmethod
-    def _size_settings(cls, hidden_sizes: Sequence[int]) -> dict[str, Any]:
-        return {"hidden_layer_sizes": tuple(hidden_sizes)}
-
     @explains_memory
-    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, X_val: Any = None) -> Self:
-        """Train on a table as it is. A row is drawn as often as its weight asks. `X_val` is scored in `history_`."""
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        X_val: Any = None,
+        groups: Any = None,
+        checkpoint: PathLike | None = None,
+    ) -> Self:
+        """Train on a table as it is. A row is drawn as often as its weight asks.
+
+        Where `n_iter` is "auto", trials choose the length and the penalties on `X_val`, or else on rows that are held
+        out without splitting any of the `groups`. Progress is kept in the file `checkpoint`, and resumed from it.
+        """
         with self._unchanged_on_failure():
             rows = self._training_rows(X, goes_on=self.warm_start)
-            weights = arguments.checked_weights(sample_weight, len(rows))
-            self._train(rows, weights, None if X_val is None else self._rows(X_val))
+            weights, groups = arguments.checked_weights(sample_weight, len(rows)), numbered_groups(groups, len(rows))
+            validation = None if X_val is None else self._rows(X_val)
+            with journal_at(checkpoint, self, rows, validation, weights, groups) as journal:
+                self._train(rows, weights, validation, groups, journal=journal)
         return self
 
     @explains_memory

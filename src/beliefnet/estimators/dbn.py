@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
 from beliefnet.estimators.deep import DeepModel
-from beliefnet.estimators.defaults import Planner
+from beliefnet.estimators.defaults import Planner, dbn_widths
+from beliefnet.models.mixed import Layout
 from beliefnet.training.settings import Recipe
 
 
@@ -15,7 +16,7 @@ class DBNTraining:
 
     def __init__(
         self,
-        hidden_layer_sizes: Sequence[int] = (500, 2000),
+        hidden_layer_sizes: Sequence[int] | Literal["auto"] = "auto",
         *,
         n_iter: int | Literal["auto"] = "auto",
         fine_tune_iter: int | Literal["auto"] = "auto",
@@ -30,6 +31,7 @@ class DBNTraining:
         schedule: str = "auto",
         momentum: float = 0.0,
         weight_decay: float | Literal["auto"] = "auto",
+        l1_penalty: float | Literal["auto"] = "auto",
         centered: bool = True,
         visible: Any = "auto",
         masks: Any = None,
@@ -52,6 +54,7 @@ class DBNTraining:
         self.schedule = schedule
         self.momentum = momentum
         self.weight_decay = weight_decay
+        self.l1_penalty = l1_penalty
         self.centered = centered
         self.visible = visible
         self.masks = masks
@@ -59,6 +62,9 @@ class DBNTraining:
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
+
+    def _usual_sizes(self, layout: Layout, n_rows: int) -> Sequence[int]:
+        return dbn_widths(layout, n_rows)
 
     def _recipe(self, planner: Planner) -> Recipe:
         up_down = planner.up_down(self.fine_tune_iter, self.fine_tune_rate)
@@ -74,8 +80,8 @@ class DBN(DBNTraining, DeepModel, name_in_files="DBN"):
 
     Parameters
     ----------
-    hidden_layer_sizes : sequence of int
-        From the layer next to the data to the top one.
+    hidden_layer_sizes : sequence of int, or "auto"
+        From the layer next to the data to the top one. "auto" is two layers, by the size of the table.
     n_iter : int or "auto"
         Epochs for each RBM of the stack.
     fine_tune_iter : int or "auto"
@@ -92,6 +98,6 @@ class DBN(DBNTraining, DeepModel, name_in_files="DBN"):
     Attributes
     ----------
     weights_, biases_, recognition_weights_, recognition_biases_ : lists of ndarray
-    history_, recipe_, network_
+    history_, chosen_, trials_, recipe_, network_
         As in `RBM`.
     """

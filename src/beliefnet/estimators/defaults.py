@@ -1,15 +1,17 @@
-"""What "auto" means. The rules depend on the size and entropy of the data alone; see docs/models.md."""
+"""What "auto" means before any trial. The rules depend on the size and entropy of the data; see docs/models.md."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from beliefnet.backends.primitives import Array
 from beliefnet.backends.ranks import current_ranks
 from beliefnet.estimators.arguments import HIGHEST_ADAM_RATE, is_auto, layer_sizes
+from beliefnet.models.mixed import Layout
 from beliefnet.models.network import Architecture
 from beliefnet.tables.encoding import Encoding
 from beliefnet.training.feed import Feed
@@ -28,6 +30,42 @@ PLENTIFUL = 0.01  # below this scarcity, longer training does not overfit
 SCARCE = 0.02  # nats of a row for each row; with more rows than that, chance correlations are too weak to matter
 TEMPERED_PACE = 0.15  # faster steps swing the odds between clusters further than chains can follow
 FEWEST_SWEEPS, MOST_SWEEPS, SWEEP_BUDGET = 3, 10, 2e9  # the budget counts weights times sweeps in a whole stage
+GRAPH_EPOCHS, GRAPH_STEPS, GRAPH_WEIGHT_SPREAD = 10, 1_500, 5.0  # the last is that of a Gaussian prior
+TRIAL_STEPS, TRIAL_EPOCHS, MOST_BATCHES_FOR_TRIALS = 1_000, 5, 6_000
+STEP_BUDGET = 1.5e9  # weights times updates: a small network may train for more than EPOCHS
+MOST_RBM_STEPS, MOST_WAKE_SLEEP_STEPS = 9_000, 40_000  # but only up to these
+RBM_L1, DIRECTED_L1, DECAY_BESIDE_L1 = 3.0, 0.7, 0.05  # the first two over the number of rows: a Laplace prior
+WIDEST_DIRECTED, WIDEST_TOP, UNITS_FOR_A_GAUSSIAN = 256, 2_000, 4
+
+
+class Choice(NamedTuple):
+    """What trials may change of the rules."""
+
+    n_steps: int
+    is_sparse: bool = False  # whether the penalty is mostly L1
+    strength: float = 1.0
+    pretrains: bool = True
+
+
+def rbm_width(layout: Layout, n_rows: int) -> int:
+    return _width(4, layout, n_rows, WIDEST)
+
+
+def dbn_widths(layout: Layout, n_rows: int) -> tuple[int, ...]:
+    """Only a wide table with many rows can fill a wide top layer."""
+    first = _width(2, layout, n_rows, WIDEST)
+    return first, int(max(first, min(n_rows // 25, 3 * layout.n_units, WIDEST_TOP)))
+
+
+def helmholtz_widths(layout: Layout, n_rows: int) -> tuple[int, ...]:
+    first = _width(1.5, layout, n_rows, WIDEST_DIRECTED)
+    return first, first // 3, first // 12
+
+
+def _width(per_unit: float, layout: Layout, n_rows: int, most: int) -> int:
+    """In whole tiles of the kernels. It takes several bits to make one number."""
+    n_units = layout.n_discrete_units + UNITS_FOR_A_GAUSSIAN * len(layout.finest_spreads)
+    return min(NARROWEST * math.ceil(max(per_unit * n_units, math.sqrt(n_rows)) / NARROWEST), most)
 
 
 def share_of_noise(feed: Feed) -> float:
@@ -53,6 +91,49 @@ class Planner:
     scarcity: float  # a row's entropy over the rows seen so far: how easily a model could memorise them
     streaming: bool
     noise: float = 0.0  # the share of the correlations between columns that chance explains
+    choice: Choice | None = None
+    is_trial: bool = False
+
+    def has_trials(self, *, rows_are_alike: bool) -> bool:
+        """`rows_are_alike` where no groups or validation rows suggest that new rows will differ from these."""
+        if not is_auto(self.settings["n_iter"]) or self.streaming or self._n_batches > MOST_BATCHES_FOR_TRIALS:
+            return False
+        return self._has_few_rows or not (rows_are_alike and self.is_plentiful)
+
+    @property
+    def is_plentiful(self) -> bool:
+        return self.scarcity < PLENTIFUL
+
+    @property
+    def tunes_penalties(self) -> bool:
+        return is_auto(self.settings["weight_decay"]) and is_auto(self.settings["l1_penalty"]) and self._has_few_rows
+
+    @property
+    def tunes_pretraining(self) -> bool:
+        return is_auto(self.settings.get("pretrain")) and is_auto(self.settings["pretrain_iter"]) and self._has_few_rows
+
+    @property
+    def _has_few_rows(self) -> bool:
+        """A trial of a few epochs would say nothing about how a long fit overfits."""
+        return self._n_batches * TRIAL_EPOCHS <= TRIAL_STEPS
+
+    @property
+    def pretrains(self) -> bool:
+        asked = self.settings["pretrain"]
+        return (self.choice or Choice(0)).pretrains if is_auto(asked) else bool(asked)
+
+    def first_choice(self) -> Choice:
+        return Choice(max(TRIAL_STEPS, self._n_batches), is_sparse=not self.architecture.boltzmann_top)
+
+    def most_steps(self) -> int:
+        affordable = STEP_BUDGET / sum(below * above for below, above in pairwise(self.sizes))
+        affordable = min(affordable, MOST_RBM_STEPS if self.architecture.boltzmann_top else MOST_WAKE_SLEEP_STEPS)
+        return int(max(self.usual_steps(), affordable, 2 * RBM_STEPS))
+
+    def usual_steps(self, fewest: int = RBM_STEPS) -> int:
+        """The length of a fit without trials."""
+        fewest *= 2 if self.is_plentiful else 1
+        return min(max(EPOCHS * self._n_batches, fewest), MOST_STEPS)
 
     def rbm(self, epochs: Any = "auto", share: float = 1.0, rate: Any = "auto") -> Stage:
         """For each RBM of a stack. Where `epochs` is "auto", it takes a `share` of n_iter."""
@@ -88,8 +169,7 @@ class Planner:
     def _epochs(self, setting: Any, share: float, fewest_steps: int) -> int:
         n_iter = self.settings["n_iter"]
         if is_auto(n_iter):
-            fewest_steps *= 2 if self.scarcity < PLENTIFUL else 1
-            n_iter = min(max(EPOCHS * self._n_batches, fewest_steps), MOST_STEPS) / self._n_batches
+            n_iter = (self.choice.n_steps if self.choice else self.usual_steps(fewest_steps)) / self._n_batches
         n_epochs = math.ceil(share * n_iter) if is_auto(setting) else int(setting)
         return min(n_epochs, 1) if self.streaming else n_epochs
 
@@ -102,18 +182,27 @@ class Planner:
     def _usual_sweeps(self, n_epochs: int) -> int:
         if self.streaming or not is_auto(self.settings["n_iter"]):
             return 1  # whoever sets the length of training gets the cheapest steps
-        work = max(n_epochs, 1) * self._n_batches * max(below * above for below, above in pairwise(self.sizes))
-        return min(max(int(SWEEP_BUDGET / work), FEWEST_SWEEPS), MOST_SWEEPS)
+        n_steps = max(n_epochs, 1) * self._n_batches
+        work = n_steps * max(below * above for below, above in pairwise(self.sizes))
+        return min(max(int(SWEEP_BUDGET / work), FEWEST_SWEEPS), FEWEST_SWEEPS if self.is_trial else MOST_SWEEPS)
+
+    def _penalties(self) -> tuple[Array, Array]:
+        """The L2 and the L1 penalty, each for an RBM and for a directed layer. To give either turns the other off."""
+        given = [self.settings["weight_decay"], self.settings.get("l1_penalty", "auto")]
+        if not all(map(is_auto, given)):
+            decays, l1_penalties = (np.full(2, 0.0 if is_auto(value) else value, float) for value in given)
+            return decays, l1_penalties
+        _, is_sparse, strength, _ = self.choice or Choice(0)
+        caution = min(max(0.2 / max(1 - self.noise, 1e-9), 1), MOST_CAUTION)
+        decays = np.minimum([0.05 * self.scarcity, 0.03 * self.scarcity ** (4 / 3)], MOST_DECAY) * caution * strength
+        l1_penalties = np.array([RBM_L1, DIRECTED_L1]) / self.n_rows * caution * strength
+        return (decays * DECAY_BESIDE_L1, l1_penalties) if is_sparse else (decays, 0 * l1_penalties)
 
     def _stage(self, n_epochs: int, rate: Any, boost: float) -> Stage:
         settings = self.settings
         pace = TEMPERED_PACE if is_auto(rate) else 1.0
         rate = self._usual_rate(n_epochs, boost) if is_auto(rate) else float(rate)
-        decays = min(0.05 * self.scarcity, MOST_DECAY), min(0.03 * self.scarcity ** (4 / 3), MOST_DECAY)
-        caution = min(max(0.2 / max(1 - self.noise, 1e-9), 1), MOST_CAUTION)
-        decays = decays[0] * caution, decays[1] * caution
-        if not is_auto(settings["weight_decay"]):
-            decays = float(settings["weight_decay"]), float(settings["weight_decay"])
+        decays, l1_penalties = self._penalties()
         if settings["optimizer"] == "sgd" and rate * max(decays) >= 1:  # the one way to diverge: all else is bounded
             raise ValueError(
                 f"A learning rate of {rate:g} with a weight decay of {max(decays):g} would diverge. "
@@ -131,8 +220,10 @@ class Planner:
             learning_rate=rate * min(1, self.n_rows / batch_size) if self.streaming else rate,
             schedule=schedule,
             momentum=float(settings["momentum"]),
-            weight_decay=decays[0],
-            directed_decay=decays[1],
+            weight_decay=float(decays[0]),
+            directed_decay=float(decays[1]),
+            l1_penalty=float(l1_penalties[0]),
+            directed_l1_penalty=float(l1_penalties[1]),
             gibbs_steps=self._usual_sweeps(n_epochs) if is_auto(gibbs_steps) else int(gibbs_steps),
             persistent=bool(settings.get("persistent", True)),
             centered=bool(settings.get("centered", True)),
@@ -140,6 +231,20 @@ class Planner:
             tempered_pace=pace,
             n_particles=int(settings.get("n_particles", 1)),
         )
+
+
+def graph_stage(settings: Mapping[str, Any], n_rows: int) -> Stage:
+    """A graph has few weights, and they must grow large."""
+    n_batches = math.ceil(n_rows / (settings["batch_size"] * current_ranks().size))
+    usual = {
+        "n_iter": math.ceil(min(max(GRAPH_EPOCHS * n_batches, GRAPH_STEPS), MOST_STEPS) / n_batches),
+        "learning_rate": HIGHEST_ADAM_RATE,
+        "weight_decay": 1 / (GRAPH_WEIGHT_SPREAD**2 * n_rows),
+    }
+    n_epochs, rate, decay = (value if is_auto(settings[name]) else settings[name] for name, value in usual.items())
+    return Stage(
+        n_epochs, settings["batch_size"], "adam", rate, "cosine", 0.0, decay, decay, n_particles=settings["n_particles"]
+    )
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from beliefnet.backends.primitives import Array
+from beliefnet.estimators.limits import check_rows
 from beliefnet.inference import sampling
 from beliefnet.inference.conditional import Conditional
 from beliefnet.tables.encoding import Encoding
@@ -27,7 +28,8 @@ def sample(
     n_sweeps: int,
     means: bool,
 ) -> Any:
-    network, rng, fixed = conditional.network, np.random.default_rng(seed), _given_row(encoding, given)
+    check_rows(n_rows, encoding.n_columns, are_bits=encoding.is_plain and not means)
+    network, rng, fixed = conditional.network, np.random.default_rng(seed), given_row(encoding, given)
     row = Rows(Source(encoding.form, fixed), encoding).take(slice(1)).each(network.backend.array) if given else None
     blocks: Iterator[Array]
     if row is None or (row.known is not None and not (network.generative or conditional.lists)):
@@ -42,16 +44,17 @@ def sample(
     cells = np.concat([encoding.expect(block) if means else encoding.draw(block, rng) for block in blocks])
     if given:
         cells = np.where(np.isnan(fixed), cells, fixed)
-    return encoding.table(cells, keep_types=not means and _are_floats(encoding, fixed))
+    return encoding.table(cells, keep_types=not means and _types_hold(encoding, fixed))
 
 
-def _are_floats(encoding: Encoding, fixed: Array) -> bool:
-    """Whether the columns that are given fractions have types that can hold them."""
-    types = np.broadcast_to(encoding.form.types, fixed.shape)
-    return all(name.startswith("float") for name in types[np.nan_to_num(fixed) % 1 != 0])
+def _types_hold(encoding: Encoding, fixed: Array) -> bool:
+    """Whether the given values fit their columns' types, as a fraction or 300 does not fit a byte."""
+    types = np.broadcast_to(encoding.form.types, fixed.shape)[fixed == fixed]
+    whole = ((name, value) for name, value in zip(types, fixed[fixed == fixed], strict=True) if "int" in name)
+    return all(value % 1 == 0 and np.iinfo(name).min <= value <= np.iinfo(name).max for name, value in whole)
 
 
-def _given_row(encoding: Encoding, given: Mapping[Any, Any]) -> Array:
+def given_row(encoding: Encoding, given: Mapping[Any, Any]) -> Array:
     """With NaN in the columns that are free."""
     if not isinstance(given, Mapping):
         raise ValueError(f"given must map columns to values, such as {{0: 1}}, not {given!r}.")

@@ -9,10 +9,13 @@ from sklearn.base import ClassifierMixin, clone
 from beliefnet.backends.primitives import Array
 from beliefnet.estimators import arguments, targets
 from beliefnet.estimators.base import GenerativeModel
+from beliefnet.estimators.checkpoint import journal_at
 from beliefnet.estimators.helmholtz import HelmholtzMachine
 from beliefnet.estimators.shell import Shell
+from beliefnet.storage import PathLike
 from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.rows import Rows
+from beliefnet.training.snapshots import Journal
 
 
 class ClassifiesByJoint(ClassifierMixin):
@@ -61,7 +64,7 @@ class GenerativeClassifier(ClassifiesByJoint, Shell, name_in_files="GenerativeCl
     def device(self) -> str:  # type: ignore[override]
         return getattr(self.estimator, "device", "cpu")
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: PathLike | None = None) -> Self:
         template = HelmholtzMachine() if self.estimator is None else self.estimator
         if not isinstance(template, GenerativeModel):
             raise ValueError(f"estimator must be an RBM, a DBN or a HelmholtzMachine, not {template!r}.")
@@ -74,18 +77,18 @@ class GenerativeClassifier(ClassifiesByJoint, Shell, name_in_files="GenerativeCl
             self._begin(choose_encoding(cells, template.visible))
             rows, (self.classes_,) = Rows(cells, self._encoding), targets.find_classes(labels[weights > 0])
             shares = [weights * (labels == label) for label in self.classes_]
-            self.class_log_prior_, self.estimators_ = np.log(np.sum(shares, axis=1) / weights.sum()), []
-            for own in shares:
-                model = clone(template)
-                model._begin(
-                    self._encoding,
-                    self._next_seed() if template.random_state is None and self.random_state is not None else None,
-                )
-                model._train(rows, own)
-                if hasattr(self, "feature_names_in_"):
-                    model.feature_names_in_ = self.feature_names_in_
-                self.estimators_.append(model)
+            self.class_log_prior_ = np.log(np.sum(shares, axis=1) / weights.sum())
+            with journal_at(checkpoint, self, rows, shares) as journal:
+                self.estimators_ = [self._fitted(template, rows, own, journal) for own in shares]
         return self
+
+    def _fitted(self, template: GenerativeModel, rows: Rows, weights: Array, journal: Journal) -> GenerativeModel:
+        model = clone(template)
+        model._begin(self._encoding, self._next_seed(self.random_state_) if template.random_state is None else None)
+        model._train(rows, weights, journal=journal)
+        if hasattr(self, "feature_names_in_"):
+            model.feature_names_in_ = self.feature_names_in_
+        return model
 
     def _log_joint(self, X: Any) -> Array:
         rows = self._rows(X)

@@ -8,12 +8,14 @@ from beliefnet.backends import backend_for
 from beliefnet.backends.primitives import Array
 from beliefnet.estimators import arguments, filling, targets
 from beliefnet.estimators.arguments import count
+from beliefnet.estimators.checkpoint import journal_at
 from beliefnet.estimators.dbn import DBNTraining
 from beliefnet.estimators.generative_classifier import ClassifiesByJoint
 from beliefnet.estimators.networked import NetworkModel
 from beliefnet.estimators.shell import explains_memory
 from beliefnet.inference import labels, sampling
 from beliefnet.inference.conditional import Conditional
+from beliefnet.storage import PathLike
 from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.rows import Rows
 
@@ -21,8 +23,8 @@ from beliefnet.tables.rows import Rows
 class JointDBNClassifier(ClassifiesByJoint, DBNTraining, NetworkModel, name_in_files="JointDBNClassifier"):
     """A DBN in which the labels join the top RBM. It classifies by free energy, and draws rows of a chosen class.
 
-    It is trained like a `DBN`, with no backpropagation, and takes the same arguments. It needs two hidden layers or
-    more. Like `DBNClassifier`, it reads a grey image as probabilities.
+    It is trained like a `DBN`, with no backpropagation, and takes the same arguments, but runs no trials. It needs two
+    hidden layers or more. Like `DBNClassifier`, it reads a grey image as probabilities.
 
     Attributes
     ----------
@@ -34,12 +36,10 @@ class JointDBNClassifier(ClassifiesByJoint, DBNTraining, NetworkModel, name_in_f
     """
 
     @explains_memory
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: PathLike | None = None) -> Self:
         with self._unchanged_on_failure():
             arguments.check_settings(self.get_params())
             backend_for(self.device)  # before any work on the rows
-            if len(self._hidden_sizes()) < 2:
-                raise ValueError("hidden_layer_sizes needs two layers or more: the labels join the last but one.")
             goes_on = self.warm_start and self.__sklearn_is_fitted__()
             cells = self._rows(X).source if goes_on else self._read_first(X)
             given = targets.single_output(targets.checked_targets(self, y, len(cells), numeric=False))
@@ -49,7 +49,11 @@ class JointDBNClassifier(ClassifiesByJoint, DBNTraining, NetworkModel, name_in_f
             elif len(new := np.setdiff1d(given, self.classes_)):
                 raise ValueError(f"A warm start cannot add the class {new.tolist()[0]!r}. Start a new fit instead.")
             rows = Rows(cells, self._encoding, targets.label_rows(given, [self.classes_]))
-            self._train(rows, arguments.checked_weights(sample_weight, len(rows)))
+            if len(self._hidden_sizes(len(rows))) < 2:
+                raise ValueError("hidden_layer_sizes needs two layers or more: the labels join the last but one.")
+            weights = arguments.checked_weights(sample_weight, len(rows))
+            with journal_at(checkpoint, self, rows, weights) as journal:
+                self._train(rows, weights, journal=journal)
         return self
 
     @explains_memory

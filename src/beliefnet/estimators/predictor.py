@@ -11,22 +11,25 @@ from beliefnet.backends.primitives import Array
 from beliefnet.estimators import arguments, structure
 from beliefnet.estimators.arguments import is_auto
 from beliefnet.estimators.base import GenerativeModel
+from beliefnet.estimators.checkpoint import journal_at
 from beliefnet.estimators.dbn import DBN
 from beliefnet.estimators.defaults import Planner, PredictorDefaults
-from beliefnet.estimators.holdout import hold_out
+from beliefnet.estimators.holdout import hold_out, numbered_groups
 from beliefnet.estimators.progress import progress_bars
 from beliefnet.estimators.shell import Shell, explains_memory
 from beliefnet.models.batch import Batch
 from beliefnet.models.perceptron import Perceptron, PerceptronParameters
+from beliefnet.storage import PathLike
 from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
-from beliefnet.training.backprop import Backprop, fine_tune, starting_parameters
+from beliefnet.training.backprop import Backprop, starting_parameters
 from beliefnet.training.feed import Feed
 from beliefnet.training.loop import Course, Loop, count_epochs
 
 MOST_VALIDATION_ROWS = 5_000
+PATIENCE = 0.4  # of the planned epochs; much of the gain comes late, as the rate falls
 
 
 class Predictor(Shell):
@@ -99,37 +102,38 @@ class Predictor(Shell):
         X_val: Any = None,
         y_val: Any = None,
         groups: Any = None,
+        checkpoint: PathLike | None = None,
     ) -> Self:
         """Pre-train on X and `X_unlabeled`, and then fine-tune on X and y.
 
         Rows held out for early stopping and intervals are `X_val` if that is given, and never split a group.
+        Progress is kept in the file `checkpoint`, and resumed from it.
         """
         with self._unchanged_on_failure():
-            arguments.check_settings(self.get_params(deep=False), may_be_auto=["hidden_layer_sizes"])
+            arguments.check_settings(self.get_params(deep=False))
             if (X_val is None) != (y_val is None):
                 raise ValueError("X_val and y_val must be given together.")
             backend, cells = backend_for(self.device), self._read_first(X)
             targets, weights = self._learn_targets(y, len(cells), sample_weight)
-            cells, stack = self._pretrain(X, cells, X_unlabeled, weights)
-            rows, loop = Rows(cells, self._encoding, targets), Loop(self._seed, 1)
-            defaults = PredictorDefaults(self.get_params(deep=False), self._encoding, self._outputs, len(rows))
-
-            validation = None
+            groups, (cells, stack, whole) = numbered_groups(groups, len(cells)), self._stack(X, cells, X_unlabeled)
+            rows, validation = Rows(cells, self._encoding, targets), None
             if X_val is not None:
                 given = self._rows(X_val)
-                validation = Feed(backend, Rows(given.source, self._encoding, self._target_rows(y_val, len(given))))
-            elif share := defaults.held_out_share():
-                strata = targets.source.parts[0][:, 0] if self._outputs.layout.group_sizes else None
-                weights, held = hold_out(len(rows), share, loop.rng, weights, groups, strata)
-                validation = None if held is None else Feed(backend, rows, held)
-            self._fine_tune(stack, loop, defaults, Course(Feed(backend, rows, weights), validation))
-            self._calibrate(validation)
+                validation = Rows(given.source, self._encoding, self._target_rows(y_val, len(given)))
+            with journal_at(checkpoint, self, rows, whole, validation, weights, groups) as journal:
+                if whole is not None:
+                    stack._begin(self._encoding, self._seed)
+                    padded = None if weights is None else np.pad(weights, (0, len(whole) - len(rows)), "mean")
+                    stack._train(Rows(whole, self._encoding), padded, journal=journal)
+                course = Course(Feed(backend, rows, weights), validation and Feed(backend, validation), journal=journal)
+                self._fine_tune(stack, course, targets, groups)
         return self
 
-    def _pretrain(
-        self, X: Any, cells: Source, X_unlabeled: Any, weights: Array | None
-    ) -> tuple[Source, GenerativeModel]:
-        """The labelled rows with the stack's labels, and the stack: after no epochs, if there is no pre-training."""
+    def _stack(self, X: Any, cells: Source, X_unlabeled: Any) -> tuple[Source, GenerativeModel, Source | None]:
+        """The labelled rows with the stack's labels, the stack, and the rows that it has yet to learn from.
+
+        Without pre-training, it is to learn for no epochs.
+        """
         stack = getattr(self.pretrain, "estimator", self.pretrain)  # it may be frozen
         is_given = isinstance(stack, GenerativeModel)
         is_trained = is_given and stack.__sklearn_is_fitted__()
@@ -142,14 +146,13 @@ class Predictor(Shell):
         if is_trained:
             cells = stack._rows(X).source
             self._begin(stack._encoding)
-            return cells, stack
+            return cells, stack, None
 
         whole = cells
         if X_unlabeled is not None:
             more = self._read(X_unlabeled, cells.form, learn_labels=True)
             cells.form.labels = more.form.labels
             whole = Source(cells.form, *cells.parts, *more.parts)
-            weights = None if weights is None else np.append(weights, np.full(len(more), weights.mean()))
         self._begin(choose_encoding(whole, stack.visible if is_given else self.visible, for_prediction=not is_given))
         if is_given:
             stack = clone(stack).set_params(device=self.device)
@@ -160,12 +163,16 @@ class Predictor(Shell):
             stack = DBN(
                 defaults.hidden_sizes(), n_iter=defaults.pretrain_epochs(), fine_tune_iter=0, tempering=False, **shared
             )
-        stack._begin(self._encoding, self._seed)
-        stack._train(Rows(whole, self._encoding), weights)
-        return cells, stack
+        return cells, stack, whole
 
-    def _fine_tune(self, stack: GenerativeModel, loop: Loop, defaults: PredictorDefaults, course: Course) -> None:
-        feed, architecture = course.training, stack.network_.architecture
+    def _fine_tune(self, stack: GenerativeModel, course: Course, targets: Rows, groups: Array | None) -> None:
+        feed, architecture, loop = course.training, stack.network_.architecture, Loop(self._seed, 1)
+        defaults = PredictorDefaults(self.get_params(deep=False), self._encoding, self._outputs, len(targets))
+        if course.validation is None and (share := defaults.held_out_share()):
+            strata = targets.source.parts[0][:, 0] if self._outputs.layout.group_sizes else None
+            kept, held = hold_out(len(targets), share, loop.rng, feed.weights, groups, strata)
+            course.training = feed = Feed(feed.backend, feed.rows, kept)
+            course.validation = None if held is None else Feed(feed.backend, feed.rows, held)
         if (
             not is_auto(self.hidden_layer_sizes)
             and arguments.layer_sizes(self.hidden_layer_sizes) != architecture.hidden_sizes
@@ -183,11 +190,13 @@ class Predictor(Shell):
             feed.backend, architecture.visible, self._outputs.layout, parameters
         )
         learner = Backprop(self.perceptron_, *defaults.dropouts(), self.label_smoothing)
+        course.rows_to_validate, course.patience = (
+            MOST_VALIDATION_ROWS,
+            None if self.early_stopping is False else PATIENCE,
+        )
         with progress_bars(bool(self.verbose)) as course.report:
-            course.rows_to_validate = MOST_VALIDATION_ROWS
-            history, self.perceptron_ = fine_tune(
-                loop, learner, stage, course, stops_early=self.early_stopping is not False
-            )
+            history = loop.run(learner, stage, course)
+        self._calibrate(course.validation)
         self.history_, self.n_iter_ = [*stack.history_, *history], count_epochs(history)
 
     @property

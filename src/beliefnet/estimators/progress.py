@@ -8,7 +8,7 @@ from typing import Any
 from beliefnet.backends.ranks import current_ranks
 from beliefnet.tables.encoding import Encoding
 
-NAMES_SHOWN = 12
+NAMES_SHOWN = 50
 
 
 def describe_columns(encoding: Encoding) -> str:
@@ -19,6 +19,18 @@ def describe_columns(encoding: Encoding) -> str:
         more = f" and {len(own) - NAMES_SHOWN:,} more" if len(own) > NAMES_SHOWN else ""
         lines.append(f"{kind} units for the columns {', '.join(own[:NAMES_SHOWN])}{more}")
     return "\n".join(lines)
+
+
+def describe_choices(chosen: dict[str, Any], n_trials: int) -> str:
+    settings = (
+        f"{name}={value:.2g}" if isinstance(value, float) else f"{name}={value}" for name, value in chosen.items()
+    )
+    return f"Chose {', '.join(settings)}{f', after {n_trials} trials' if n_trials else ''}." if chosen else ""
+
+
+def say(text: str) -> None:
+    if text and current_ranks().rank == 0:
+        print(text, file=sys.stderr)
 
 
 @contextmanager
@@ -32,7 +44,7 @@ def progress_bars(shown: bool, new: Encoding | None = None) -> Iterator[Callable
         return
 
     if new:
-        print(describe_columns(new), file=sys.stderr)
+        say(describe_columns(new))
 
     from rich.console import Console
     from rich.progress import Progress, TaskID, TimeElapsedColumn
@@ -44,6 +56,8 @@ def progress_bars(shown: bool, new: Encoding | None = None) -> Iterator[Callable
         def report(name: str, done: int, total: int) -> None:
             if name not in tasks:
                 tasks[name] = progress.add_task(name, total=total)
+            elif done == 0:  # another trial, or a fresh start with tempering
+                progress.reset(tasks[name], total=total)
             progress.update(tasks[name], completed=done)
 
         yield report

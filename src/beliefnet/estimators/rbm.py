@@ -9,10 +9,11 @@ from beliefnet.backends.primitives import Array
 from beliefnet.backends.randomness import seeded_noise
 from beliefnet.estimators.arguments import count
 from beliefnet.estimators.base import GenerativeModel
-from beliefnet.estimators.defaults import Planner
+from beliefnet.estimators.defaults import Planner, rbm_width
 from beliefnet.estimators.shell import explains_memory
 from beliefnet.inference.estimates import Estimate
 from beliefnet.inference.likelihood import CHAINS, PARTICLES
+from beliefnet.models.mixed import Layout
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.tables.source import as_array
 from beliefnet.training.settings import Recipe
@@ -26,10 +27,10 @@ class RBM(GenerativeModel, name_in_files="RBM"):
 
     Parameters
     ----------
-    n_components : int
-        Hidden units.
+    n_components : int or "auto"
+        Hidden units. "auto" is 64 to 500, by the size of the table.
     n_iter : int or "auto"
-        Epochs.
+        Epochs. "auto" runs trials on held-out rows, which choose the epochs and any "auto" penalties.
     batch_size : int
         Rows for each update, and the number of persistent chains.
     optimizer : "adam" or "sgd"
@@ -39,8 +40,8 @@ class RBM(GenerativeModel, name_in_files="RBM"):
         How the rate falls. "auto" is cosine in `fit` and inverse_sqrt in `partial_fit`.
     momentum : float
         For SGD.
-    weight_decay : float or "auto"
-        The L2 penalty on the weights. "auto" is stronger for fewer rows.
+    weight_decay, l1_penalty : float or "auto"
+        The L2 and L1 penalties on the weights. If you give one, "auto" for the other is zero.
     centered : bool
         Subtract running means from the states in the gradient.
     gibbs_steps : int or "auto"
@@ -70,17 +71,21 @@ class RBM(GenerativeModel, name_in_files="RBM"):
         As in `BernoulliRBM`.
     history_ : list of dict
         A record of each epoch.
+    chosen_ : dict
+        What the main "auto" settings became.
+    trials_ : list of dict
+        The settings of each trial, and its log-likelihood on the held-out rows.
     recipe_ : Recipe
-        The settings of the last fit, with each "auto" resolved.
+        Every setting of each stage of the last fit.
     network_ : Network
         The model itself, for single steps and draws.
     """
 
-    _boltzmann_top = True
+    _boltzmann_top, _size_setting = True, "n_components"
 
     def __init__(
         self,
-        n_components: int = 500,
+        n_components: int | Literal["auto"] = "auto",
         *,
         n_iter: int | Literal["auto"] = "auto",
         batch_size: int = 100,
@@ -89,6 +94,7 @@ class RBM(GenerativeModel, name_in_files="RBM"):
         schedule: str = "auto",
         momentum: float = 0.0,
         weight_decay: float | Literal["auto"] = "auto",
+        l1_penalty: float | Literal["auto"] = "auto",
         centered: bool = True,
         gibbs_steps: int | Literal["auto"] = "auto",
         persistent: bool = True,
@@ -108,6 +114,7 @@ class RBM(GenerativeModel, name_in_files="RBM"):
         self.schedule = schedule
         self.momentum = momentum
         self.weight_decay = weight_decay
+        self.l1_penalty = l1_penalty
         self.centered = centered
         self.gibbs_steps = gibbs_steps
         self.persistent = persistent
@@ -122,8 +129,8 @@ class RBM(GenerativeModel, name_in_files="RBM"):
     def _recipe(self, planner: Planner) -> Recipe:
         return Recipe(greedy=planner.rbm(rate=self.learning_rate), wake_sleep=None)
 
-    def _hidden_sizes(self) -> Sequence[int]:
-        return [self.n_components]
+    def _usual_sizes(self, layout: Layout, n_rows: int) -> Sequence[int]:
+        return [rbm_width(layout, n_rows)]
 
     @classmethod
     def _size_settings(cls, hidden_sizes: Sequence[int]) -> dict[str, Any]:

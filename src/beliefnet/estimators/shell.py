@@ -1,5 +1,6 @@
 """What every estimator does around its model: read tables, keep seeds, change device, fail cleanly and save."""
 
+import copy
 import functools
 import zlib
 from collections.abc import Callable, Iterator
@@ -46,6 +47,7 @@ class Shell(BaseEstimator):
     by_name: ClassVar[dict[str, type["Shell"]]] = {}  # the estimators that a file may name
 
     _encoding: Encoding
+    notes_: dict[str, Any]  # anything that JSON can hold, to be saved with the model
     _seed: int
     _device: str  # where the fitted model lies
     device: str
@@ -59,11 +61,13 @@ class Shell(BaseEstimator):
 
     def _state(self) -> dict[str, Any]:
         """All that fitting made, as a tree for `storage.write`."""
-        return {"encoding": self._encoding.tree(), "seed": str(self._seed)}  # JSON readers round integers this large
+        seed = str(self._seed)  # JSON readers round integers this large
+        return {"encoding": self._encoding.tree(), "seed": seed, "notes": self.notes_}
 
     def _restore(self, state: dict[str, Any]) -> None:
         """The inverse of `_state`, on this estimator's device."""
         self._begin(Encoding.from_tree(state["encoding"]), int(state["seed"]))
+        self.notes_ = dict(state.get("notes", {}))  # not in format 1
         if (names := self._encoding.form.names) and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, object).reshape(self.n_features_in_)
 
@@ -75,7 +79,7 @@ class Shell(BaseEstimator):
             storage.write(path, {"written_by": __version__, **self._tree()})
         ranks.gather(None)  # so that any rank may load it next
 
-    def _tree(self) -> dict[str, Any]:
+    def _tree(self, *, with_state: bool = True) -> dict[str, Any]:
         settings = {name: getattr(self, name) for name in self._get_param_names() if name != "device"}
         if not isinstance(settings.get("random_state"), int | np.integer | None):
             settings["random_state"] = None
@@ -84,7 +88,7 @@ class Shell(BaseEstimator):
             "estimator": self._name_in_files,
             "settings": {name: value for name, value in settings.items() if not isinstance(inner[name], Shell)},
             "estimators": {name: value._tree() for name, value in inner.items() if isinstance(value, Shell)},
-            "state": self._state() if self.__sklearn_is_fitted__() else None,
+            "state": self._state() if with_state and self.__sklearn_is_fitted__() else None,
         }
 
     @staticmethod
@@ -101,6 +105,18 @@ class Shell(BaseEstimator):
         """The kind of unit that each column got."""
         check_is_fitted(self)
         return self._encoding.kinds()
+
+    @property
+    def columns_(self) -> list[Any] | None:
+        """The names of the training frame's columns, whatever their type."""
+        check_is_fitted(self)
+        return copy.copy(self._encoding.form.names)
+
+    @property
+    def labels_(self) -> dict[int, list[Any]]:
+        """Those of each text column, by its position."""
+        check_is_fitted(self)
+        return copy.deepcopy(self._encoding.form.labels)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_encoding" in vars(self)
@@ -141,8 +157,11 @@ class Shell(BaseEstimator):
 
     def _begin(self, encoding: Encoding, seed: int | None = None) -> None:
         self._encoding, self._device, self.n_features_in_ = encoding, self.device, encoding.n_columns
-        self._seed = current_ranks().gather(self._next_seed(self.random_state))[0] if seed is None else seed
-        self.random_state_ = np.random.RandomState(self._seed >> 32)
+        self.notes_ = {}
+        self._reseed(current_ranks().gather(self._next_seed(self.random_state))[0] if seed is None else seed)
+
+    def _reseed(self, seed: int) -> None:
+        self._seed, self.random_state_ = seed, np.random.RandomState(seed >> 32)
 
     def _next_seed(self, random_state: Any = None) -> int:
         """Successive calls differ, and repeat from run to run only if something was seeded."""

@@ -31,6 +31,15 @@ def architecture(encoding: Encoding, hidden_sizes: Sequence[int], boltzmann_top:
     return Architecture(encoding.layout, tuple(sizes[1:]), boltzmann_top, masks)
 
 
+def sizes_from_masks(masks: Any, usual: Sequence[int]) -> Sequence[int]:
+    """As many layers as there are masks, each as wide as the masks beside it say."""
+    masks = [masks] if getattr(masks, "ndim", 0) == 2 else masks
+    if not isinstance(masks, Sequence) or not masks or len(usual) == 1 < len(masks):
+        return usual
+    shapes = [np.shape(mask) if np.ndim(mask) == 2 else (0, 0) for mask in (*masks, None)]
+    return [below[1] or above[0] or usual[0] for below, above in pairwise(shapes)]
+
+
 def _masks(masks: Any, sizes: Sequence[int]) -> list[Any]:
     shapes = list(pairwise(sizes))
     if not hasattr(masks, "__len__") or len(masks) != len(shapes):
@@ -52,10 +61,15 @@ def check_arrays(name: str, arrays: Sequence[Array], shapes: Sequence[tuple[int,
     if len(arrays) != len(shapes):
         raise ValueError(f"{name} must be a list of {len(shapes)} arrays, not of {len(arrays)}.")
     for index, (array, shape) in enumerate(zip(arrays, shapes, strict=True)):
-        if array.shape != shape:
+        if array.shape != shape or 0 in shape[1:]:
             raise ValueError(f"{name}[{index}] has shape {array.shape}, but the layers' sizes call for {shape}.")
         if not is_sound(array):
             raise ValueError(f"{name}[{index}] holds NaN, infinity or a value beyond {LARGEST_PARAMETER:g}.")
+
+
+def check_states(name: str, states: Array | None, n_units: int) -> None:
+    if states is not None:
+        check_arrays(name, [states], [(max(1, len(states)), n_units)])
 
 
 def check_parameters(architecture: Architecture, parameters: Parameters) -> None:
@@ -67,9 +81,9 @@ def check_parameters(architecture: Architecture, parameters: Parameters) -> None
     check_arrays("biases", parameters.biases, [(size,) for size in (*below, sizes[-1])])
     check_arrays("recognition_weights", parameters.recognition_weights, matrices[:n_directed])
     check_arrays("recognition_biases", parameters.recognition_biases, [(size,) for size in sizes[1 : 1 + n_directed]])
+    check_states("reservoir", parameters.reservoir, sizes[-1])
     optional = [
         ("log_scale", parameters.log_scale, (len(architecture.visible.finest_spreads),)),
-        ("reservoir", parameters.reservoir, (max(1, getattr(parameters.reservoir, "size", 0) // sizes[-1]), sizes[-1])),
         ("base_rates", parameters.base_rates, (below[-1] + sizes[-1],)),
         *(("masks", architecture.mask(depth), matrices[depth]) for depth in depths),
     ]

@@ -11,10 +11,10 @@ from beliefnet.backends.primitives import Array, Noise
 from beliefnet.backends.randomness import noise_by_content, seeded_noise
 from beliefnet.inference import annealing, exact, explanations, sampling
 from beliefnet.inference.cells import conditional_log_probabilities
-from beliefnet.inference.estimates import log_mean_exp, shares_of
+from beliefnet.inference.estimates import log_mean_exp
 from beliefnet.inference.explanations import Causes, Explanations
 from beliefnet.inference.importance import PARTICLES, group_size
-from beliefnet.models.batch import Batch, stretch
+from beliefnet.models.batch import Batch, shares_of, stretch
 from beliefnet.models.network import Network
 from beliefnet.models.priors import BoltzmannPrior
 

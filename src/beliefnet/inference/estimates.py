@@ -11,6 +11,9 @@ class Estimate(NamedTuple):
     value: float
     standard_error: float = 0.0
 
+    def __float__(self) -> float:
+        return self.value
+
 
 def log_mean_exp(log_weights: Array, xp: Any = np) -> tuple[Array, Array]:
     """log mean exp over the last axis, and its variance by the delta method.
@@ -24,10 +27,9 @@ def log_mean_exp(log_weights: Array, xp: Any = np) -> tuple[Array, Array]:
     return largest[..., 0] + xp.log(mean), spread / max(weights.shape[-1] - 1, 1)
 
 
-def shares_of(log_weights: Array, xp: Any) -> Array:
-    """Weights that sum to 1 over the last axis."""
-    weights = xp.exp(log_weights - xp.amax(log_weights, axis=-1, keepdims=True))
-    return weights / weights.sum(axis=-1, keepdims=True)
+def effective_size(variance: Array, n_weights: int) -> Array:
+    """(sum w)^2 / sum w^2, from the variance that `log_mean_exp` gave."""
+    return n_weights / (1 + (n_weights - 1) * variance)
 
 
 def mean_of(values: Array) -> Estimate:

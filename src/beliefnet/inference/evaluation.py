@@ -23,12 +23,15 @@ class Evaluation:
         The variational lower bound of a model with directed layers.
     n_particles : int
         Draws from the recognition model for each row.
+    effective_sample_size : float
+        The mean over rows of how many equally weighted particles theirs are worth. Near 1, the estimate errs low.
     log_partition : float
         log Z of the RBM, or of the one at the top.
     ais, reverse_ais, reverse_ais_standard_error : float
         The log-likelihood by forward annealing, which tends to flatter, and by reverse annealing
         (RAISE), which tends not to. `log_likelihood` is the forward one.
     directions_agree : bool
+        If not, annealing ended because its budget of `n_temperatures` was spent.
     n_temperatures : int
     """
 
@@ -47,6 +50,7 @@ class Evaluation:
     reverse_ais_standard_error: float | None = None
     directions_agree: bool | None = None
     n_temperatures: int | None = None
+    effective_sample_size: float | None = None
 
     def __str__(self) -> str:
         error = f" ± {self.standard_error:.3f}" if self.kind == "estimate" else ""
@@ -56,8 +60,10 @@ class Evaluation:
         }
         if self.bound is not None:
             lines["lower bound"] = f"{self.bound:.3f} ± {self.bound_standard_error:.3f}"
+        if self.effective_sample_size is not None:
+            lines["particles"] = f"{self.n_particles:,} a row; effective sample size {self.effective_sample_size:.1f}"
         if self.reverse_ais is not None:
-            verdict = "agrees" if self.directions_agree else "DISAGREES: trust neither closely, or anneal for longer"
+            verdict = "agrees" if self.directions_agree else "DISAGREES, and the budget is spent: trust neither closely"
             figure = f"{self.reverse_ais:.3f} ± {self.reverse_ais_standard_error:.3f}"
             lines["reverse AIS"] = f"{figure} over {self.n_temperatures:,} temperatures; {verdict}"
         return "\n".join(f"{name:16}{text}" for name, text in lines.items())

@@ -13,7 +13,7 @@ from beliefnet.backends.randomness import noise_by_content, seeded_noise
 from beliefnet.backends.ranks import Ranks, current_ranks
 from beliefnet.inference import annealing, exact, importance
 from beliefnet.inference.conditional import Conditional
-from beliefnet.inference.estimates import Estimate, log_mean_exp, mean_of
+from beliefnet.inference.estimates import Estimate, effective_size, log_mean_exp, mean_of
 from beliefnet.inference.evaluation import Evaluation
 from beliefnet.inference.importance import PARTICLES
 from beliefnet.models.batch import Batch
@@ -42,6 +42,14 @@ class Effort(NamedTuple):
     n_chains: int = CHAINS
     temperatures: tuple[int, ...] = TEMPERATURES
     allow_exact: bool = True
+
+
+class _Scored(NamedTuple):
+    log_weights: Array
+    error: float  # the Monte Carlo error of their mean
+    bound: Estimate | None
+    has_fractions: bool
+    n_effective: float  # particles for a row
 
 
 class Likelihood:
@@ -122,7 +130,7 @@ class Likelihood:
 
     def evaluate(self, table: Table) -> Evaluation:
         log_partition, reverse, n_temperatures = self.log_partition, None, None
-        log_weights, error, bound, has_fractions = self._score_rows(table)
+        log_weights, error, bound, has_fractions, n_effective = self._score_rows(table)
         if self.anneals:
             log_partition, reverse, n_temperatures = self._anneal_both_ways(table)
         mean = mean_of(log_weights)
@@ -137,6 +145,8 @@ class Likelihood:
             row_standard_error=mean.standard_error,
             log_partition=log_partition.value if self.rbm else None,
         )
+        if samples:
+            result = replace(result, n_particles=self.n_particles, effective_sample_size=n_effective)
         if bound:
             result = replace(
                 result,
@@ -155,8 +165,7 @@ class Likelihood:
             )
         return result
 
-    def _score_rows(self, table: Table) -> tuple[Array, float, Estimate | None, bool]:
-        """Each row's log-weight, their mean's Monte Carlo error, the mean bound, and whether bits had fractions."""
+    def _score_rows(self, table: Table) -> _Scored:
         backend, n_bits = self.network.backend, self.network.architecture.visible.n_bits
 
         def facts(batch: Batch) -> Array:
@@ -176,7 +185,14 @@ class Likelihood:
             for variance in (scores.estimate_variance, scores.bound_variance)
         )
         bound = Estimate(float(np.mean(scores.bound + log_density)), bound_error)
-        return scores.estimate + log_density, error, None if math.isnan(bound.value) else bound, has_fractions.any()
+        n_effective = effective_size(scores.estimate_variance, self.n_particles).mean()
+        return _Scored(
+            scores.estimate + log_density,
+            error,
+            None if math.isnan(bound.value) else bound,
+            has_fractions.any(),
+            float(n_effective),
+        )
 
     def _reverse_starts(self, table: Table) -> Array:
         """This rank's share of the prior's states for some of the rows."""

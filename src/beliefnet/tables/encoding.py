@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -22,6 +22,15 @@ FINEST_SPREAD = 0.1  # of a Gaussian unit, as a share of its column's
 FINEST_STEPS = 0.6  # the same in steps of a whole column, whose densities then add up to 1 within 0.2%
 ROWS_TO_COVER = 500
 _PARTS = {part.__name__: part for part in (Probabilities, Pairs, Categories, Bins, Reals)}
+
+
+def _is_sound(part: Part) -> bool:
+    arrays = [getattr(part, own.name) for own in fields(part) if own.type is Array]
+    if isinstance(part, Bins):
+        return len(part.columns) == 1 and len(part.edges) - 1 == len(part.centres) == len(part.spreads) > 0
+    if isinstance(part, Categories):
+        return len(part.columns) == 1 and part.values.ndim == 1
+    return all(array.shape == part.columns.shape for array in arrays)
 
 
 @dataclass
@@ -46,8 +55,22 @@ class Encoding:
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
         parts = [_PARTS[part["type"]](**{k: v for k, v in part.items() if k != "type"}) for part in tree["parts"]]
-        fields: dict[str, Any] = {**tree, "form": Form(**tree["form"]), "parts": parts}
-        return cls(**fields)
+        encoding = cls(**tree | {"form": Form(**tree["form"]), "parts": parts})
+        encoding._check()
+        return encoding
+
+    def _check(self) -> None:
+        """A file may say anything. Kernels trust these sizes."""
+        order = [isinstance(part, Categories | Bins) + 2 * isinstance(part, Reals) for part in self.parts]
+        columns, form = self.cell_columns, self.form
+        is_sound = order == sorted(order) and columns.dtype.kind == "i" and columns.ndim == 1 and columns.min() == 0
+        is_sound = is_sound and len(np.unique(columns)) == self.n_columns and all(self.layout.group_sizes)
+        is_sound = is_sound and self.means.shape in ((1,), (self.layout.n_units,)) and self.means.dtype == np.float32
+        is_sound = (
+            is_sound and len(form.types) in (1, self.n_columns) and len(form.names or form.types) <= self.n_columns
+        )
+        if not (is_sound and all(map(_is_sound, self.parts)) and set(form.labels) <= set(range(self.n_columns))):
+            raise ValueError("its columns do not fit its units")
 
     @cached
     def layout(self) -> Layout:

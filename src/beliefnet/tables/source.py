@@ -13,6 +13,7 @@ from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
 
 CELLS_AT_ONCE = 2**19
+MOST_COLUMNS = 2**22
 
 
 @dataclass
@@ -47,6 +48,8 @@ class Source:
     def __init__(self, form: Form, *parts: Any) -> None:
         self.form, self.parts = form, parts
         self.n_columns: int = parts[0].shape[1]
+        if self.n_columns > MOST_COLUMNS:
+            raise ValueError(f"There are {self.n_columns:,} columns; the limit is {MOST_COLUMNS:,}. Is X transposed?")
         self._firsts = np.cumsum([0, *(part.shape[0] for part in parts)])
 
     def __len__(self) -> int:

@@ -1,7 +1,6 @@
 """Fine-tuning: the upward pass as a multilayer perceptron, trained by backpropagation with dropout."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -12,13 +11,12 @@ from beliefnet.models.network import Network
 from beliefnet.models.perceptron import Perceptron, PerceptronParameters, filler_of
 from beliefnet.training.feed import Feed
 from beliefnet.training.greedy import ROWS_FOR_BIASES
-from beliefnet.training.loop import Course, Loop
+from beliefnet.training.loop import Loop
 from beliefnet.training.optimizer import Gradient, Optimizer
 from beliefnet.training.settings import Stage
 
 SIGMOID_GAIN = 4  # the sigmoid's slope is a quarter, so weights must be that much larger to pass a signal on
 FAINTEST_START = 0.5  # as a share of the spread of random weights
-PATIENCE = 0.4  # of the planned epochs; much of the gain comes late, as the rate falls
 
 
 class Backprop:
@@ -85,22 +83,3 @@ def starting_parameters(
     return PerceptronParameters(
         [*weights, output], [*biases, output_bias], [*masks, None], filler_of(stack) if pretrained else None
     )
-
-
-def fine_tune(
-    loop: Loop, learner: Backprop, stage: Stage, course: Course, *, stops_early: bool
-) -> tuple[list[dict[str, Any]], Perceptron]:
-    """The history, and the perceptron at its end or, if it `stops_early`, at its best on the validation rows."""
-    history, perceptron, best = [], learner.perceptron, None
-    for record in loop.run(learner, stage, course):
-        history.append(record)
-        if stops_early and record["validation"] is not None:
-            if best is None or record["validation"] > best[0]["validation"]:
-                best = record, perceptron.parameters()
-            elif record["epoch"] - best[0]["epoch"] > PATIENCE * stage.n_epochs:
-                break
-    if best and best[0] is not history[-1]:
-        perceptron = Perceptron.from_parameters(
-            perceptron.backend, perceptron.inputs_layout, perceptron.outputs_layout, best[1]
-        )
-    return history, perceptron

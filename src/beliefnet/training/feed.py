@@ -1,6 +1,8 @@
 """The rows of one call to fit, on their way to the back end."""
 
+import math
 from collections.abc import Callable
+from itertools import count
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,6 +13,8 @@ from beliefnet.backends.randomness import systematic_picks
 from beliefnet.models.batch import Batch
 
 CELLS_AT_ONCE = 2**21
+MOST_ROWS_TO_PERMUTE = 2**22
+GOLDEN_SHARE = (5**0.5 - 1) / 2  # strides of this share spread each batch most evenly over the table
 
 
 class RowSource(Protocol):
@@ -21,6 +25,19 @@ class RowSource(Protocol):
 
     def take(self, indices: Array | slice) -> Batch:
         """As NumPy arrays."""
+
+
+class Strides:
+    """An order that takes no memory: long, equal strides that wrap around, and meet every row once."""
+
+    def __init__(self, n_rows: int, n_picks: int, rng: np.random.Generator) -> None:
+        self.n_rows, self.n_picks, self.first = n_rows, n_picks, int(rng.integers(n_rows))
+        nominal = int(n_rows * (GOLDEN_SHARE + rng.uniform(-1e-4, 1e-4)))
+        self.stride = next(stride for stride in count(nominal) if math.gcd(stride, n_rows) == 1)
+
+    def __getitem__(self, picks: slice) -> Array:
+        start, stop, _ = picks.indices(self.n_picks)
+        return ((self.first + start * self.stride) % self.n_rows + np.arange(stop - start) * self.stride) % self.n_rows
 
 
 class Feed:
@@ -36,6 +53,15 @@ class Feed:
 
     def shuffled(self, rng: np.random.Generator, n_picks: int) -> Array:
         """Row numbers in random order. Each comes as often as its weight asks, to within one."""
+        return self.epochs(rng, n_picks, 1)[:]
+
+    def epochs(self, rng: np.random.Generator, n_picks: int, n_epochs: int) -> "Array | Strides":
+        """Several such orders, one after the other, to take slices of."""
+        if self.weights is None and self.n_rows > MOST_ROWS_TO_PERMUTE:
+            return Strides(self.n_rows, n_picks * n_epochs, rng)
+        return np.array([self._permuted(rng, n_picks) for _ in range(n_epochs)], int).ravel()
+
+    def _permuted(self, rng: np.random.Generator, n_picks: int) -> Array:
         if self.weights is None:
             return np.resize(rng.permutation(self.n_rows), n_picks)
         order = rng.permutation(self._counted)

@@ -1,55 +1,35 @@
 """The one loop over epochs and batches. Everything that is decided is decided here, between rounds of steps."""
 
+import copy
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array, Average, Noise
+from beliefnet.backends.primitives import Array, Noise
 from beliefnet.backends.randomness import seeded_noise
 from beliefnet.backends.ranks import current_ranks
 from beliefnet.models.batch import Batch
-from beliefnet.models.mixed import gaussians_in
-from beliefnet.models.units import Units
-from beliefnet.training.contrastive import Chains
+from beliefnet.training import snapshots
 from beliefnet.training.feed import Feed
-from beliefnet.training.optimizer import SCHEDULES, Gradient, Optimizer
+from beliefnet.training.optimizer import SCHEDULES
 from beliefnet.training.settings import Stage
+from beliefnet.training.snapshots import Journal, Tree
+from beliefnet.training.steps import Learner, review, take_round
 
 STEPS_IN_A_ROUND = 20  # a GPU replays a round as one graph; the centres and precisions move once in each
 ROUND_IN_BLOCKS = 4  # at most, its rows take this many of the back end's blocks
 MEMORY_OF_CENTRES = 100  # in steps
 ROWS_FOR_A_FULL_RESCALING = 100
-STEPS_BETWEEN_REVIEWS = 40
 LAST_CHANGE = 0.7  # of a stage; chains that stick later do so because the weights have all but stopped
 DIVERGED = 1e15  # nats
 ROWS_TO_WATCH = 200
 FEWEST_RECORDS, STEPS_FOR_A_RECORD = 100, 200
-
-
-class Learner(Protocol):
-    name: str
-    measure: str  # what `score` gives
-    optimizer: Optimizer
-
-    @property
-    def chains(self) -> Chains | None:
-        """Those of the optimiser's first part, if that is an RBM."""
-
-    @property
-    def learned_units(self) -> Units | None:
-        """If these include Gaussians, it learns their precisions, and has `residuals` as the other learners do."""
-
-    def gradients(self, batch: Batch, stage: Stage, noise: Noise) -> list[Gradient]:
-        """One for each of the optimiser's layers."""
-
-    def score(self, batch: Batch, noise: Noise) -> Array:
-        """A cheap measure of each row for the history, in nats. Higher is better."""
 
 
 @dataclass
@@ -59,7 +39,21 @@ class Course:
     training: Feed
     validation: Feed | None = None
     report: Callable[[str, int, int], None] = lambda name, done, total: None
+    journal: Journal = field(default_factory=Journal)
     rows_to_validate: int = ROWS_TO_WATCH
+    patience: float | None = None  # stop after this share of the epochs without a better validation, and keep the best
+
+
+@dataclass
+class Place:
+    """How far one run has come."""
+
+    rng: Any  # its state before it shuffled the epochs at hand
+    epoch: int = 0
+    step: int = 0  # since that epoch began
+    history: list[Tree] = field(default_factory=list)
+    best: Tree | None = None
+    is_finished: bool = False
 
 
 class Loop:
@@ -78,47 +72,76 @@ class Loop:
         ranks = current_ranks()
         return feed.take(feed.shuffled(self.rng, n_rows * ranks.size)[ranks.rank :: ranks.size])
 
-    def run(self, learner: Learner, stage: Stage, course: Course) -> Iterator[dict[str, Any]]:
-        """Train for the stage's epochs, and yield a record of each; or of every few, if they are many and short."""
-        feed, ranks = course.training, current_ranks()
+    def run(
+        self, learner: Learner, stage: Stage, course: Course, until: Callable[[], Any] = lambda: False
+    ) -> list[Tree]:
+        """Train for the stage's epochs. Returns a record of each; or of every few, if they are many and short."""
         learner.optimizer.follow(stage)
+        place = self._resume(learner, course.journal.recall())
+        for record in () if place.is_finished else self._records(learner, stage, course, place):
+            place.history.append(record)
+            if until() or _has_stalled(learner, stage, course, place):
+                break
+        if place.best:
+            snapshots.restore_parameters(learner, place.best["parameters"])
+        place.rng, place.best, place.is_finished = self.rng.bit_generator.state, None, True
+        course.journal.finish(partial(self._snapshot, learner, place))
+        return place.history
+
+    def _records(self, learner: Learner, stage: Stage, course: Course, place: Place) -> Iterator[Tree]:
+        feed, ranks = course.training, current_ranks()
         n_batches = math.ceil(feed.n_rows / (stage.batch_size * ranks.size))
         batch_size = math.ceil(feed.n_rows / (n_batches * ranks.size))  # equal batches, for the sake of replays
         room = ROUND_IN_BLOCKS * feed.backend.cells_at_once // (batch_size * feed.rows.n_units)
         per_round, n_steps = min(max(room, 1), STEPS_IN_A_ROUND), stage.n_epochs * n_batches
         per_record = max(1, min(stage.n_epochs // FEWEST_RECORDS, math.ceil(STEPS_FOR_A_RECORD / n_batches)))
-        record_steps = partial(feed.backend.replayed, partial(_take_steps, learner, stage, ranks.average))
-        take_steps = record_steps()
+        record_steps = partial(feed.backend.replayed, partial(take_round, learner, stage, ranks.average))
+        take_steps, rows_in_a_step = record_steps(), ranks.size * batch_size
         watch_training = self._watcher(learner, feed, ROWS_TO_WATCH)
         watch_validation = self._watcher(learner, course.validation, course.rows_to_validate)
 
-        def batches_from(epoch: int) -> Array:
-            epochs = range(epoch, min(epoch + per_record, stage.n_epochs))
-            orders = np.array([feed.shuffled(self.rng, n_batches * ranks.size * batch_size) for _ in epochs], int)
-            return orders.reshape(-1, ranks.size, batch_size)[:, ranks.rank]
+        def shuffle() -> tuple[int, Any]:
+            n_epochs, place.rng = min(per_record, stage.n_epochs - place.epoch), self.rng.bit_generator.state
+            return n_epochs, feed.epochs(self.rng, n_batches * rows_in_a_step, n_epochs)
 
-        batches = batches_from(0)
-        for epoch in range(0, stage.n_epochs, per_record):
+        n_epochs, order = shuffle()
+        while n_epochs:
             began = time.perf_counter()
-            for first in range(0, len(batches), per_round):
-                indices, step = batches[first : first + per_round], epoch * n_batches + first
-                course.report(learner.name, step, n_steps)
+            while place.step < n_epochs * n_batches:
+                course.journal.offer(partial(self._snapshot, learner, place))
+                course.report(learner.name, step := place.epoch * n_batches + place.step, n_steps)
+                indices = order[place.step * rows_in_a_step : (place.step + per_round) * rows_in_a_step]
+                indices = indices.reshape(-1, ranks.size, batch_size)[:, ranks.rank]
                 done = (step + np.arange(len(indices))) / n_steps
                 controls = self._controls(learner, stage, done, batch_size)
                 with np.errstate(all="ignore"):  # divergence gets an error of its own below
                     take_steps(self.noise, feed.backend.array(controls), *feed.take(indices.ravel()))
-                if _review(learner, stage, len(indices), may_begin=done[0] < LAST_CHANGE):
+                if review(learner, stage, len(indices), may_begin=done[0] < LAST_CHANGE):
                     take_steps = record_steps()
-            record = {"stage": learner.name, "epoch": epoch + len(batches) // n_batches, "measure": learner.measure}
-            batches = batches_from(epoch + per_record)  # while a GPU is still at work
+                place.step += per_round
+            place.epoch, place.step = place.epoch + n_epochs, 0
+            n_epochs, order = shuffle()  # while a GPU is still at work
             with np.errstate(all="ignore"):
                 scores = {"train": watch_training(), "validation": watch_validation()}
             if not abs(scores["train"] or 0) < DIVERGED:
                 raise ValueError(
                     f"Training diverged at a learning rate of {stage.learning_rate:g}. Lower learning_rate."
                 )
+            record = {"stage": learner.name, "epoch": place.epoch, "measure": learner.measure}
             yield record | scores | {"seconds": time.perf_counter() - began}
         course.report(learner.name, n_steps, n_steps)
+
+    def _snapshot(self, learner: Learner, place: Place) -> Tree:
+        state = snapshots.of_learner(learner, with_moments=not place.is_finished)
+        return {"place": asdict(place), "counters": current_ranks().gather(self.noise.counter), "learner": state}
+
+    def _resume(self, learner: Learner, snapshot: Tree | None) -> Place:
+        if snapshot is None:
+            return Place(None)
+        snapshots.restore_learner(learner, snapshot["learner"])
+        place = Place(**copy.deepcopy(snapshot["place"]))
+        self.rng.bit_generator.state, self.noise.counter = place.rng, snapshot["counters"][current_ranks().rank]
+        return place
 
     def _controls(self, learner: Learner, stage: Stage, done: Array, batch_size: int) -> Array:
         """For one round: how far to move the centres, how far the precisions, and each step's rate."""
@@ -143,49 +166,14 @@ class Loop:
         return watch
 
 
-def _review(learner: Learner, stage: Stage, n_new_steps: int, *, may_begin: bool) -> bool:
-    """Look after any persistent chains. Says whether tempering has just begun, which changes what a step does.
-
-    A review makes a GPU wait, so as training goes on they come only in pairs, further and further apart.
-    """
-    chains, rbm = learner.chains, learner.optimizer.slots[0].rbm
-    if not (chains and rbm and stage.persistent and stage.tempering):
+def _has_stalled(learner: Learner, stage: Stage, course: Course, place: Place) -> bool:
+    """Also keeps the best parameters so far."""
+    score = place.history[-1]["validation"]
+    if course.patience is None or score is None:
         return False
-    number, since = divmod(learner.optimizer.n_steps, STEPS_BETWEEN_REVIEWS)
-    spacing = 2 ** max(number.bit_length() - 3, 0)
-    if (number and since >= n_new_steps) or number % spacing > 1:
-        return False
-    begins = chains.ladder is None and may_begin
-    if begins and stage.tempering == "auto":
-        if number == 0 or (spacing > 2 and number % spacing == 0):
-            chains.marks = None  # they are too new or too old to judge by
-        begins = chains.are_stuck(rbm)
-    if begins or chains.ladder:
-        chains.temper(rbm)
-    return begins
-
-
-def _take_steps(
-    learner: Learner, stage: Stage, average: Average | None, noise: Noise, controls: Array, *arrays: Any
-) -> list[Array]:
-    rows, centring, rescaling, rates = Batch(*arrays), controls[0], controls[1], controls[2:]
-    size, chains, rbm = len(rows.states) // len(rates), learner.chains, learner.optimizer.slots[0].rbm
-    update = learner.optimizer.stepper(average)
-    for step in range(len(rates)):
-        batch = rows.at(slice(step * size, (step + 1) * size))
-        if rbm and chains and chains.ladder and step % chains.ladder.period == 0:
-            chains.ladder.exchange(rbm, chains.hidden, noise)
-        update(learner.gradients(batch, stage, noise), rates[step], None if step else centring)
-    if learner.learned_units and (gaussians := gaussians_in(learner.learned_units)):
-        (states, errors, row_weights), known = learner.residuals(batch, stage, noise)  # type: ignore[attr-defined]
-        own = slice(-len(gaussians.log_scale), None)
-        change = gaussians.scale_step(
-            states[:, own], errors[:, own], known if known is None else known[:, own], row_weights
-        )
-        if average:
-            average(change)
-        gaussians.rescale(rescaling * change)
-    return []
+    if place.best is None or score > place.best["score"]:
+        place.best = {"score": score, "epoch": place.epoch, "parameters": snapshots.of_parameters(learner)}
+    return bool(place.epoch - place.best["epoch"] > course.patience * stage.n_epochs)
 
 
 def count_epochs(history: list[dict[str, Any]]) -> int:

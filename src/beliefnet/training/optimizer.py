@@ -76,13 +76,13 @@ class Optimizer:
     def follow(self, stage: Stage) -> None:
         """Take on a stage's settings. The moments carry over unless the kind of optimiser changes."""
         adam = stage.optimizer == "adam"
-        rule = Rule(adam, ADAM_MOMENTUM if adam else stage.momentum, stage.weight_decay)
+        rule = Rule(adam, ADAM_MOMENTUM if adam else stage.momentum, stage.weight_decay, stage.l1_penalty)
         if self.n_steps == 0 or rule.n_moments != self.rule.n_moments:
             self.age_of_moments = 0
             for slot in self.slots:
                 slot.moments = self.backend.moments(slot.layer.weights, rule)
         self.rule, self.centered = rule, stage.centered
-        self.directed_rule = rule._replace(weight_decay=stage.directed_decay)
+        self.directed_rule = rule._replace(weight_decay=stage.directed_decay, l1_penalty=stage.directed_l1_penalty)
 
     def count(self, rates: Array) -> Array:
         """Count as many steps as there are rates, and return the rates as a step takes them."""

@@ -15,6 +15,8 @@ class Stage:
     momentum: float
     weight_decay: float  # of an RBM
     directed_decay: float  # of a directed layer
+    l1_penalty: float = 0.0  # of an RBM
+    directed_l1_penalty: float = 0.0
     gibbs_steps: int = 1
     persistent: bool = True
     centered: bool = True

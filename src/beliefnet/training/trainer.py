@@ -2,22 +2,32 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from beliefnet.backends.primitives import Array
 from beliefnet.models.network import Architecture, Network
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.training.balancing import balance
 from beliefnet.training.contrastive import Chains, ContrastiveDivergence
 from beliefnet.training.feed import Feed
 from beliefnet.training.greedy import ROWS_FOR_BIASES, independent_field, new_rbm, random_parameters, stacked_parameters
-from beliefnet.training.loop import STEPS_BETWEEN_REVIEWS, Course, Learner, Loop
+from beliefnet.training.loop import Course, Loop
 from beliefnet.training.settings import Recipe, Stage
+from beliefnet.training.steps import STEPS_BETWEEN_REVIEWS, Learner
 from beliefnet.training.wake_sleep import WakeSleep, top_states
 
 FEWEST_CHAINS = 10
 LONG_FIT = 2_000  # updates
+
+
+class Outcome(NamedTuple):
+    network: Network
+    recipe: Recipe
+    history: list[dict[str, Any]]  # a record of each epoch
+    chains: Array | None  # the hidden states of the topmost RBM's
+    n_steps: int  # into the schedule
 
 
 class Trainer:
@@ -33,8 +43,7 @@ class Trainer:
         self.wake_sleep: WakeSleep | None = None
         self.chains: Chains | None = None  # those of the topmost RBM
 
-    def train(self, recipe: Recipe, course: Course) -> tuple[Network, list[dict[str, Any]]]:
-        """The trained network, and a record of each epoch."""
+    def train(self, recipe: Recipe, course: Course) -> Outcome:
         history, feed = [], course.training
         if self.network and isinstance(self.network.prior, BoltzmannPrior):
             self.network.prior.reservoir = None  # its weights are about to change
@@ -54,7 +63,7 @@ class Trainer:
         stage = recipe.wake_sleep or recipe.greedy
         if recipe.is_whole and stage and stage.persistent and stage.tempering and self.chains:
             self._balance(self.network, self.chains, stage, feed)
-        return self.network, history
+        return Outcome(self.network, recipe, history, self.chains.hidden if self.chains else None, self.n_steps)
 
     def _balance(self, network: Network, chains: Chains, stage: Stage, feed: Feed) -> None:
         """Chains that only the changing weights kept moving come to rest with them. A long fit checks for that."""
@@ -76,7 +85,7 @@ class Trainer:
         balance(rbm, chains, data, self.loop.noise, self.loop.rng)
 
     def _run(self, learner: Learner, stage: Stage, course: Course) -> list[dict[str, Any]]:
-        history = list(self.loop.run(learner, stage, course))
+        history = self.loop.run(learner, stage, course)
         self._count_steps(learner)
         return history
 
@@ -86,11 +95,10 @@ class Trainer:
 
     def _add_rbm(self, stage: Stage, course: Course, *, may_restart: bool) -> list[dict[str, Any]]:
         """By the time that chains are seen to be stuck they have misled the weights, so those start again."""
-        learner, history = self._next_rbm(stage, course.training), []
-        for record in self.loop.run(learner, stage, course):
-            if may_restart and stage.tempering == "auto" and learner.chains.ladder:
-                return self._add_rbm(replace(stage, tempering=True), course, may_restart=False)
-            history.append(record)
+        learner, may_restart = self._next_rbm(stage, course.training), may_restart and stage.tempering == "auto"
+        history = self.loop.run(learner, stage, course, until=lambda: may_restart and learner.chains.ladder)
+        if may_restart and learner.chains.ladder:
+            return self._add_rbm(replace(stage, tempering=True), course, may_restart=False)
         self.stack.append(learner)
         self._count_steps(learner)
         return history

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from beliefnet.backends.primitives import Array, Factors, Noise
-from beliefnet.models.batch import Batch
+from beliefnet.models.batch import Batch, shares_of
 from beliefnet.models.layer import Comparison
 from beliefnet.models.network import Network, beside_labels
 from beliefnet.models.priors import BoltzmannPrior
@@ -80,9 +80,7 @@ def _normalize(network: Network, p: Sequence[Comparison], q: Sequence[Comparison
     xp = network.backend.xp
     terms = xp.stack([term.log_probability for term in (*p, *q)])
     terms[len(p) :] *= -1
-    by_row = terms.sum(axis=0).reshape(n_rows, -1)
-    weights = xp.exp(by_row - xp.amax(by_row, axis=1, keepdims=True))
-    return xp.asarray(weights / (n_rows * weights.sum(axis=1, keepdims=True)), dtype=xp.float32).reshape(-1)
+    return xp.asarray(shares_of(terms.sum(axis=0).reshape(n_rows, -1), xp) / n_rows, dtype=xp.float32).reshape(-1)
 
 
 class WakeSleep:

@@ -8,7 +8,7 @@ from beliefnet.backends.cpu import bernoulli, categorical, dense, factors, produ
 from beliefnet.backends.cpu.bernoulli import count_bands, count_tasks
 from beliefnet.backends.cpu.products import LIST_SLACK, TILE
 from beliefnet.backends.cpu.threads import N_THREADS
-from beliefnet.backends.cpu.tiles import TiledWeights, aligned_copy, n_tiles
+from beliefnet.backends.cpu.tiles import NOT_ROUNDED, TiledWeights, aligned_copy, n_tiles, tiled
 from beliefnet.backends.primitives import Array, Average, Factors, Noise, Rule, Scale, Trainable
 from beliefnet.backends.reference import HostBackend
 
@@ -30,6 +30,10 @@ class CpuBackend(HostBackend):
 
     def matrix(self, weights: TiledWeights) -> Array:
         return weights.matrix()
+
+    def overwrite(self, weights: TiledWeights, matrix: Array) -> None:
+        weights.tiles[...] = tiled(matrix)
+        weights.changed(NOT_ROUNDED)
 
     def field(
         self, states: Array, weights: TiledWeights, bias: Array, *, transposed: bool, exact: bool, scale: Scale = None
@@ -139,7 +143,8 @@ class CpuBackend(HostBackend):
 
         input_shifts = np.empty((n_across if len(input_bias) else 0, weights.shape[0]), np.float32)
         output_shifts = np.empty((n_down, n_across * TILE), np.float32)
-        state = weights.tiles, weights.mask_tiles, moments[0], (rate, rule.momentum, rule.weight_decay)
+        numbers = rate, rule.momentum, rule.weight_decay, rule.l1_penalty
+        state = weights.tiles, weights.mask_tiles, moments[0], numbers
         arguments = (
             *prepared,
             totals[1],

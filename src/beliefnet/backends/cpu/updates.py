@@ -20,7 +20,7 @@ from beliefnet.backends.cpu.vectors import (
     store,
     store_clipped,
 )
-from beliefnet.backends.primitives import ADAM_EPSILON, ADAM_MEMORY, Array
+from beliefnet.backends.primitives import ADAM_EPSILON, ADAM_MEMORY, L1_KNEE, Array
 
 FUSED, STORE, LOAD = range(3)  # several ranks store the gradient, average it, and load it again for the step
 
@@ -50,7 +50,7 @@ def step_weights(
     tiles: Array,
     mask: Array,
     moments: Array,
-    rule: tuple[float, float, float],
+    rule: tuple[float, float, float, float],
     shifts: tuple[Array, Array],
     rounding: tuple[float, Buffers],
     stored: Array,
@@ -59,7 +59,7 @@ def step_weights(
     """Each task takes one square of TILE rows and columns, and notes how it moved the fields at the centres."""
     lists, rounded, error_steps = bits
     values, places, weighted, squares = numbers
-    rate, momentum, weight_decay = rule
+    rate, momentum, weight_decay, l1_penalty = rule
     input_shifts, output_shifts = shifts
     tile, block = task // len(output_shifts), task % len(output_shifts)
     error_total, error_step = load(error_totals, (tile * TILE,), TILE), load_clipped(error_steps, (tile * TILE,), TILE)
@@ -79,6 +79,7 @@ def step_weights(
             store(stored, (tile, row, 0), gradient)
             continue
         gradient -= weights * weight_decay
+        gradient -= min(max(weights * (1 / L1_KNEE), -1), 1) * l1_penalty
         if len(mask):
             gradient *= load(mask, (tile, row, 0), TILE)
         change = step_along(gradient, moments, tile, row, rate, momentum)

@@ -89,6 +89,10 @@ class CudaBackend:
     def matrix(self, weights: SplitWeights) -> Array:
         return np.array(self.numpy(weights.master[: weights.shape[0], : weights.shape[1]]))
 
+    def overwrite(self, weights: SplitWeights, matrix: Array) -> None:
+        new = SplitWeights(matrix, None, self.device)
+        weights.master[...], weights.rounded[...], weights.remainder[...] = new.master, new.rounded, new.remainder
+
     def field(
         self, states: Tensor, weights: SplitWeights, bias: Tensor, *, transposed: bool, exact: bool, scale: Scale = None
     ) -> Field:

@@ -58,7 +58,8 @@ def update(
     shifts = weights.master.new_empty((max(n_down, n_across), sum(widths)))
     results = slopes if average else None, slopes[n_stored:], shifts
     state = input_centre, output_centre, weights.master, weights.rounded, weights.remainder, weights.mask, moments[0]
-    arguments = *results, *state, rate, float(rule.momentum), float(rule.weight_decay), *weights.shape, *widths
+    numbers = float(rule.momentum), float(rule.weight_decay), float(rule.l1_penalty)
+    arguments = *results, *state, rate, *numbers, *weights.shape, *widths
     options = tile | {"UNDIRECTED": is_undirected, "N_MOMENTS": rule.n_moments}
 
     first, second = [*parts, NO_PART][:2]

@@ -12,7 +12,7 @@ from beliefnet.backends.cuda.factors import BOOST, weigh
 from beliefnet.backends.cuda.overlap import await_inputs
 
 ADAM_MEMORY, ADAM_EPSILON = tl.constexpr(primitives.ADAM_MEMORY), tl.constexpr(primitives.ADAM_EPSILON)
-LARGEST_WEIGHT = tl.constexpr(layout.LARGEST_WEIGHT)
+LARGEST_WEIGHT, L1_KNEE = tl.constexpr(layout.LARGEST_WEIGHT), tl.constexpr(primitives.L1_KNEE)
 BIASES, PARTS = tl.constexpr(32), tl.constexpr(32)
 
 
@@ -74,6 +74,7 @@ def step_weights(
     rate: tl.tensor,
     momentum: tl.tensor,
     weight_decay: tl.tensor,
+    l1_penalty: tl.tensor,
     n_inputs: tl.tensor,
     n_units: tl.tensor,
     input_width: tl.tensor,
@@ -135,7 +136,8 @@ def step_weights(
         exists = (source < n_inputs) & (unit < n_units)
         if mask is not None:
             exists &= tl.load(mask + cell, inside, other=0) != 0
-        gradient = tl.where(exists, gradient - weight_decay * weights, 0)
+        penalty = weight_decay * weights + l1_penalty * tl.clamp(weights * (1 / L1_KNEE), -1.0, 1.0)
+        gradient = tl.where(exists, gradient - penalty, 0)
         change = step_size * step_along(gradient, loaded, moments + cell, size, inside, momentum, N_MOMENTS)
         weights = tl.clamp(weights + change, -LARGEST_WEIGHT, LARGEST_WEIGHT)
         tl.store(master + cell, weights, inside)

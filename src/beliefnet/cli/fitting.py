@@ -1,0 +1,261 @@
+"""`beliefnet fit`: from a file and options to an estimator and its rows."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from inspect import signature
+from itertools import filterfalse
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import beliefnet
+from beliefnet.backends.primitives import Array
+from beliefnet.cli import facts
+from beliefnet.cli.options import Kind
+from beliefnet.cli.output import check_output, tell
+from beliefnet.cli.reading import Matched, lies_outside, outside_column
+from beliefnet.files import sheet as sheets
+from beliefnet.files.formats import open_sheet, read_table
+from beliefnet.files.roles import Roles, is_identifier
+from beliefnet.files.sheet import Options, Sheet, find_name, narrowed
+
+MOST_CLASSES, ROWS_FOR_A_CLASS = 20, 5  # a target of so few whole numbers, each so often on average, holds labels
+NAMES_SHOWN = 8
+GENERATIVE = {Kind.RBM: "RBM", Kind.DBN: "DBN", Kind.HELMHOLTZ: "HelmholtzMachine"}
+
+
+class Columns(NamedTuple):
+    """As the options name them."""
+
+    targets: Sequence[str]
+    dropped: Sequence[str]
+    kept: Sequence[str]
+    labels: Sequence[str]
+    weights: str | None
+    groups: str | None
+
+
+@dataclass
+class Training:
+    roles: Roles
+    inputs: Any
+    targets: pd.DataFrame | None
+    labels: list[int]  # among the inputs
+    extras: dict[str, Array]  # further arguments of fit
+
+
+class Request(NamedTuple):
+    kind: Kind | None
+    hidden: str | None
+    epochs: int | None
+    seed: int | None
+    device: str
+    verbose: bool
+    settings: Sequence[str]
+
+
+def fit(
+    data: Path,
+    reading: Mapping[str, Any],
+    columns: Columns,
+    request: Request,
+    validation: Path | None,
+    checkpoint: Path | None,
+    resume: bool,
+    output: Path,
+    as_json: bool,
+) -> None:
+    inputs = data, validation, *map(Path, columns.targets)
+    check_output(output, *inputs)
+    check_output(checkpoint, *inputs, output)
+    if resume and not checkpoint:
+        raise ValueError("--resume needs the --checkpoint to go on from.")
+    if checkpoint and checkpoint.exists() and not resume:
+        raise ValueError(f"The checkpoint {checkpoint} exists. Add --resume to go on from it, or delete it.")
+    training = _read(data, reading, columns, request.verbose)
+    estimator, X, y, extras = _estimator(request, training), training.inputs, training.targets, training.extras
+    accepted = signature(estimator.fit).parameters
+    if y is not None and not (is_known := y.notna().all(axis=1).to_numpy()).all():
+        pretrains = "X_unlabeled" in accepted and estimator.pretrain is True
+        fate = "serve pre-training alone" if pretrains else "are left out"
+        tell(f"{np.sum(~is_known):,} rows have no target, and {fate}.")
+        extras = {name: values[is_known] for name, values in extras.items()} | (
+            {"X_unlabeled": X[~is_known]} if pretrains else {}
+        )
+        X, y = X[is_known], y[is_known]
+    if validation:
+        extras |= _validation(validation, reading, training, y is not None)
+    if unknown := extras.keys() - accepted.keys():
+        raise ValueError(f"A {type(estimator).__name__} holds no rows out, so {min(unknown)} is of no use to it.")
+    estimator.fit(X, _as_targets(y), **extras, checkpoint=checkpoint)
+    estimator.notes_["roles"] = asdict(training.roles)
+    estimator.set_params(**{name: 0 for name in estimator.get_params() if name.endswith("verbose")}).save(output)
+    if as_json:
+        facts.show(facts.of_model(estimator), as_json)
+
+
+def _as_targets(y: pd.DataFrame | None) -> Any:
+    if y is None:
+        return None
+    columns = [narrowed(column.infer_objects().to_numpy()) for _, column in y.items()]
+    columns = [values.astype(np.int64) if values.dtype == np.uint8 else values for values in columns]
+    return columns[0] if len(columns) == 1 else np.column_stack(columns)
+
+
+def _positions(sheet: Sheet, keys: Sequence[str]) -> list[int]:
+    """An option may list several, unless a column has that very name."""
+    parts = (
+        part for key in keys for part in ([key] if find_name(key, sheet.names or []) is not None else key.split(","))
+    )
+    return list(dict.fromkeys(sheet.position(part.strip()) for part in parts))
+
+
+def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool) -> Training:
+    sheet = open_sheet(data, Options(**reading))
+    is_outside = partial(lies_outside, data=data, sheet=sheet)
+    inside, outside = list(filterfalse(is_outside, asked.targets)), list(filter(is_outside, asked.targets))
+    targets, dropped, kept, labels = (_positions(sheet, keys) for keys in (inside, *asked[1:4]))
+    special = {
+        name: sheet.position(key) for name, key in (("sample_weight", asked.weights), ("groups", asked.groups)) if key
+    }
+    kinds: dict[int, sheets.Kind] = dict.fromkeys(range(sheet.width), "auto")
+    kinds |= dict.fromkeys(dropped, "verbatim") | dict.fromkeys(labels, "labels")
+    kinds |= {place: "numbers" if name == "sample_weight" else "labels" for name, place in special.items()}
+    columns = sheet.columns(kinds)
+
+    taken, forced = {*targets, *dropped, *special.values()}, {*kept, *labels}
+    identifiers = [
+        place
+        for place, cells in columns.items()
+        if place not in taken and place not in forced
+        if place in sheet.identifiers or (not sheet.is_array and is_identifier(sheet.name(place), cells))
+    ]
+    taken.update(identifiers)
+    if not (inputs := [place for place in columns if place not in taken]):
+        raise ValueError(
+            f"{sheet.title} has no column left to learn from. Use --keep for one that looks like an identifier."
+        )
+    answers = [columns[place] for place in targets]
+    answers += [outside_column(key, data, len(columns[0]), "auto") for key in outside]
+    if verbose:
+        tell(_describe(sheet, columns, inputs))
+    tell(*dict.fromkeys(sheet.notes))
+    if identifiers:
+        names = ", ".join(repr(sheet.name(place)) for place in identifiers[:NAMES_SHOWN])
+        tell(f"Identifiers or dates, which are carried through and not modelled (see --keep): {names}")
+    return Training(
+        Roles(sheet.names, sheet.width, inputs, targets),
+        sheet.table(columns, inputs),
+        pd.DataFrame(dict(enumerate(answers))) if answers else None,
+        [
+            own
+            for own, place in enumerate(inputs)
+            if place in labels or (place in kept and columns[place].dtype == object)
+        ],
+        {name: columns[place] for name, place in special.items()},
+    )
+
+
+def _describe(sheet: Sheet, columns: Mapping[int, Array], inputs: Sequence[int]) -> str:
+    text = f"Read {len(columns[0]):,} rows of {sheet.width:,} columns from {sheet.title}"
+    if sheet.is_array:  # it may be far larger than memory
+        size = 1 + 2**22 // sheet.width
+        blocks = range(0, len(sheet.cells), size) if sheet.cells.dtype.kind == "f" else ()
+        return f"{text}. Missing cells: {sum(np.isnan(sheet.cells[first : first + size]).sum() for first in blocks):,}."
+    gaps = {sheet.name(place): n for place in inputs if (n := int(pd.isna(columns[place]).sum()))}
+    most = ", ".join(f"{gaps[name]:,} in {name!r}" for name in sorted(gaps, key=gaps.__getitem__)[::-1][:3])
+    header = "with a header" if sheet.names else "without a header"
+    return f"{text}, {header}. Missing cells: {sum(gaps.values()):,}" + (f", such as {most}." if gaps else ".")
+
+
+def _validation(path: Path, reading: Mapping[str, Any], training: Training, has_targets: bool) -> dict[str, Any]:
+    """A model that learns nothing shows how the columns are to be matched and read."""
+    stand_in = beliefnet.RBM(1, n_iter=0, visible=dict.fromkeys(_keys(training), "categorical")).fit(training.inputs)
+    stand_in.notes_["roles"] = asdict(training.roles)
+    rows = Matched(stand_in, path, reading)
+    if not has_targets:
+        return {"X_val": rows.inputs}
+    if len(rows.target_places) != len(training.roles.targets) or not rows.target_places:
+        raise ValueError(f"{path} lacks the target.")
+    answers = pd.DataFrame(rows.sheet.columns(dict.fromkeys(rows.target_places, "auto")))
+    is_known = answers.notna().all(axis=1).to_numpy()
+    return {"X_val": rows.inputs[is_known], "y_val": _as_targets(answers[is_known])}
+
+
+def _keys(training: Training) -> list[Any]:
+    """Of the columns that must be labels, as `visible` takes them."""
+    return [
+        training.inputs.columns[own] if isinstance(training.inputs, pd.DataFrame) else own for own in training.labels
+    ]
+
+
+def _holds_labels(column: pd.Series) -> bool:
+    values = column.dropna().infer_objects()
+    if values.dtype.kind not in "biuf":
+        return True
+    return bool(np.all(values % 1 == 0)) and values.nunique() <= max(
+        2, min(MOST_CLASSES, len(values) / ROWS_FOR_A_CLASS)
+    )
+
+
+def _estimator(request: Request, training: Training) -> Any:
+    kind, y = request.kind or (Kind.RBM if training.targets is None else Kind.DBN), training.targets
+    if y is None and kind not in GENERATIVE:
+        raise ValueError(f"--model {kind} needs a --target.")
+    shared = {"random_state": request.seed, "verbose": int(request.verbose), "device": request.device}
+    shared |= {"n_iter": "auto" if request.epochs is None else request.epochs}
+    shared |= {"visible": dict.fromkeys(_keys(training), "categorical") or "auto"}
+    sized = shared | ({} if request.hidden is None else _sizes(kind, request.hidden))
+    if y is None:
+        estimator = getattr(beliefnet, GENERATIVE[kind])(**sized)
+    elif kind is Kind.JOINT:
+        estimator = beliefnet.JointDBNClassifier(**sized)
+    elif kind is Kind.GENERATIVE:
+        estimator = beliefnet.GenerativeClassifier(beliefnet.HelmholtzMachine(**sized), random_state=request.seed)
+    else:
+        classifies = kind is Kind.CLASSIFIER or (kind is not Kind.REGRESSOR and all(_holds_labels(y[j]) for j in y))
+        predictor = beliefnet.DBNClassifier if classifies else beliefnet.DBNRegressor
+        is_own_stack = kind in (Kind.RBM, Kind.HELMHOLTZ)
+        estimator = (
+            predictor(**shared, pretrain=getattr(beliefnet, GENERATIVE[kind])(**sized))
+            if is_own_stack
+            else predictor(**sized)
+        )
+        if request.verbose:
+            other = "regressor" if classifies else "classifier"
+            tell(
+                f"The target is read as {'labels' if classifies else 'a quantity'}; --model {other} would change that."
+            )
+    return estimator.set_params(**dict(map(_setting, request.settings)))
+
+
+def _sizes(kind: Kind, hidden: str) -> dict[str, Any]:
+    sizes = hidden.replace(",", " ").split()
+    if not sizes or not all(size.isdecimal() and int(size) for size in sizes):
+        raise ValueError(f"--hidden takes positive whole numbers, such as 500 or 500,2000, not {hidden!r}.")
+    if kind is not Kind.RBM:
+        return {"hidden_layer_sizes": tuple(map(int, sizes))}
+    if len(sizes) > 1:
+        raise ValueError(f"An RBM has one hidden layer, but --hidden lists {len(sizes)}. Add --model dbn.")
+    return {"n_components": int(sizes[0])}
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    """The value is JSON, a word or a number; or files, for `masks`, and a saved model, for `pretrain`."""
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError(f"--set takes NAME=VALUE, such as n_particles=25, not {text!r}.")
+    if name == "masks" and not value.startswith("["):
+        return name, [None if path.lower() == "none" else np.asarray(read_table(path)) for path in value.split(",")]
+    if name == "pretrain" and Path(value).is_file():
+        return name, beliefnet.load(value)
+    for parse in json.loads, float, lambda word: {"true": True, "false": False, "none": None}[word.lower()]:
+        try:
+            return name, parse(value)
+        except (KeyError, ValueError):
+            continue
+    return name, value

@@ -1,0 +1,43 @@
+"""Where results go: to standard output or a file, and never over an input."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from beliefnet.files.writing import as_frame, check_writable, write_table
+from beliefnet.storage import is_stream, replacing, writable
+
+
+def check_output(output: Path | None, *inputs: Path | None) -> None:
+    """Before the work, so that none is wasted."""
+    if output is None or str(output) == "-" or is_stream(output):
+        return
+    target = writable(output)
+    check_writable(output.name)
+    for path in filter(None, inputs):
+        path = Path("/dev/stdin") if str(path) == "-" else path
+        if target == path.resolve() or (target.exists() and path.exists() and target.samefile(path)):
+            raise ValueError(f"{output} is also an input, and would be overwritten. Choose another output.")
+
+
+def write(output: Path | None, table: Any, *, as_json: bool = False) -> None:
+    if output is None or str(output) == "-":
+        _write(sys.stdout.buffer, table, ".json" if as_json else "")
+        sys.stdout.buffer.flush()
+        return
+    with replacing(output) as file:
+        _write(file, table, ".json" if as_json else output.name)
+
+
+def _write(file: Any, table: Any, name: str) -> None:
+    if not name.lower().endswith(".json"):
+        write_table(file, table, name)
+        return
+    frame = as_frame(table)
+    has_names = any(isinstance(column, str) for column in frame.columns)
+    file.write(frame.to_json(orient="records" if has_names else "values", double_precision=15).encode() + b"\n")
+
+
+def tell(*lines: str) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)

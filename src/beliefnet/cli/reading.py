@@ -1,0 +1,114 @@
+"""A file's rows for a model that is trained already: its columns matched, and the others kept as they are."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from beliefnet.backends.primitives import Array
+from beliefnet.cli.output import tell
+from beliefnet.files.formats import open_sheet
+from beliefnet.files.roles import Roles
+from beliefnet.files.sheet import Kind, Options, Sheet, find_name
+from beliefnet.files.writing import as_frame
+from beliefnet.tables.text import numbers_of
+
+FEWEST_TO_JUDGE = 10  # cells; among fewer, most may be new labels by chance
+
+
+def roles_of(model: Any) -> Roles:
+    """A model from Python knows only its own columns."""
+    if "roles" in model.notes_:
+        return Roles(**model.notes_["roles"])
+    return Roles(model.columns_, model.n_features_in_, list(range(model.n_features_in_)))
+
+
+def lies_outside(key: str, data: Path, sheet: Sheet) -> bool:
+    """Whether a target is a file of its own, or another array of the same .npz file."""
+    if find_name(key, sheet.names or []) is not None or key.replace("-", "").replace(",", "").isdecimal():
+        return False
+    return Path(key).is_file() or data.suffix.lower() == ".npz"
+
+
+def outside_column(key: str, data: Path, n_rows: int, kind: Kind) -> Array:
+    sheet = open_sheet(key, Options()) if Path(key).is_file() else open_sheet(data, Options(part=key))
+    values = sheet.columns({0: kind})[0]
+    if sheet.width != 1 or len(values) != n_rows:
+        raise ValueError(
+            f"The target {key} must be one column of {n_rows:,} rows, not {sheet.width} of {len(values):,}."
+        )
+    return values
+
+
+class Matched:
+    """`inputs` is what the model's methods take."""
+
+    def __init__(self, model: Any, data: Path, reading: Mapping[str, Any]) -> None:
+        self.model, self.data, self.roles = model, data, roles_of(model)
+        self.sheet: Sheet = open_sheet(data, Options(**reading, expected_names=self.roles.names or [0]))
+        sheet, found, labels = self.sheet, self.roles.find(self.sheet), model.labels_
+        self.places = [found[column] for column in self.roles.inputs]
+        self.target_places = [found[column] for column in self.roles.targets if column in found]
+        kinds: dict[int, Kind] = dict.fromkeys(range(sheet.width), "verbatim")
+        kinds |= {place: "labels" if own in labels else "numbers" for own, place in enumerate(self.places)}
+        self.columns = sheet.columns(kinds)
+        for own, known in labels.items():
+            self._check_labels(self.places[own], known)
+        table = sheet.table(self.columns, self.places, model.columns_)
+        self.inputs = table if model.columns_ else np.asanyarray(table)
+        tell(*dict.fromkeys(sheet.notes))
+
+    def beside_identifiers(self, result: Any) -> pd.DataFrame:
+        """The columns that the model does not know, and then the result's."""
+        frame, used = as_frame(result).reset_index(drop=True), {*self.places, *self.target_places}
+        others = [place for place in range(self.sheet.width) if place not in used]
+        if not others:
+            return frame
+        names = [self.sheet.name(place) for place in others]
+        names = [f"{name} (input)" if isinstance(name, str) and name in frame.columns else name for name in names]
+        return pd.concat([self.sheet.table(self.columns, others, names), frame], axis=1)
+
+    def in_place_of_inputs(self, result: Any) -> pd.DataFrame:
+        """The file's own columns in their order, with the result for those of the model."""
+        own = (column.to_numpy() for _, column in as_frame(result).items())
+        columns, everything = self.columns | dict(zip(self.places, own, strict=True)), range(self.sheet.width)
+        return self.sheet.table(columns, everything, [self.sheet.name(place) for place in everything])
+
+    def answers(self, keys: Sequence[str]) -> pd.DataFrame:
+        """The right values of a predictor's targets, with gaps where the file has them."""
+        classes = getattr(self.model, "classes_", [None] * max(len(keys), len(self.roles.targets), 1))
+        classes, answers = classes if isinstance(classes, list) else [classes], []
+        if len(keys or self.target_places) != len(classes):
+            raise ValueError(f"{self.sheet.title} lacks the right answers. Say where they are with --target.")
+        for key, known in zip(keys or self.target_places, classes, strict=True):
+            kind: Kind = "numbers" if known is None or known.dtype.kind in "biuf" else "labels"
+            if isinstance(key, str) and lies_outside(key, self.data, self.sheet):
+                values = outside_column(key, self.data, len(self.inputs), kind)
+            else:
+                place = key if isinstance(key, int) else self.sheet.position(key)
+                values = self.sheet.columns({place: kind})[place]
+            answers.append(values if known is None else _as_known(values, known.tolist(), "The target", least=1))
+        return pd.DataFrame(dict(enumerate(answers)))
+
+    def _check_labels(self, place: int, known: list[Any]) -> None:
+        _as_known(self.columns[place], known, f"Column {self.sheet.name(place)!r}", least=FEWEST_TO_JUDGE)
+
+
+def _as_known(values: Array, known: list[Any], title: str, *, least: int) -> Array:
+    """Each label in the model's own spelling. If most are new to it, the two files must spell them differently."""
+    codes, found = pd.factorize(values)
+    numbers = np.array(numbers_of(found.tolist(), known, learn=False), int)
+    n_new, n_present = np.bincount(codes[codes >= 0], minlength=len(found))[numbers < 0].sum(), np.sum(codes >= 0)
+    if n_new:
+        new = found[numbers < 0][:5].tolist()
+        mismatch = (
+            f"{title} has {new!r:.200} in {n_new:,} of {n_present:,} rows, "
+            f"but the model's labels are {known[:10]!r:.300}."
+        )
+        if 2 * n_new > n_present >= least:
+            raise ValueError(f"{mismatch} The labels do not match: spell them as in the training file.")
+        tell(f"warning: {mismatch}")
+    spelled = [known[number] if number >= 0 else label for number, label in zip(numbers, found.tolist(), strict=True)]
+    return np.array([*spelled, None], object)[codes]

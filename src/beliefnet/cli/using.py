@@ -1,0 +1,196 @@
+"""The commands that put a saved model to use."""
+
+import json
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import beliefnet
+from beliefnet.cli import facts
+from beliefnet.cli.output import check_output, write
+from beliefnet.cli.reading import Matched, roles_of
+from beliefnet.estimators.progress import progress_bars
+from beliefnet.files.sheet import find_name
+from beliefnet.files.spelling import as_number
+from beliefnet.files.writing import as_frame
+
+ROWS_AT_ONCE = 8192
+
+
+@dataclass
+class Job:
+    model_path: Path
+    data: Path | None
+    reading: Mapping[str, Any]
+    device: str = "cpu"
+    output: Path | None = None
+    as_json: bool = False
+
+    def load(self, *methods: str) -> Any:
+        """A model that has one of these."""
+        check_output(self.output, self.model_path, self.data)
+        model = beliefnet.load(self.model_path, device=self.device)
+        if not any(hasattr(model, method) for method in methods):
+            cure = (
+                "with --target"
+                if methods[0] == "predict"
+                else "with --model helmholtz"
+                if "compress" in methods[0]
+                else "without --target"
+            )
+            raise ValueError(
+                f"{self.model_path} holds a {type(model).__name__}, which cannot {methods[0]}. Fit a model {cure}."
+            )
+        return model
+
+    def read(self, model: Any) -> Matched:
+        assert self.data is not None
+        return Matched(model, self.data, self.reading)
+
+    def write(self, table: Any) -> None:
+        write(self.output, table, as_json=self.as_json)
+
+
+def _by_blocks(method: Callable[[Any], Any], rows: Any) -> pd.DataFrame:
+    """With the time left, where there are many. A row's result does not depend on its company."""
+    blocks = []
+    with progress_bars(len(rows) > 2 * ROWS_AT_ONCE) as report:
+        for first in range(0, len(rows), ROWS_AT_ONCE):
+            report("Rows", first, len(rows))
+            blocks.append(as_frame(method(rows[first : first + ROWS_AT_ONCE])))
+        report("Rows", len(rows), len(rows))
+    return pd.concat(blocks, ignore_index=True)
+
+
+def _any_seed(seed: int | None) -> int:
+    """Without one, a loaded model would give the same draws every time."""
+    return secrets.randbits(32) if seed is None else seed
+
+
+def score(job: Job, targets: Sequence[str]) -> None:
+    model = job.load("score")
+    rows = job.read(model)
+    if hasattr(model, "predict"):
+        _score_predictions(job, model, rows, rows.answers(targets))
+        return
+    evaluation = model.evaluate(rows.inputs)
+    if job.output:
+        write(
+            job.output,
+            rows.beside_identifiers(_by_blocks(model.score_samples, rows.inputs).set_axis(["log_likelihood"], axis=1)),
+        )
+    print(json.dumps(asdict(evaluation)) if job.as_json else evaluation)
+
+
+def _score_predictions(job: Job, model: Any, rows: Matched, answers: pd.DataFrame) -> None:
+    predicted, is_known = _by_blocks(model.predict, rows.inputs), answers.notna().all(axis=1)
+    if not is_known.any():
+        raise ValueError(f"{rows.sheet.title} has no row with a right answer to score against.")
+    if predicted.shape != answers.shape:
+        raise ValueError(f"The model predicts {predicted.shape[1]} columns. Give --target for each of them.")
+    if hasattr(model, "classes_"):
+        by_row = (predicted == answers).all(axis=1).astype(float).where(is_known).to_frame("is_right")
+        share = float(by_row["is_right"].mean())
+        figures = {"accuracy": share, "standard_error": float(np.sqrt(share * (1 - share) / is_known.sum()))}
+    else:
+        from sklearn.metrics import r2_score, root_mean_squared_error
+
+        by_row, pair = (predicted - answers).add_prefix("error_"), (answers[is_known], predicted[is_known])
+        figures = {
+            "r2": float(r2_score(*pair)) if is_known.sum() > 1 else None,
+            "rmse": float(root_mean_squared_error(*pair)),
+        }  # type: ignore[dict-item]
+    if job.output:
+        write(job.output, rows.beside_identifiers(by_row))
+    facts.show(figures | {"n_rows": int(is_known.sum())}, job.as_json)
+
+
+def predict(job: Job, probabilities: bool, coverage: float | None) -> None:
+    model = job.load("predict")
+    for option, is_wanted, method in (
+        ("probabilities", probabilities, "proba"),
+        ("interval", coverage is not None, "interval"),
+    ):
+        if is_wanted and not hasattr(model, f"predict_{method}"):
+            raise ValueError(f"{job.model_path} holds a {type(model).__name__}, which gives no --{option}.")
+    rows, roles = job.read(model), roles_of(model)
+
+    def columns(block: Any) -> pd.DataFrame:
+        best = as_frame(model.predict(block))
+        usual = ["prediction"] if best.shape[1] == 1 else [f"prediction{number + 1}" for number in best.columns]
+        names = [roles.name(column) for column in roles.targets] if roles.names and roles.targets else usual
+        parts = [best.set_axis(names, axis=1)]
+        if probabilities:
+            shares, classes = model.predict_proba(block), model.classes_
+            for name, own, labels in zip(
+                names, *((shares, classes) if len(names) > 1 else ([shares], [classes])), strict=True
+            ):
+                parts.append(pd.DataFrame(own, columns=[f"P({name}={label})" for label in labels]))
+        if coverage is not None:
+            ends = zip(("lower", "upper"), model.predict_interval(block, coverage), strict=True)
+            parts += [pd.DataFrame(values, columns=[f"{name} {end}" for name in names]) for end, values in ends]
+        return pd.concat(parts, axis=1)
+
+    job.write(rows.beside_identifiers(_by_blocks(columns, rows.inputs)))
+
+
+def impute(job: Job, n_draws: int | None, seed: int | None) -> None:
+    model, rng = job.load("impute"), np.random.default_rng(_any_seed(seed))
+    rows = job.read(model)
+
+    def filled(method: Callable[[Any], Any]) -> pd.DataFrame:
+        return rows.in_place_of_inputs(_by_blocks(method, rows.inputs))
+
+    if n_draws is None:
+        job.write(filled(model.impute))
+        return
+    copies = [filled(lambda block: model.impute(block, n_draws=1, random_state=rng)[0]) for _ in range(n_draws)]
+    for number, copy in enumerate(copies, start=1):
+        copy.insert(0, "draw" if rows.sheet.names else -1, number, allow_duplicates=True)
+    job.write(pd.concat(copies))
+
+
+def surprise(job: Job) -> None:
+    model = job.load("surprise")
+    rows = job.read(model)
+    job.write(rows.in_place_of_inputs(_by_blocks(model.surprise, rows.inputs)))
+
+
+def transform(job: Job, layer: int | None) -> None:
+    model = job.load("transform")
+    rows = job.read(model)
+    features = _by_blocks(lambda block: model.transform(block, layer), rows.inputs)
+    job.write(rows.beside_identifiers(features.add_prefix("hidden") if rows.sheet.names else features))
+
+
+def sample(job: Job, n_rows: int, given: Sequence[str], seed: int | None, means: bool) -> None:
+    model = job.load("sample")
+    roles, pairs = roles_of(model), [_column_and_value(text, roles_of(model).names or []) for text in given]
+    if hasattr(model, "classes_"):
+        labels = {str(label).casefold(): label for label in model.classes_.tolist()}
+        if len(pairs) != 1:
+            raise ValueError("This model draws rows of one class at a time. Name it with --given TARGET=LABEL.")
+        conditions: dict[str, Any] = {"label": labels.get(pairs[0][1].casefold(), pairs[0][1])}
+    else:
+        own = {roles.input_number(key): value for key, value in pairs}
+        values = {column: value if column in model.labels_ else _number(value) for column, value in own.items()}
+        conditions = {"given": {model.columns_[j] if model.columns_ else j: value for j, value in values.items()}}
+    job.write(model.sample(n_rows, **conditions, random_state=_any_seed(seed), means=means))
+
+
+def _column_and_value(text: str, names: Sequence[Any]) -> tuple[str, str]:
+    """A name or a label may hold an equals sign too."""
+    splits = [(text[:place].strip(), text[place + 1 :].strip()) for place, mark in enumerate(text) if mark == "="]
+    if not splits:
+        raise ValueError(f"--given takes COLUMN=VALUE, such as party=democrat, not {text!r}.")
+    return next((split for split in splits if find_name(split[0], names) is not None), splits[0])
+
+
+def _number(text: str) -> Any:
+    number = as_number(text)
+    return text if number is None or number.by_point is None else number.by_point

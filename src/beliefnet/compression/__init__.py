@@ -1,0 +1,1 @@
+"""Lossless bits-back coding under a Helmholtz machine. See docs/compression.md."""

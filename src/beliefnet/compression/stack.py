@@ -1,0 +1,61 @@
+"""An ANS stack that takes and gives arrays of states. Each pop undoes its push, and each push its pop."""
+
+from typing import Any
+
+import numpy as np
+from constriction import stream
+
+from beliefnet.backends.primitives import Array
+from beliefnet.compression.integers import ONE, WholeLayer, odds, sigmoid
+
+model, stack = stream.model, stream.stack
+
+
+class Stack:
+    def __init__(self, words: Array) -> None:
+        self.coder = stack.AnsCoder(words)
+        self.lowest = len(words)  # no word below this has been touched
+        # Not "perfect", which would bring in logarithms, and with them the machine's own rounding.
+        self._bit, self._group = model.Bernoulli(perfect=False), model.Categorical(perfect=False)
+        self._uniform = model.Uniform()
+
+    def words(self) -> Array:
+        return np.asarray(self.coder.get_compressed())
+
+    def push_uniform(self, numbers: Array, sizes: Array | int) -> None:
+        self._push(numbers, self._uniform, np.full(numbers.shape, sizes, np.int32).ravel())
+
+    def pop_uniform(self, sizes: Array) -> Array:
+        return self._pop(self._uniform, sizes.astype(np.int32).ravel()).reshape(sizes.shape)
+
+    def push_choice(self, choices: Array, field: Array) -> None:
+        """By the softmax of the field's last axis."""
+        if field.shape[-1] > 1:
+            self._push(choices, self._group, odds(field).reshape(-1, field.shape[-1]).astype(float))
+
+    def pop_choice(self, field: Array) -> Array:
+        if field.shape[-1] == 1:
+            return np.zeros(field.shape[:-1], int)
+        return self._pop(self._group, odds(field).reshape(-1, field.shape[-1]).astype(float)).reshape(field.shape[:-1])
+
+    def push_layer(self, layer: WholeLayer, inputs: Array, states: Array) -> None:
+        field, n_bits = layer.field(inputs), layer.layout.n_bits
+        for units in reversed(list(layer.groups())):
+            self.push_choice(states[:, units].argmax(axis=-1), field[:, units])
+        self._push(states[:, :n_bits], self._bit, sigmoid(field[:, :n_bits]).ravel() / ONE)
+
+    def pop_layer(self, layer: WholeLayer, inputs: Array) -> Array:
+        field, n_bits = layer.field(inputs), layer.layout.n_bits
+        states = np.empty(field.shape, np.uint8)
+        states[:, :n_bits] = self._pop(self._bit, sigmoid(field[:, :n_bits]).ravel() / ONE).reshape(len(field), n_bits)
+        for units in layer.groups():
+            states[:, units] = self.pop_choice(field[:, units])[..., None] == np.arange(units.shape[1])
+        return states
+
+    def _push(self, symbols: Array, family: Any, parameters: Array) -> None:
+        self.coder.encode_reverse(symbols.astype(np.int32).ravel(), family, parameters)
+
+    def _pop(self, family: Any, parameters: Array) -> Array:
+        symbols = self.coder.decode(family, parameters)
+        self.lowest = min(self.lowest, self.coder.pos()[0])
+        return np.asarray(symbols)

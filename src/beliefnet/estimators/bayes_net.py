@@ -1,0 +1,238 @@
+"""A Bayesian network of named logistic units."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from graphlib import CycleError
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from beliefnet.backends import backend_for
+from beliefnet.backends.primitives import Array
+from beliefnet.estimators import arguments, filling, limits, structure
+from beliefnet.estimators.arguments import count
+from beliefnet.estimators.checkpoint import journal_at
+from beliefnet.estimators.defaults import graph_stage
+from beliefnet.estimators.progress import progress_bars
+from beliefnet.estimators.shell import Shell
+from beliefnet.inference import queries
+from beliefnet.inference.estimates import Estimate
+from beliefnet.models.batch import Batch
+from beliefnet.models.graph import Graph, levels_of
+from beliefnet.storage import PathLike
+from beliefnet.tables.choice import choose_encoding
+from beliefnet.tables.encoding import Encoding
+from beliefnet.tables.rows import Rows
+from beliefnet.tables.source import Form, as_array, library_of
+from beliefnet.training.delta_rule import DeltaRule
+from beliefnet.training.feed import Feed
+from beliefnet.training.loop import Course, Loop
+
+MOST_UNITS = 10_000
+STARTING_SPREAD = 0.1  # tells apart units that are never seen
+
+
+class BayesNet(Shell, name_in_files="BayesNet"):
+    """Units that are on with probability sigmoid(bias + the weights of those parents that are on).
+
+    Learn the weights with `fit`, or set them with `from_weights`.
+
+    Parameters
+    ----------
+    parents : dict
+        For each unit's name, the names of its parents. The links may not form a cycle. A unit that is named only as a
+        parent has none. A frame's columns are matched by name, and an array's are in the order of `units_`.
+    n_iter : int or "auto"
+        Epochs of the delta rule.
+    n_particles : int
+        The ways in which a row with gaps is completed at each step.
+    weight_decay : float or "auto"
+        "auto" is faint, and only keeps a weight finite where the rows have no exception to a rule.
+
+    The other arguments are those of `RBM`.
+
+    Attributes
+    ----------
+    units_ : list of str
+    weights_ : dict
+        For each unit, the weight of each parent.
+    biases_ : dict
+    history_ : list of dict
+    """
+
+    def __init__(
+        self,
+        parents: Mapping[str, Sequence[str]],
+        *,
+        n_iter: int | Literal["auto"] = "auto",
+        batch_size: int = 100,
+        learning_rate: float | Literal["auto"] = "auto",
+        weight_decay: float | Literal["auto"] = "auto",
+        n_particles: int = 100,
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.parents = parents
+        self.n_iter = n_iter
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.n_particles = n_particles
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @classmethod
+    def from_weights(
+        cls, weights: Mapping[str, Mapping[str, float]], biases: Mapping[str, float] | None = None, **settings: Any
+    ) -> Self:
+        """weights[unit][parent], and biases[unit], which are otherwise zero. `settings` go to the constructor."""
+        biases = biases or {}
+        if not isinstance(weights, Mapping) or not all(isinstance(own, Mapping) for own in weights.values()):
+            raise ValueError('weights must give each unit\'s parents their weights, such as {"wet": {"rain": 4.0}}.')
+        net = cls({name: list(weights.get(name, ())) for name in (*biases, *weights)}, **settings)
+        names, links = _links(net.parents)
+        matrix = np.zeros(links.shape)
+        for child, own in weights.items():
+            matrix[[names.index(parent) for parent in own], names.index(child)] = list(own.values())
+        form = Form("pandas", ["uint8"] * len(names), names)
+        net._begin(replace(Encoding.of_bits(np.full(len(names), 0.5)), form=form))
+        net._adopt(links, matrix, np.array([biases.get(name, 0) for name in names], float), [])
+        return net
+
+    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, checkpoint: PathLike | None = None) -> Self:
+        """Each column holds two values, of which the larger or later is "on": 1, True, "yes". Cells may be missing."""
+        with self._unchanged_on_failure():
+            arguments.check_settings(self.get_params() | {"optimizer": "adam"})
+            (names, links), backend = _links(self.parents), backend_for(self.device)
+            cells = self._read_first(_by_name(X, names))
+            self._begin(choose_encoding(cells))
+            if other := [name for name, kind in zip(names, self.visible_, strict=True) if kind != "bernoulli"]:
+                raise ValueError(f"Column {other[0]!r} has more than two values, but a unit is either on or off.")
+            rows, weights = Rows(cells, self._encoding), arguments.checked_weights(sample_weight, len(cells))
+            with journal_at(checkpoint, self, rows, weights) as journal, progress_bars(bool(self.verbose)) as report:
+                loop, feed = Loop(self._seed), Feed(backend, rows, weights)
+                biases = np.log(self._encoding.means / (1 - self._encoding.means))
+                self._adopt(links, STARTING_SPREAD * loop.rng.standard_normal(links.shape) * links, biases, [])
+                stage = graph_stage(self.get_params(), feed.n_rows)
+                self.history_ = loop.run(DeltaRule(self.graph_), stage, Course(feed, None, report, journal))
+        return self
+
+    def query(
+        self,
+        event: str | Mapping[str, Any],
+        given: Mapping[str, Any] | None = None,
+        *,
+        n_particles: int = queries.PARTICLES,
+        allow_exact: bool = True,
+        random_state: Any = None,
+    ) -> Estimate:
+        """P(event | given) as a `value` and its `standard_error`, which is zero where the answer is exact.
+
+        The event is a unit's name, for its being on, or values for several units. The answer is exact if at most 20 of
+        the units that bear on it are unknown, and otherwise comes from `n_particles` weighted samples.
+        """
+        seed, n_particles = self._ready()._next_seed(random_state), count("n_particles", n_particles)
+        if isinstance(event, str):
+            is_named = np.arange(self.n_features_in_) == self._encoding.form.position(event, self.n_features_in_)
+            wanted = Batch(is_named.view(np.uint8), is_named)
+        else:
+            wanted = self._row(event)
+        return queries.probability(self.graph_, wanted, self._row(given or {}), seed, n_particles, allow_exact)
+
+    def sample(self, n_samples: int = 1, *, given: Mapping[str, Any] | None = None, random_state: Any = None) -> Any:
+        """A frame of rows, in which the `given` units keep their values."""
+        seed, n_samples = self._ready()._next_seed(random_state), count("n_samples", n_samples)
+        limits.check_rows(n_samples, self.n_features_in_, are_bits=False)
+        states = queries.sample(self.graph_, self._row(given or {}), n_samples, seed)
+        return self._encoding.table(self._encoding.draw(states, np.random.default_rng(seed)))
+
+    def score_samples(self, X: Any) -> Array:
+        """The log-likelihood of each row's known cells, in nats. It is exact for up to 12 gaps that bear on them."""
+        rows = self._rows(_by_name(X, self.units_))
+        if self._encoding.is_plain and not all(np.all((x == 0) | (x == 1) | (x != x)) for _, x in rows.source.blocks()):
+            raise ValueError("X holds a value between 0 and 1, but a unit is either on or off.")
+        return (
+            rows.map(self.graph_.backend, lambda batch: queries.score(self.graph_, batch, self._seed))
+            + rows.log_density()
+        )
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean log-likelihood of the rows in nats."""
+        return float(self.score_samples(X).mean())
+
+    @property
+    def units_(self) -> list[str]:
+        return list(self._ready()._encoding.form.names or [])
+
+    @property
+    def weights_(self) -> dict[str, dict[str, float]]:
+        names, (weights, _), links = self.units_, self.graph_.parameters(), self.graph_.links
+        return {
+            name: {names[j]: float(weights[j, k]) for j in np.flatnonzero(links[:, k])} for k, name in enumerate(names)
+        }
+
+    @property
+    def biases_(self) -> dict[str, float]:
+        return dict(zip(self.units_, self.graph_.parameters()[1].tolist(), strict=True))
+
+    def _row(self, values: Mapping[str, Any]) -> Batch:
+        cells = filling.given_row(self._encoding, values)
+        states, known = self._encoding.encode(cells).states[0], ~np.isnan(cells[0])
+        if np.any(known & (states != cells[0]) & self._encoding.is_plain) or not np.isin(states[known], (0, 1)).all():
+            raise ValueError(f"A unit is either 0 or 1, unlike some in {values!r}.")
+        return Batch((states * known).astype(np.uint8), known)
+
+    def _adopt(self, links: Array, weights: Array, biases: Array, history: list[dict[str, Any]]) -> None:
+        n_units = self.n_features_in_
+        structure.check_arrays("weights", [links, weights, biases], [(n_units, n_units)] * 2 + [(n_units,)])
+        self.graph_, self.history_ = Graph(backend_for(self.device), links.astype(bool), weights, biases), history
+        self.feature_names_in_ = np.array(self._encoding.form.names, object)
+
+    def _state(self) -> dict[str, Any]:
+        weights, biases = self.graph_.parameters()
+        return super()._state() | {
+            "links": self.graph_.links,
+            "weights": weights,
+            "biases": biases,
+            "history": self.history_,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self._adopt(state["links"], state["weights"], state["biases"], list(state["history"]))
+
+
+def _links(parents: Any) -> tuple[list[str], Array]:
+    """The units' names, and links[parent, child]."""
+    lists = list(parents.values()) if isinstance(parents, Mapping) else []
+    if not lists or not all(
+        isinstance(own, list | tuple) and all(isinstance(x, str) for x in own) for own in [*lists, list(parents)]
+    ):
+        raise ValueError(
+            f'parents must list the parents of each unit by name, such as {{"wet": ["rain"]}}, not {parents!r:.200}.'
+        )
+    places = {name: place for place, name in enumerate(dict.fromkeys([*parents, *(x for own in lists for x in own)]))}
+    if len(places) > MOST_UNITS:
+        raise ValueError(f"There are {len(places):,} units; the limit is {MOST_UNITS:,}.")
+    names, links = list(places), np.zeros((len(places), len(places)), bool)
+    for child, own in parents.items():
+        links[[places[parent] for parent in own], places[child]] = True
+    try:
+        levels_of(links)
+    except CycleError as error:
+        raise ValueError(f"The links form a cycle: {' → '.join(names[unit] for unit in error.args[1])}.") from None
+    return names, links
+
+
+def _by_name(X: Any, names: list[str]) -> Any:
+    if library_of(X) != "numpy":
+        if absent := [name for name in names if name not in X.columns]:
+            raise ValueError(f"X has no column {absent[0]!r}. For a unit that is never seen, add one that is all NaN.")
+        return X[names]
+    if np.ndim(X := as_array(X)) != 2 or X.shape[1] != len(names):
+        raise ValueError(f"X must have a column for each of the units {names!r:.300}, but has shape {np.shape(X)}.")
+    import pandas as pd
+
+    return pd.DataFrame(X, columns=names).infer_objects()

@@ -1,0 +1,78 @@
+"""Which trial fits to run, so as to choose the penalties and the length of training on held-out rows."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from beliefnet.estimators.defaults import Choice
+from beliefnet.training.settings import Recipe
+
+STRENGTH_STEP, MOST_STRENGTH_STEPS = 3.0, 3
+LENGTH_STEP = 3
+LARGE_GAIN = 3  # in tolerances
+
+
+class Trial(NamedTuple):
+    choice: Choice
+    recipe: Recipe
+    score: float  # the mean log-likelihood of the held-out rows
+    model: Any
+    is_last: bool  # more would be too dear
+
+
+@dataclass
+class Search:
+    """It goes on in a direction only while that gains more than the `tolerance`, so noise cannot lead it far."""
+
+    attempt: Callable[[Choice], Trial]
+    tolerance: float
+    tunes_penalties: bool
+    tunes_pretraining: bool
+
+    def run(self, first: Choice, most_steps: int) -> Choice:
+        """The choice for the final fit. If longer trials gain to the last, it is longer still, untried."""
+        self.best = self.attempt(first)
+        self.is_cut_short = self.best.is_last
+        gain = self._lengthen(most_steps)  # first, or else a fit that is too short would judge the penalties
+        if self.tunes_pretraining:
+            self.improves(pretrains=False, by=0)
+        if self.tunes_penalties:
+            self.improves(is_sparse=not first.is_sparse, by=self.tolerance / 2)
+            if not self._scale(STRENGTH_STEP):
+                self._scale(1 / STRENGTH_STEP)
+        if self.best.choice.strength > first.strength:
+            gain = max(gain, self.tolerance)  # a stronger penalty may bear more training
+        while gain >= self.tolerance and self._has_room(most_steps):
+            gain = self._lengthen(most_steps)
+        factor = math.inf if gain >= LARGE_GAIN * self.tolerance else 2 if gain >= self.tolerance else 1
+        return self.best.choice._replace(n_steps=int(min(self.best.choice.n_steps * factor, most_steps)))
+
+    def _has_room(self, most_steps: int) -> bool:
+        """A trial half as long as the final fit would cost more than it could tell."""
+        return 2 * LENGTH_STEP * self.best.choice.n_steps <= most_steps
+
+    def _lengthen(self, most_steps: int) -> float:
+        """What that gains."""
+        before = self.best.score
+        if not self._has_room(most_steps):
+            return math.inf
+        self.improves(n_steps=self.best.choice.n_steps * LENGTH_STEP, by=self.tolerance / 4)
+        return self.best.score - before
+
+    def _scale(self, factor: float) -> bool:
+        """Step the strength while that pays. Says whether it did."""
+        start = self.best
+        for _ in range(MOST_STRENGTH_STEPS):
+            if not self.improves(strength=self.best.choice.strength * factor, by=self.tolerance / 2):
+                break
+        return self.best is not start
+
+    def improves(self, *, by: float, **changes: Any) -> bool:
+        if self.is_cut_short:
+            return False
+        trial = self.attempt(self.best.choice._replace(**changes))
+        self.is_cut_short = trial.is_last
+        if trial.score > self.best.score + by:
+            self.best = trial
+        return self.best is trial

@@ -1,0 +1,1 @@
+"""Tables on disk, as people save them. See docs/command-line.md."""

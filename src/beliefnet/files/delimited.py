@@ -1,0 +1,197 @@
+"""Delimited text. pandas parses it; this finds the separator and the header, and knows each row's line."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from beliefnet.backends.caching import cached
+from beliefnet.backends.primitives import Array
+from beliefnet.files.headers import extent, find_layout
+from beliefnet.files.sheet import Options, Sheet, narrowed
+from beliefnet.files.spelling import MISSING, as_number
+
+ROWS_TO_STUDY, CHARACTERS_TO_STUDY, CELLS_AT_ONCE = 200, 2**21, 2**22
+MOST_COLUMNS = 100_000
+SEPARATORS = "\t;|, "  # the comma comes late, because beside any other it is a decimal mark
+TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|mean|average):?", re.IGNORECASE)
+
+
+def _records(lines: Sequence[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's first line, and its cells."""
+    lines = (line.replace("\t", " ").strip() for line in lines) if separator == " " else lines  # type: ignore[assignment]
+    reader, line = csv.reader((text + "\n" for text in lines), delimiter=separator, skipinitialspace=True), 1
+    try:
+        for row in reader:
+            yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"line {line} cannot be split into cells ({error}). Is a quotation mark left open?") from error
+
+
+def _find_separator(lines: Sequence[str]) -> str:
+    """The first that parts most rows into equally many cells."""
+    last = next(line for line in reversed(lines) if line.strip()).split()
+    if len(last) > 1 and all(as_number(word) for word in last) and not any("\t" in line for line in lines):
+        return " "
+    shares = {}
+    for separator in (mark for mark in SEPARATORS if any(mark in line for line in lines)):
+        try:
+            lengths = [len(row) for _, row in _records(lines, separator) if "".join(row).strip()]
+        except ValueError:  # the wrong one can make a whole line into one huge cell
+            continue
+        if most := Counter(length for length in lengths if length > 1).most_common(1):
+            shares[separator] = most[0][1] / len(lengths), sum(length > 1 for length in lengths) / len(lengths)
+    best = max((share for mark, (share, _) in shares.items() if mark != " "), default=0)
+    likely = (
+        mark
+        for mark, (share, parted) in shares.items()
+        if parted >= 0.5 and share >= max(0.8 * best, 0.6 * (mark == " "))
+    )
+    return next(likely, ",")
+
+
+class TextSheet(Sheet):
+    def __init__(self, contents: bytes, options: Options) -> None:
+        try:
+            text = contents.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = contents.count(b"\n", 0, error.start) + 1
+            raise ValueError(f"line {line} is not UTF-8 text. Save the file as CSV in UTF-8, or as .xlsx.") from error
+        if "\0" in text:
+            raise ValueError("it is not UTF-8 text, nor any other kind of table. Save it as CSV in UTF-8, or as .xlsx.")
+        text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\n\x1a")
+        self.text = re.sub(r"\A```.*|(?<=\n)```\Z", "", text) if text.startswith("```") else text
+        self.missing = MISSING | set(options.missing)
+        head = self._head()
+        if not any(line.strip(SEPARATORS + '"') for line in head):
+            raise ValueError("there are no rows.")
+        if (width := max(max(map(line.count, SEPARATORS[:-1])) + 1 for line in head[:5])) > MOST_COLUMNS:
+            raise _too_wide(width)  # at once, before any line is split
+        self.separator = options.separator or _find_separator(head)
+        lines, rows = zip(
+            *((n, [cell.strip() for cell in row]) for n, row in _records(head, self.separator)), strict=True
+        )
+        if (width := max(map(len, rows))) > MOST_COLUMNS:
+            raise _too_wide(width)
+        if not any(map(any, rows)):
+            raise ValueError("there are no rows.")
+        self.layout = layout = find_layout(list(rows), list(lines), options, self.missing)
+        super().__init__(np.empty((0, len(layout.columns)), object), layout.names, options)
+        self.first_line, self.n_cells = (
+            lines[layout.first_row],
+            max(layout.columns.stop, *map(len, rows[layout.first_row :])),
+        )
+        self.decimal = "." if self.separator == "," else None
+        self._text_columns = {
+            j for row in rows[layout.first_row :][:1] for j, cell in enumerate(row) if not self._is_plain(cell)
+        }
+        if layout.units_row is not None:
+            self.notes.append(f"Line {lines[layout.units_row]} is read as units, and left out.")
+
+    def _head(self) -> list[str]:
+        end = self.text.find("\n", CHARACTERS_TO_STUDY)
+        for _ in range(5):  # at least a few lines, however long
+            end = self.text.find("\n", end + 1) if end >= 0 else end
+        lines = self.text[: end if end >= 0 else None].split("\n")
+        filled = [number for number, line in enumerate(lines) if line.strip(SEPARATORS)]
+        return lines[: filled[:ROWS_TO_STUDY][-1] + 1] if filled else lines
+
+    def _is_plain(self, cell: str) -> bool:
+        return cell in self.missing or bool(re.fullmatch(r"[+-]?\d*\.?\d*([eE][+-]?\d+)?", cell[:50]))
+
+    @cached
+    def _body(self) -> str:
+        return self.text.split("\n", self.first_line - 1)[-1]
+
+    @cached
+    def _shapes(self) -> list[tuple[int, int, int]]:
+        """Each row's line, its cells, and how far they are filled. Slow, and so only for a file that gives cause."""
+        rows = _records(self._body.split("\n"), self.separator)
+        return [(self.first_line + line - 1, len(row), extent([cell.strip() for cell in row])) for line, row in rows]
+
+    def _place(self, row: int) -> str:
+        return f"line {self._shapes[self._kept[row]][0]}"
+
+    def _raw(self, as_text: Collection[int]) -> list[Array]:
+        start, stop = self.layout.columns.start, self.layout.columns.stop
+        texts = self._text_columns | {start + column for column in as_text}
+        while isinstance(columns := self._parse(texts), set):
+            self._text_columns, texts = self._text_columns | columns, texts | columns
+        is_gap = np.array([_are_empty(cells) for cells in columns])
+        if is_gap[stop - 1].any() or not is_gap[stop:].all() or not is_gap[:start].all():
+            is_blank = self._check_shapes(len(columns[0]), ~is_gap[:start].all(axis=0))
+            self._kept = np.flatnonzero(~is_blank)
+        else:
+            self._kept = np.arange(len(columns[0]))
+        if len(self._kept) > 1 and self._is_total(columns[start:stop]):
+            note, self._kept = f"{self._place(-1).capitalize()} is read as totals, and left out.", self._kept[:-1]
+            self.notes += [note] * (note not in self.notes)
+        whole = len(self._kept) == len(columns[0])
+        return [narrowed(cells if whole else cells[self._kept]) for cells in columns[start:stop]]
+
+    def _check_shapes(self, n_rows: int, is_left_of_table: Array) -> Array:
+        """Says which rows are blank. A short line may lack any of its cells, so it is not read as ending in gaps."""
+        stop, shapes = self.layout.columns.stop, self._shapes
+        for row, (line, n_cells, n_filled) in enumerate(shapes):
+            if n_filled > stop or (n_filled and n_cells < stop) or (row < n_rows and is_left_of_table[row]):
+                raise ValueError(
+                    f"line {line} has {max(n_filled, min(n_cells, stop))} cells, but the table has {stop}."
+                )
+        if not n_rows <= len(shapes) or any(n_filled for *_, n_filled in shapes[n_rows:]):
+            raise ValueError("its lines cannot be told apart. Is a quotation mark left open?")
+        return np.array([n_filled == 0 for *_, n_filled in shapes[:n_rows]], bool)
+
+    def _is_total(self, columns: list[Array]) -> bool:
+        last = self._kept[-1]
+        words = [cells for cells in columns if cells.dtype == object and TOTAL.fullmatch(str(cells[last]).strip())]
+        return bool(words) and len(columns) > 1 and np.count_nonzero(words[0] == words[0][last]) == 1
+
+    def _parse(self, texts: set[int]) -> Any:
+        """Every column, with one to spare; or the columns that turn out not to hold plain numbers."""
+        plain = [column for column in range(self.n_cells + 1) if column not in texts]
+        numbers, words = [], []
+        for chunk in self._chunks(texts, plain):
+            dtypes = chunk.dtypes.tolist()
+            if others := {column for column in plain if dtypes[column].kind not in "iuf"}:
+                return others
+            block = chunk[plain].to_numpy(np.float64)
+            with np.errstate(over="ignore"):
+                numbers.append(small if np.array_equal(small := block.astype(np.float32), block, True) else block)
+            words.append(chunk[sorted(texts)].to_numpy(object))
+        columns = dict(zip(plain, np.concat([block.T for block in numbers], axis=1), strict=True))
+        columns |= dict(zip(sorted(texts), np.concat(words).T, strict=True))
+        return [columns[column] for column in range(self.n_cells + 1)]
+
+    def _chunks(self, texts: set[int], plain: list[int]) -> Iterator[pd.DataFrame]:
+        gaps = sorted(self.missing)
+        try:
+            with pd.read_csv(
+                io.BytesIO(self._body.encode()),
+                sep=r"\s+" if self.separator == " " else self.separator,
+                names=range(self.n_cells + 1),  # the spare one catches a line that is too long
+                dtype=dict.fromkeys(texts, object),
+                na_values=dict.fromkeys(plain, gaps),
+                keep_default_na=False,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                low_memory=False,
+                chunksize=max(1, CELLS_AT_ONCE // self.n_cells),
+            ) as chunks:
+                yield from chunks
+        except pd.errors.ParserError as error:
+            self._check_shapes(len(self._shapes), np.zeros(len(self._shapes), bool))
+            raise ValueError(f"line {self._shapes[-1][0]} or one above it leaves a quotation mark open.") from error
+
+
+def _too_wide(width: int) -> ValueError:
+    return ValueError(f"there are {width:,} columns; the limit for text is {MOST_COLUMNS:,}. Save it as .npy.")
+
+
+def _are_empty(cells: Array) -> Array:
+    return pd.isna(cells) | (cells == "") if cells.dtype == object else np.isnan(cells)

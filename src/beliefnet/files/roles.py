@@ -1,0 +1,85 @@
+"""Which of a file's columns a model learns from, and how another file's columns are matched to those."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from beliefnet.backends.primitives import Array
+from beliefnet.files.sheet import Sheet, position_of
+from beliefnet.files.spelling import is_date, name_key
+from beliefnet.tables.choice import MANY_CATEGORIES
+
+IDENTIFYING_NAME = re.compile(r"(?i:(.*[\W_])?(u?u?id|index|key|no|nr|row|unnamed: 0))\.?|.*[a-z](Id|ID)|#|")
+FEWEST_ROWS, FEWEST_COUNTED = 10, 20
+
+
+def is_identifier(name: Any, cells: Array) -> bool:
+    """Whether a column tells rows apart, by names, numbers or dates, and does not describe them."""
+    says_so = isinstance(name, str) and bool(IDENTIFYING_NAME.fullmatch(name))
+    if cells.dtype.kind in "iu" and not says_so:
+        return len(cells) >= FEWEST_COUNTED and cells[0] in (0, 1) and bool(np.all(np.diff(cells) == 1))
+    if cells.dtype != object and not (says_so and np.all(np.nan_to_num(cells) % 1 == 0)):
+        return False
+    present = cells[~pd.isna(cells)]
+    found = pd.unique(present)
+    if cells.dtype == object and len(found) and all(map(is_date, found[:100])):
+        return True
+    if says_so:
+        return len(found) > MANY_CATEGORIES or len(found) == len(cells) > 2
+    return len(found) > max(MANY_CATEGORIES, len(present) / 2) or len(found) > max(FEWEST_ROWS, 0.9 * len(present))
+
+
+@dataclass
+class Roles:
+    """The columns of the file that a model was trained on. A saved model keeps them."""
+
+    names: list[Any] | None
+    width: int
+    inputs: list[int]
+    targets: list[int] = field(default_factory=list)
+
+    def name(self, column: int) -> Any:
+        return self.names[column] if self.names else column
+
+    def input_number(self, key: Any) -> int:
+        """Its place among the model's own columns."""
+        if (column := position_of(key, self.names, self.width)) not in self.inputs:
+            raise ValueError(f"The model leaves out column {self.name(column)!r}.")
+        return self.inputs.index(column)
+
+    def find(self, sheet: Sheet) -> dict[int, int]:
+        """For the inputs, and any targets that it has, their places in another file."""
+        if not (sheet.names and self.names and all(isinstance(name, str) for name in self.names)):
+            return self._by_position(sheet)
+        exact = {name: place for place, name in enumerate(sheet.names)}
+        keys = pd.Series(range(sheet.width), list(map(name_key, sheet.names)))
+        loose = (
+            keys[~keys.index.duplicated(keep=False)]
+            .drop(map(name_key, exact.keys() & self.names), errors="ignore")
+            .to_dict()
+        )
+        places = {j: exact.get(self.name(j), loose.get(name_key(self.name(j)))) for j in (*self.inputs, *self.targets)}
+        if missing := [self.name(column) for column in self.inputs if places[column] is None]:
+            raise ValueError(f"{sheet.title} lacks {len(missing)} of the model's columns, such as {missing[0]!r}.")
+        return {column: place for column, place in places.items() if place is not None}
+
+    def _by_position(self, sheet: Sheet) -> dict[int, int]:
+        """It may be like the training file, or lack its targets, or the columns that were left out, or both."""
+        everything = range(self.width)
+        forms: list[Sequence[int]] = [everything, [j for j in everything if j not in self.targets], self.inputs]
+        forms.append(sorted([*self.inputs, *self.targets]))
+        fitting = {tuple(form) for form in forms if len(form) == sheet.width}
+        if len(fitting) > 1:
+            raise ValueError(
+                f"{sheet.title} has no header to tell whether it lacks the target or a column that was left out. "
+                f"Give it all {self.width} columns of the training file, or the model's {len(self.inputs)} alone."
+            )
+        if not fitting:
+            also = f", of the {self.width} in its training file" * (self.width != len(self.inputs))
+            raise ValueError(f"{sheet.title} has {sheet.width} columns, but the model has {len(self.inputs)}{also}.")
+        wanted = {*self.inputs, *self.targets}
+        return {column: place for place, column in enumerate(fitting.pop()) if column in wanted}

@@ -1,0 +1,72 @@
+"""What the text of one cell may stand for: a gap, a number in some country's spelling, a date, or a formula."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+MISSING = frozenset(["", "?", "NA", "na", "N/A", "n/a", "N/a", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "<NA>"])
+TRUTHS = {"true": 1.0, "false": 0.0}
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+LONGEST_NUMBER = 100  # characters
+
+_NUMBER = re.compile(
+    r"([+-]?) ?([$€£¥]?) ?([+-]?)([.,]?\d(?:[\d.,' ]*\d)?\.?)([eE][+-]?\d+)?(-?) ?([^\d\s.,+-]{0,6})", re.A
+)
+_SPELLINGS = {
+    mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}([{other} ']\d{{3}})+)([{mark}]\d*)?") for mark, other in (".,", ",.")
+}
+_DATE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d\d?[ -][A-Za-z]{3,9}[ -](\d\d){1,2}"
+    r"|[A-Za-z]{3,9} \d\d?, \d{4})([T ]\d\d?:.*)?|\d\d?:\d\d(:[\d.]+)?"
+)
+
+
+class Number(NamedTuple):
+    """A cell's value if the decimal mark is a point, and if it is a comma. None where it cannot be."""
+
+    by_point: float | None
+    by_comma: float | None
+    unit: str = ""
+
+
+def as_number(text: str) -> Number | None:
+    if len(text) > LONGEST_NUMBER:
+        return None
+    if (truth := TRUTHS.get(text.lower())) is not None:
+        return Number(truth, truth)
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    if text[:1] + text[-1:] == "()":  # an accountant's negative
+        text = f"-{text[1:-1]}"
+    if not (match := _NUMBER.fullmatch(text)):
+        return None
+    sign, currency, inner_sign, digits, exponent, last_sign, unit = match.groups("")
+    if len(sign := sign + inner_sign + last_sign) > 1:
+        return None
+    by_point, by_comma = (
+        float(sign + re.sub(rf"[^\d{mark}]", "", digits).replace(",", ".") + exponent)
+        if spelling.fullmatch(digits)
+        else None
+        for mark, spelling in _SPELLINGS.items()
+    )
+    return None if by_point is None and by_comma is None else Number(by_point, by_comma, currency + unit)
+
+
+def is_date(text: str) -> bool:
+    return bool(_DATE.fullmatch(text))
+
+
+def guarded(text: str) -> str:
+    """Text that a spreadsheet will not run as a formula."""
+    is_harmless = text in ("+", "-") or re.fullmatch(r"[+-]\d*[.,]?\d+([eE][+-]?\d+)?", text)
+    return f"'{text}" if text.lstrip(" ").startswith(FORMULA_STARTS) and not is_harmless else text
+
+
+def cleaned(text: str) -> str:
+    """Without the spaces around it, or the apostrophe that `guarded` gave it."""
+    text = text.strip()
+    return text[1:] if text[:1] == "'" and text[1:].startswith(FORMULA_STARTS) else text
+
+
+def name_key(name: object) -> str:
+    """What stays of a column's name when another file writes it in other letter case, or as words."""
+    return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", str(name)).casefold())

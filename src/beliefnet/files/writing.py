@@ -1,0 +1,90 @@
+"""Write a table in the format that a file's name asks for. Text stays text in a spreadsheet."""
+
+import csv
+import gzip
+from contextlib import nullcontext
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+
+from beliefnet.files.spelling import guarded
+from beliefnet.tables.source import library_of
+
+FASTA = ".fa", ".fasta", ".fas", ".faa", ".fna", ".afa"
+UNWRITTEN = ".xls", ".xlsm", ".xlsb", ".ods"
+SHEET_ROWS, SHEET_COLUMNS = 2**20, 2**14
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """A result in any of the forms that the estimators give."""
+    frame = pd.DataFrame(table.to_dict(as_series=False) if library_of(table) == "polars" else table)
+    return frame.infer_objects()
+
+
+def check_writable(name: str) -> None:
+    """Before the work, so that none is wasted."""
+    if (suffix := Path(name.lower()).suffix) in UNWRITTEN:
+        raise ValueError(f"A {suffix} file can be read but not written. Write an .xlsx or a .csv file.")
+    if suffix == ".parquet":
+        import pyarrow  # noqa: F401
+
+
+def write_table(file: IO[bytes], table: Any, name: str = "") -> None:
+    """There is a header only if some column has a name. A name with no known suffix gets CSV."""
+    frame, suffix = as_frame(table), Path(name.lower().removesuffix(".gz")).suffix
+    texts = [place for place, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf"]
+    has_header = any(isinstance(column, str) for column in frame.columns)
+    with gzip.GzipFile("", "wb", 6, file, 0) if name.lower().endswith(".gz") else nullcontext(file) as out:
+        if suffix in (".npy", ".npz"):
+            if texts:
+                raise ValueError(
+                    f"Column {frame.columns[texts[0]]!r} holds text, which a {suffix} file cannot. Write a .csv file."
+                )
+            save: Any = np.save if suffix == ".npy" else np.savez_compressed
+            save(out, frame.to_numpy(np.result_type(*set(frame.dtypes))))
+        elif suffix == ".parquet":
+            out.write(frame.rename(columns=str).to_parquet(index=False))
+        elif suffix == ".xlsx":
+            _write_workbook(out, frame, has_header)
+        elif suffix in FASTA:
+            _write_fasta(out, frame)
+        else:
+            _write_text(out, frame, texts, has_header, "\t" if suffix == ".tsv" else ",")
+
+
+def _write_text(file: Any, frame: pd.DataFrame, texts: list[int], has_header: bool, separator: str) -> None:
+    header, frame = [guarded(str(name)) for name in frame.columns], frame.set_axis(range(frame.shape[1]), axis=1)
+    frame = frame.astype({place: np.uint8 for place, dtype in enumerate(frame.dtypes) if dtype.kind == "b"})
+    words = set(header)
+    for place in texts:
+        codes, found = pd.factorize(frame[place])
+        words.update(safe := [guarded(str(text)) for text in found])
+        frame[place] = np.array([*safe, ""], object)[codes]
+    # A spreadsheet may part cells at these too, and find a formula after one.
+    quoting = csv.QUOTE_NONNUMERIC if any(mark in word for word in words for mark in ";\t\r") else csv.QUOTE_MINIMAL
+    frame.to_csv(file, sep=separator, header=has_header and header, index=False, quoting=quoting)
+
+
+def _write_workbook(file: Any, frame: pd.DataFrame, has_header: bool) -> None:
+    if len(frame) >= SHEET_ROWS or frame.shape[1] > SHEET_COLUMNS:
+        raise ValueError(f"A sheet cannot hold {len(frame):,} rows of {frame.shape[1]:,} columns. Write a .csv file.")
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(file, {"constant_memory": True, "nan_inf_to_errors": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # never a formula or a link
+        if has_header:
+            sheet.write_row(0, 0, list(map(str, frame.columns)))
+        for number, row in enumerate(frame.astype(object).where(frame.notna(), None).to_numpy(), start=has_header):
+            sheet.write_row(int(number), 0, row)
+
+
+def _write_fasta(file: Any, frame: pd.DataFrame) -> None:
+    cells = frame.astype(object).fillna("?").to_numpy(str)
+    is_named = frame.columns[0] == "name"
+    names = cells[:, 0] if is_named else [f"sample{number + 1}" for number in range(len(cells))]
+    if np.any(np.strings.str_len(sites := cells[:, int(is_named) :]) != 1):
+        raise ValueError("FASTA holds one letter at each site, unlike this table. Write a .csv file.")
+    file.write("".join(f">{name}\n{''.join(row)}\n" for name, row in zip(names, sites, strict=True)).encode())
