@@ -24,10 +24,22 @@ RECORDS = {
         "mnist",
         DBNClassifier(pretrain=DIGIT_STACK, n_iter=100, learning_rate=2e-3, label_smoothing=0.1, early_stopping=False),
     ),
+    "digits_1000_labels": Record(
+        "mnist",
+        DBNClassifier(pretrain=DIGIT_STACK, learning_rate=1e-3, dropout=0.3, input_dropout=0.3, label_smoothing=0.1),
+        n_labels=1000,
+    ),
     "digits_joint": Record(
         "mnist",
         JointDBNClassifier(
-            (500, 500, 2000), n_iter=50, fine_tune_iter=80, fine_tune_rate=1.5e-3, n_particles=1, gibbs_steps=3, tempering=False, weight_decay=5e-5
+            (500, 500, 2000),
+            n_iter=50,
+            fine_tune_iter=80,
+            fine_tune_rate=1.5e-3,
+            n_particles=1,
+            gibbs_steps=3,
+            tempering=False,
+            weight_decay=5e-5,
         ),
     ),
     **{

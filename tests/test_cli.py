@@ -1,18 +1,33 @@
 """The commands, from their arguments to their output."""
 
+import gzip
+import io
 import json
 import re
 import shlex
+import signal
+import subprocess
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 from oracle import bars
 from PIL import Image
 
-from beliefnet import RBM, DBNClassifier, load
+from beliefnet import RBM, BayesNet, load, read_table
 from beliefnet.cli.app import main
+
+
+def weather(n_rows=200):
+    rng = np.random.default_rng(0)
+    sky = rng.choice(["blue", "grey"], n_rows)
+    table = {"Sample ID": [f"{n:04}" for n in range(n_rows)], "sky": sky, "rain": np.where(sky == "grey", "y", "n")}
+    wind = rng.normal(10, 3, n_rows).round(1)
+    return pd.DataFrame(table | {"wind speed": wind, "waves": (2 * wind + rng.normal(0, 0.3, n_rows)).round(2)})
 
 
 @pytest.fixture
@@ -22,14 +37,17 @@ def shell(tmp_path, monkeypatch, capfd):
     np.save("rows.npy", bars(300))
     np.savez("splits.npz", train=bars(300), test=bars(40, seed=1))
     pd.DataFrame(bars(300)).add_prefix("cell").to_csv("rows.csv", index=False)
+    weather().to_csv("weather.csv", index=False)
 
-    def run(command):
+    def run(command, stdin=b""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
         monkeypatch.setattr(sys, "argv", ["beliefnet", *shlex.split(command)])
         with pytest.raises(SystemExit) as ending:
             main()
         if ending.value.code:
             raise ending.value
-        return capfd.readouterr().out
+        output, run.messages = capfd.readouterr()
+        return output
 
     return run
 
@@ -72,9 +90,32 @@ def test_columns_keep_their_names_and_settings_are_reachable(shell):
         ("fit rows.npy -o ./rows.npy", "also an input"),
         ("score rows.npy rows.npy", "not a beliefnet model"),
         ("info absent", "No such file"),
+        ("fit rows.npy --hidden 100000000 -o model", "GB of memory"),
+        ("fit rows.npy --set batch_size=1000000000000 -o model", "Lower batch_size"),
+        ("fit rows.npy --model joint -o model", "needs a --target"),
+        ("fit weather.csv --target snow -o model", "no column 'snow'. Give one of 'Sample ID'"),
+        ("fit weather.csv --drop 1,2,3,4 -o model", "no column left"),
+        ("fit weather.csv --target sky --model regressor -o model", "could not convert"),
+        ("fit weather.csv --weights sky -o model", "line 2, column 'sky' holds"),
+        ("fit weather.csv --separator ab -o model", "--separator"),
+        ("fit weather.csv --resume -o model", "needs the --checkpoint"),
+        ("fit weather.csv --checkpoint rows.npy -o model", "exists. Add --resume"),
+        ("fit weather.csv --checkpoint weather.csv --resume -o model", "also an input"),
+        ("fit weather.csv --checkpoint model -o model", "also an input"),
+        ("fit . -o model", "Is a directory"),
+        ("predict saved rows.npy", "holds a RBM, which cannot predict"),
+        ("compress saved rows.npy -o out", "--model helmholtz"),
+        ("score saved weather.csv", "has 5 columns, but the model has 16"),
+        ("impute saved rows.npy -o out.xls", "read but not written"),
+        ("transform saved rows.npy --layer 2", "layer must be"),
+        ("sample saved -n 1000000000000000", "GB of memory"),
+        ("sample saved --given 3", "COLUMN=VALUE"),
+        ("sample saved --given 3=x", "cannot be given 'x'"),
+        ("report saved --shape 3,3 -o page.html", "does not fit"),
     ],
 )
 def test_errors_name_their_cause(shell, command, message):
+    RBM(3, n_iter=0).fit(bars(10)).save("saved")
     with pytest.raises(SystemExit, match=f"^error: .*{message}"):
         shell(command)
 
@@ -88,12 +129,144 @@ def test_the_demo_beats_independent_pixels_and_draws_a_picture(shell):
         assert picture.getextrema() == (0, 255)
 
 
-def test_labels_stay_text_and_a_predictor_is_refused(shell):
+def test_labels_stay_text(shell):
     table = pd.DataFrame({"=name": ["=1+1", "@x", "-y"] * 20, "size": np.arange(60) - 50.5})
     RBM(4, n_iter=1).fit(table).save("model")
-    assert re.fullmatch(r"'=name,size\n('[=@-][1+xy]+,-?[\d.e-]+\n){20}", shell("sample model -n 20"))
+    assert re.fullmatch(r"'=name,size\n('[=@-][1+xy]+,-?[\d.e-]+\n){20}", shell("sample model -n 20 --seed 0"))
+    assert shell("sample model -n 1 --given '=name==1+1'").splitlines()[1].startswith("'=1+1,")
     with pytest.raises(SystemExit, match="holds text"):
         shell("sample model -o new.npy")
-    DBNClassifier(n_iter=1, pretrain=False).fit(table, table["=name"]).save("model")
-    with pytest.raises(SystemExit, match="holds a DBNClassifier"):
-        shell("info model")
+
+
+def table_of(text):
+    return pd.read_csv(io.StringIO(text), dtype={"Sample ID": str})
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "",
+        "--model helmholtz",
+        "--model joint --hidden 32,32 --set fine_tune_iter=300 --set fine_tune_rate=.01",
+        "--model generative --hidden 4",
+    ],
+)
+def test_a_label_is_predicted_from_columns_in_any_order_and_spelling(shell, kind):
+    shell(f"fit weather.csv --target RAIN --drop waves --epochs 100 --seed 0 {kind} -o model")
+    assert "not modelled (see --keep): 'Sample ID'" in shell.messages
+    assert json.loads(shell("score model weather.csv --json"))["accuracy"] > 0.95
+    other = weather()[["wind speed", "sky", "Sample ID"]].rename(columns={"wind speed": "Wind_Speed"})
+    result = table_of(
+        shell(
+            "predict model - --probabilities", gzip.compress(other.to_csv(sep=";", decimal=",", index=False).encode())
+        )
+    )
+    assert list(result) == ["Sample ID", "rain", "P(rain=n)", "P(rain=y)"]
+    assert_array_equal(result["Sample ID"], weather()["Sample ID"])
+    assert_allclose(result.iloc[:, 2:], load("model").predict_proba(weather()[["sky", "wind speed"]]))
+    assert json.loads(shell("info model --json"))["targets"] == ["rain"]
+
+
+def test_a_file_without_a_header_and_labels_that_are_spelled_otherwise(shell):
+    weather().to_csv("plain.txt", header=False, index=False, sep=" ")
+    shell("fit plain.txt --target 2 --drop 0 --epochs 100 --seed 0 -o model")
+    assert len(json.loads(shell("predict model - --json", b"x grey y 10 20\n"))) == 1
+    assert shell("predict model -", b"grey 10 20\nblue 10 20\n") == "prediction\ny\nn\n"
+    dotted = weather().assign(rain=weather().rain + ".").to_csv(header=False, index=False).encode()
+    with pytest.raises(SystemExit, match=r"target has \['y.', 'n.'\] in 200 of 200 rows, .* \['n', 'y'\]"):
+        shell("score model -", dotted)
+    with pytest.raises(SystemExit, match=r"Column 0 has .*'b'"):
+        shell("predict model -", b"b 10 20\n" * 20)
+
+
+def test_a_quantity_is_predicted_with_intervals_and_rows_without_one_pretrain(shell):
+    weather().assign(waves=weather().waves.mask(np.arange(200) < 20)).to_csv("gaps.csv", index=False)
+    shell("fit gaps.csv --target waves --groups 'sample id' --epochs 200 --seed 0 -o model")
+    assert "20 rows have no target, and serve pre-training alone" in shell.messages
+    assert json.loads(shell("score model gaps.csv --json")) == pytest.approx(
+        {"r2": 1, "rmse": 0.4, "n_rows": 180}, abs=0.3
+    )
+    shell("predict model weather.csv --interval 0.9 -o out.xlsx")
+    result = read_table("out.xlsx")
+    assert weather().waves.between(result["waves lower"], result["waves upper"]).mean() > 0.75
+
+
+def test_a_target_may_be_another_array_or_file(shell):
+    labels = bars(300)[:, 0] * 7
+    np.savez("both.npz", rows=bars(300), labels=labels)
+    np.save("labels.npy", labels)
+    shell("fit both.npz --array rows --target labels --epochs 60 --seed 0 -o model")
+    assert json.loads(shell("score model rows.npy --target labels.npy --json"))["accuracy"] > 0.9
+    assert set(shell("predict model rows.npy").split()) == {"prediction", "0", "7"}
+
+
+def test_the_generative_commands_keep_identifiers_and_known_cells(shell):
+    gappy = weather().assign(rain=weather().rain.mask(np.arange(200) % 10 == 0))
+    gappy.to_csv("gaps.csv", index=False, na_rep="?")
+    shell("fit gaps.csv --validation weather.csv --hidden 8 --epochs 300 --seed 0 -o model")
+    assert "Missing cells: 20, such as 20 in 'rain'" in shell.messages
+    assert "gaussian units for the columns 'wind speed', 'waves'" in shell.messages
+    assert load("model").history_[-1]["validation"] is not None
+    are_right = np.equal(shell("impute model gaps.csv").splitlines(), Path("weather.csv").read_text().splitlines())[1:]
+    assert are_right[gappy.rain.notna()].all()
+    assert are_right[gappy.rain.isna()].mean() > 0.7
+    assert table_of(shell("impute model gaps.csv --draws 3"))["draw"].tolist() == [1] * 200 + [2] * 200 + [3] * 200
+    surprises, inputs = table_of(shell("surprise model gaps.csv")), gappy.iloc[:, 1:]
+    assert_allclose(surprises.set_index("Sample ID"), load("model").surprise(inputs))
+    assert_allclose(
+        table_of(shell("transform model gaps.csv")).set_index("Sample ID"), load("model").transform(inputs), 1e-6
+    )
+    drawn = table_of(shell("sample model -n 30 --given SKY=grey --given 3=12.5"))
+    assert (set(drawn["sky"]), set(drawn["wind speed"])) == ({"grey"}, {12.5})
+
+
+def test_numbers_become_labels_only_when_asked(shell):
+    Path("rooms.csv").write_text("rooms,lift\n" + "".join(f"{n % 12},{n % 2}\n" for n in range(99)) + "many,1\n")
+    with pytest.raises(SystemExit, match=r"line 101, column 'rooms' holds 'many'.*--labels"):
+        shell("fit rooms.csv -o model")
+    for cure, kind in ("--labels rooms", "categorical"), ("--missing many", "gaussian"):
+        assert json.loads(shell(f"fit rooms.csv {cure} --epochs 1 --json -o model"))["kinds"][0] == kind
+
+
+def test_sequences_are_drawn_and_compressed(shell):
+    Path("genes.fa").write_text("".join(f">gene {n}\n{('AC-GT', 'TCAGA', 'GGAGT')[n % 3]}\n" for n in range(60)))
+    shell("fit genes.fa --model helmholtz --hidden 4 --epochs 20 -o model")
+    shell("sample model -n 50 -o new.fasta")
+    assert re.fullmatch(r"(>sample\d+\n[AGT][CG][A-]G[AT]\n){50}", Path("new.fasta").read_text())
+    with pytest.raises(SystemExit, match="'name' is none of the model's, and would be lost"):
+        shell("compress model genes.fa -o packed")
+    text = shell("sample model -n 50")
+    shell("compress model - -o packed", text.encode())
+    assert shell("decompress model packed") == text
+
+
+def test_a_bayes_net_serves_the_commands(shell):
+    BayesNet.from_weights({"wet": {"rain": 3.0}}).save("net")
+    rows = shell("sample net -n 9 --given wet=1")
+    assert json.loads(shell("score net - --json", rows.encode()))["n_rows"] == 9
+    assert json.loads(shell("info net --json"))["weights"]["wet"] == {"rain": 3}
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_a_checkpoint_and_no_traceback(shell, number):
+    command = "fit rows.npy --hidden 8 --epochs 6000 --set tempering=false --seed 0 -q -o model"
+    with subprocess.Popen(
+        [sys.executable, "-m", "beliefnet", *command.split(), "--checkpoint", "half"], stderr=subprocess.PIPE
+    ) as fit:
+        while not Path("half").exists() and fit.poll() is None:
+            time.sleep(0.01)
+        time.sleep(0.2)
+        fit.send_signal(number)
+        assert (fit.stderr.read().decode().strip(), fit.wait()) == (f"Stopped by {number.name}.", 128 + number)
+    assert not Path("model").exists()
+    assert not list(Path().glob(".*"))
+    if number == signal.SIGINT:
+        shell(f"{command} --checkpoint half --resume")
+        assert load("model").n_iter_ == 6000
+
+
+def test_help_has_an_example_and_imports_no_library():
+    code = "import sys; from beliefnet.cli.app import *; app(['fit', '--help'], standalone_mode=0); print(*sys.modules)"
+    output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "Example:" in output
+    assert not {"numpy", "pandas", "sklearn"} & set(output.split())

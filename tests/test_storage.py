@@ -2,13 +2,14 @@
 
 import os
 import pickle
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Truth, mixed_table
@@ -31,9 +32,10 @@ def test_a_loaded_model_gives_the_same_answers(make, digits, tmp_path):
     assert not np.array_equal(loaded.partial_fit(frame).weights_[0], model.weights_[0])
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("estimator", [RBM, DBN, HelmholtzMachine])
-def test_files_of_format_1_still_open(estimator):
-    model = load(STORED / f"format-1-{estimator.__name__}.safetensors")
+def test_files_of_every_format_still_open(estimator, version):
+    model = load(STORED / f"format-{version}-{estimator.__name__}.safetensors")
     truth = Truth.random((4, 3) if estimator is RBM else (4, 3, 2), boltzmann_top=estimator is not HelmholtzMachine)
     assert type(model) is estimator
     assert_allclose(model.score_samples(truth.rows), truth.log_likelihood(), atol=1e-5)
@@ -41,9 +43,10 @@ def test_files_of_format_1_still_open(estimator):
 
 
 @pytest.mark.parametrize("name", ["DBNClassifier", "DBNRegressor", "GenerativeClassifier", "JointDBNClassifier"])
-def test_predictors_of_format_1_still_open(name):
+@pytest.mark.parametrize("version", [1, 2])
+def test_predictors_of_every_format_still_open(name, version):
     """Each learned to tell a grey sky from the other columns of such a table."""
-    table, model = mixed_table(100, gaps=0.05, seed=1), load(STORED / f"format-1-{name}.safetensors")
+    table, model = mixed_table(100, gaps=0.05, seed=1), load(STORED / f"format-{version}-{name}.safetensors")
     assert type(model).__name__ == name
     assert model.score(table.drop(columns="sky"), mixed_table(100, seed=1).sky == "grey") > 0.9
 
@@ -104,3 +107,64 @@ def test_any_changed_byte_is_refused_or_harmless(tmp_path_factory, place, change
     except ModelFileError:
         return
     assert_array_equal(Truth.of(model).bound(), Truth.of(load(STORED / "format-1-DBN.safetensors")).bound())
+
+
+def test_a_bayes_net_of_format_2_still_opens():
+    assert load(STORED / "format-2-BayesNet.safetensors").weights_["wet"] == {"rain": 4, "sprinkler": 3.5}
+
+
+def places_in(tree):
+    for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree) if isinstance(tree, list) else ():
+        if key not in ("history", "settings"):
+            yield tree, key
+            yield from places_in(value)
+
+
+ODD_VALUES = [
+    None,
+    -1,
+    0,
+    2**62,
+    0.5,
+    "x",
+    [],
+    {},
+    [[]],
+    np.empty(0),
+    np.zeros((1, 1)),
+    np.array([2**40]),
+    np.array([-1]),
+]
+
+
+@settings(max_examples=400)
+@given(name=st.sampled_from(sorted(path.name for path in STORED.glob("format-2-*"))), data=st.data())
+@pytest.mark.filterwarnings("ignore")
+def test_any_header_with_a_right_checksum_is_refused_or_safe_to_use(tmp_path_factory, name, data):
+    """Kernels check no bounds, so a size that slipped through would end the process."""
+    tree, path = storage.read(STORED / name), tmp_path_factory.getbasetemp() / "forged"
+    owner, key = data.draw(st.sampled_from(list(places_in(tree))))
+    cuts = (
+        [owner[key][1:], owner[key][..., 1:], owner[key].T, owner[key] * 1e9]
+        if hasattr(owner[key], "T") and owner[key].dtype.kind in "biuf"
+        else []
+    )
+    owner[key] = data.draw(st.sampled_from(ODD_VALUES + 3 * cuts))
+    storage.write(path, tree)
+    try:
+        model = load(path)
+    except ModelFileError:
+        return
+    with suppress(ValueError, TypeError, LookupError):
+        if hasattr(model, "predict"):
+            assert len(model.predict(mixed_table(5).drop(columns="sky"))) == 5
+        else:
+            assert len(model.score_samples(model.sample(5))) == 5
+
+
+def test_a_small_file_cannot_stand_for_a_large_tree():
+    arrays = {"a": np.zeros(3)}
+    storage._revive(arrays, {"$array": "a"})
+    with pytest.raises(KeyError):
+        storage._revive(arrays, {"$array": "a"})
+    assert storage._revive({}, {"$labels": ["U", ["x" * 10_000, *[""] * 10_000]]}).nbytes < 100_000

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from beliefnet.version import __version__
+
 if TYPE_CHECKING:
     from beliefnet.estimators.bayes_net import BayesNet
     from beliefnet.estimators.classifier import DBNClassifier
@@ -18,7 +20,6 @@ if TYPE_CHECKING:
     from beliefnet.inference.evaluation import Evaluation
     from beliefnet.storage import ModelFileError
 
-__version__ = "0.1.0"
 __all__ = [
     "DBN",
     "RBM",
@@ -31,6 +32,7 @@ __all__ = [
     "HelmholtzMachine",
     "JointDBNClassifier",
     "ModelFileError",
+    "__version__",
     "load",
     "read_table",
 ]
@@ -54,10 +56,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module(f"{__name__}.plots")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from beliefnet.cli import options
 from beliefnet.cli.options import COLUMNS, AsJson, Data, Device, Kind, Model, Output, Quiet, Seed
@@ -195,6 +195,59 @@ def sample(
     from beliefnet.cli import using
 
     using.sample(using.Job(model, None, {}, device, output, as_json), n_rows, given or [], seed, means)
+
+
+@command("compress model.safetensors rows.csv -o rows.bits")
+def compress(
+    model: Model,
+    data: Data,
+    reading: dict[str, Any],
+    output: Annotated[Path, Option("--output", "-o", help="Where to write the bytes; - is standard output.")],
+    particles: Annotated[int | None, Option(min=1, metavar="N", help="More are slower, and pack tighter.")] = None,
+) -> None:
+    """Compress a table's cells without loss, under a Helmholtz machine."""
+    from beliefnet.cli import using
+
+    using.compress(using.Job(model, data, reading, output=output), particles)
+
+
+@command("decompress model.safetensors rows.bits -o rows.csv")
+def decompress(
+    model: Model,
+    data: Annotated[Path, Argument(metavar="FILE", help="What compress wrote; - is standard input.")],
+    output: Output = None,
+    as_json: AsJson = False,
+) -> None:
+    """Restore a table, with the model that compressed it."""
+    from beliefnet.cli import using
+
+    using.decompress(using.Job(model, data, {}, output=output, as_json=as_json))
+
+
+@command("report model.safetensors rows.csv -o report.html")
+def report(
+    model: Model,
+    reading: dict[str, Any],
+    output: Annotated[Path, Option("--output", "-o", help="The page to write.")],
+    data: Annotated[Path | None, Argument(metavar="[DATA]", help="Rows to hold the model against.")] = None,
+    shape: Annotated[str | None, Option(metavar="N,N", help="Height and width, if rows are pictures.")] = None,
+    device: Device = "cpu",
+) -> None:
+    """Write one HTML page with a model's likelihood, diagnostics and pictures."""
+    from beliefnet.cli import using
+
+    using.report(using.Job(model, data, reading, device, output), shape)
+
+
+@command("explore --port 2718")
+def explore(
+    port: Annotated[int | None, Option(min=1, max=65535, metavar="N", help="By default, a free one.")] = None,
+    headless: Annotated[bool, Option("--headless", "--no-browser", help="Open no browser.")] = False,
+) -> None:
+    """Open an app that shows how these networks work. Only this machine can reach it."""
+    from beliefnet.explorer.serving import serve
+
+    serve(port, headless=headless)
 
 
 @command("info model.safetensors --json")

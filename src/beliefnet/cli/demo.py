@@ -31,9 +31,9 @@ def run(picture: Path) -> None:
     strips["Independent pixels"] = np.random.default_rng(0).random((N_SHOWN, len(rates))) < rates
 
     models = {
-        "RBM 100": RBM(100, random_state=0),
-        "DBN 100-100": DBN((100, 100), random_state=0),
-        "Helmholtz machine 100-30": HelmholtzMachine((100, 30), random_state=0),
+        "RBM 100": RBM(100, n_iter=200, gibbs_steps=5, random_state=0),
+        "DBN 100-100": DBN((100, 100), n_iter=200, gibbs_steps=5, random_state=0),
+        "Helmholtz machine 100-30": HelmholtzMachine((100, 30), n_iter=200, random_state=0),
     }
     for name, model in models.items():
         began = time.perf_counter()

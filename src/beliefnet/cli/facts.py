@@ -13,10 +13,15 @@ ITEMS_SHOWN = 30
 def of_model(model: Any) -> dict[str, Any]:
     roles, inner = roles_of(model), getattr(model, "estimators_", [model])
     history = [record for part in inner for record in part.history_]
+    if hasattr(model, "graph_"):
+        shape = {"weights": model.weights_, "biases": model.biases_}
+    else:
+        matrices = inner[0].weights_
+        shape = {"layers": [len(matrices[0]), *(matrix.shape[1] for matrix in matrices)]}
+        shape["weights"] = len(inner) * sum(matrix.size for matrix in matrices)
     return {
         "model": type(model).__name__,
-        "layers": [len(inner[0].weights_[0]), *(matrix.shape[1] for matrix in inner[0].weights_)],
-        "weights": sum(matrix.size for part in inner for matrix in part.weights_),
+        **shape,
         "columns": [roles.name(column) for column in roles.inputs] if roles.names else None,
         "kinds": model.visible_,
         "targets": [roles.name(column) for column in roles.targets],

@@ -123,7 +123,8 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
         name: sheet.position(key) for name, key in (("sample_weight", asked.weights), ("groups", asked.groups)) if key
     }
     kinds: dict[int, sheets.Kind] = dict.fromkeys(range(sheet.width), "auto")
-    kinds |= dict.fromkeys(dropped, "verbatim") | dict.fromkeys(labels, "labels")
+    kinds |= dict.fromkeys(dropped, "verbatim")
+    kinds |= dict.fromkeys(labels, "labels")
     kinds |= {place: "numbers" if name == "sample_weight" else "labels" for name, place in special.items()}
     columns = sheet.columns(kinds)
 
@@ -206,7 +207,7 @@ def _estimator(request: Request, training: Training) -> Any:
     kind, y = request.kind or (Kind.RBM if training.targets is None else Kind.DBN), training.targets
     if y is None and kind not in GENERATIVE:
         raise ValueError(f"--model {kind} needs a --target.")
-    shared = {"random_state": request.seed, "verbose": int(request.verbose), "device": request.device}
+    shared: dict[str, Any] = {"random_state": request.seed, "verbose": int(request.verbose), "device": request.device}
     shared |= {"n_iter": "auto" if request.epochs is None else request.epochs}
     shared |= {"visible": dict.fromkeys(_keys(training), "categorical") or "auto"}
     sized = shared | ({} if request.hidden is None else _sizes(kind, request.hidden))

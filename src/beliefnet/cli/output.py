@@ -1,8 +1,10 @@
 """Where results go: to standard output or a file, and never over an input."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from beliefnet.files.writing import as_frame, check_writable, write_table
 from beliefnet.storage import is_stream, replacing, writable
@@ -20,13 +22,19 @@ def check_output(output: Path | None, *inputs: Path | None) -> None:
             raise ValueError(f"{output} is also an input, and would be overwritten. Choose another output.")
 
 
-def write(output: Path | None, table: Any, *, as_json: bool = False) -> None:
+@contextmanager
+def opened(output: Path | None) -> Iterator[IO[bytes]]:
     if output is None or str(output) == "-":
-        _write(sys.stdout.buffer, table, ".json" if as_json else "")
+        yield sys.stdout.buffer
         sys.stdout.buffer.flush()
-        return
-    with replacing(output) as file:
-        _write(file, table, ".json" if as_json else output.name)
+    else:
+        with replacing(output) as file:
+            yield file
+
+
+def write(output: Path | None, table: Any, *, as_json: bool = False) -> None:
+    with opened(output) as file:
+        _write(file, table, ".json" if as_json else output.name if output else "")
 
 
 def _write(file: Any, table: Any, name: str) -> None:

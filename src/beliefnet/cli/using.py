@@ -1,7 +1,9 @@
 """The commands that put a saved model to use."""
 
 import json
+import re
 import secrets
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,7 +14,7 @@ import pandas as pd
 
 import beliefnet
 from beliefnet.cli import facts
-from beliefnet.cli.output import check_output, write
+from beliefnet.cli.output import check_output, opened, tell, write
 from beliefnet.cli.reading import Matched, roles_of
 from beliefnet.estimators.progress import progress_bars
 from beliefnet.files.sheet import find_name
@@ -20,6 +22,7 @@ from beliefnet.files.spelling import as_number
 from beliefnet.files.writing import as_frame
 
 ROWS_AT_ONCE = 8192
+CURES = {"predict": "with --target", "compress": "with --model helmholtz"}
 
 
 @dataclass
@@ -31,21 +34,12 @@ class Job:
     output: Path | None = None
     as_json: bool = False
 
-    def load(self, *methods: str) -> Any:
-        """A model that has one of these."""
+    def load(self, method: str) -> Any:
         check_output(self.output, self.model_path, self.data)
         model = beliefnet.load(self.model_path, device=self.device)
-        if not any(hasattr(model, method) for method in methods):
-            cure = (
-                "with --target"
-                if methods[0] == "predict"
-                else "with --model helmholtz"
-                if "compress" in methods[0]
-                else "without --target"
-            )
-            raise ValueError(
-                f"{self.model_path} holds a {type(model).__name__}, which cannot {methods[0]}. Fit a model {cure}."
-            )
+        if not hasattr(model, method):
+            kind, cure = type(model).__name__, CURES.get(method.removeprefix("de"), "without --target")
+            raise ValueError(f"{self.model_path} holds a {kind}, which cannot {method}. Fit a model {cure}.")
         return model
 
     def read(self, model: Any) -> Matched:
@@ -78,13 +72,16 @@ def score(job: Job, targets: Sequence[str]) -> None:
     if hasattr(model, "predict"):
         _score_predictions(job, model, rows, rows.answers(targets))
         return
-    evaluation = model.evaluate(rows.inputs)
+    evaluation = model.evaluate(rows.inputs) if hasattr(model, "evaluate") else None
     if job.output:
         write(
             job.output,
             rows.beside_identifiers(_by_blocks(model.score_samples, rows.inputs).set_axis(["log_likelihood"], axis=1)),
         )
-    print(json.dumps(asdict(evaluation)) if job.as_json else evaluation)
+    if evaluation is None:
+        facts.show({"log_likelihood": model.score(rows.inputs), "n_rows": len(rows.inputs)}, job.as_json)
+    else:
+        print(json.dumps(asdict(evaluation)) if job.as_json else evaluation)
 
 
 def _score_predictions(job: Job, model: Any, rows: Matched, answers: pd.DataFrame) -> None:
@@ -96,7 +93,10 @@ def _score_predictions(job: Job, model: Any, rows: Matched, answers: pd.DataFram
     if hasattr(model, "classes_"):
         by_row = (predicted == answers).all(axis=1).astype(float).where(is_known).to_frame("is_right")
         share = float(by_row["is_right"].mean())
-        figures = {"accuracy": share, "standard_error": float(np.sqrt(share * (1 - share) / is_known.sum()))}
+        figures: dict[str, Any] = {
+            "accuracy": share,
+            "standard_error": float(np.sqrt(share * (1 - share) / is_known.sum())),
+        }
     else:
         from sklearn.metrics import r2_score, root_mean_squared_error
 
@@ -104,7 +104,7 @@ def _score_predictions(job: Job, model: Any, rows: Matched, answers: pd.DataFram
         figures = {
             "r2": float(r2_score(*pair)) if is_known.sum() > 1 else None,
             "rmse": float(root_mean_squared_error(*pair)),
-        }  # type: ignore[dict-item]
+        }
     if job.output:
         write(job.output, rows.beside_identifiers(by_row))
     facts.show(figures | {"n_rows": int(is_known.sum())}, job.as_json)
@@ -180,7 +180,43 @@ def sample(job: Job, n_rows: int, given: Sequence[str], seed: int | None, means:
         own = {roles.input_number(key): value for key, value in pairs}
         values = {column: value if column in model.labels_ else _number(value) for column, value in own.items()}
         conditions = {"given": {model.columns_[j] if model.columns_ else j: value for j, value in values.items()}}
-    job.write(model.sample(n_rows, **conditions, random_state=_any_seed(seed), means=means))
+    if means and hasattr(model, "graph_"):
+        raise ValueError("A BayesNet has no hidden states, and so no --means.")
+    job.write(model.sample(n_rows, **conditions, **({"means": True} if means else {}), random_state=_any_seed(seed)))
+
+
+def compress(job: Job, n_particles: int | None) -> None:
+    model = job.load("compress")
+    rows = job.read(model)
+    if others := sorted(set(range(rows.sheet.width)) - set(rows.places)):
+        raise ValueError(
+            f"Column {rows.sheet.name(others[0])!r} is none of the model's, and would be lost. Remove it first."
+        )
+    data = model.compress(rows.inputs, n_particles=n_particles or "auto")
+    with opened(job.output) as file:
+        file.write(data)
+    n_rows, n_columns = rows.inputs.shape
+    tell(f"{n_rows:,} rows in {len(data):,} bytes: {8 * len(data) / (n_rows * n_columns):.3f} bits a cell.")
+
+
+def decompress(job: Job) -> None:
+    assert job.data is not None
+    job.write(
+        job.load("decompress").decompress(sys.stdin.buffer.read() if str(job.data) == "-" else job.data.read_bytes())
+    )
+
+
+def report(job: Job, shape: str | None) -> None:
+    from beliefnet.report import as_html
+
+    sides = shape and re.fullmatch(r"(\d+)[,x ](\d+)", shape)
+    if shape and not sides:
+        raise ValueError(f"--shape takes a height and a width, such as 28,20, not {shape!r}.")
+    model = job.load("fit")
+    X = job.read(model).inputs if job.data else None
+    page = as_html(model, X, title=job.model_path.name, shape=list(map(int, sides.groups())) if sides else None)
+    with opened(job.output) as file:
+        file.write(page.encode())
 
 
 def _column_and_value(text: str, names: Sequence[Any]) -> tuple[str, str]:

@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet import __version__, storage
+from beliefnet import storage
 from beliefnet.backends.ranks import current_ranks
 from beliefnet.estimators.shell import Shell
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
 from beliefnet.training.snapshots import Journal, Tree
+from beliefnet.version import __version__
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.1, 60.0  # seconds between writes
 PATIENCE = 20  # a write waits for this many times its own duration, and for this part of the time so far

@@ -125,7 +125,8 @@ class Predictor(Shell):
                     stack._begin(self._encoding, self._seed)
                     padded = None if weights is None else np.pad(weights, (0, len(whole) - len(rows)), "mean")
                     stack._train(Rows(whole, self._encoding), padded, journal=journal)
-                course = Course(Feed(backend, rows, weights), validation and Feed(backend, validation), journal=journal)
+                watched = Feed(backend, validation) if validation else None
+                course = Course(Feed(backend, rows, weights), watched, journal=journal)
                 self._fine_tune(stack, course, targets, groups)
         return self
 

@@ -38,10 +38,8 @@ class Search:
         if self.tunes_pretraining:
             self.improves(pretrains=False, by=0)
         if self.tunes_penalties:
-            self.improves(is_sparse=not first.is_sparse, by=self.tolerance / 2)
-            if not self._scale(STRENGTH_STEP):
-                self._scale(1 / STRENGTH_STEP)
-        if self.best.choice.strength > first.strength:
+            self._tune_penalties()
+        if self.best.choice.strength > first.strength or self.best.choice.is_sparse > first.is_sparse:
             gain = max(gain, self.tolerance)  # a stronger penalty may bear more training
         while gain >= self.tolerance and self._has_room(most_steps):
             gain = self._lengthen(most_steps)
@@ -60,19 +58,37 @@ class Search:
         self.improves(n_steps=self.best.choice.n_steps * LENGTH_STEP, by=self.tolerance / 4)
         return self.best.score - before
 
-    def _scale(self, factor: float) -> bool:
-        """Step the strength while that pays. Says whether it did."""
-        start = self.best
-        for _ in range(MOST_STRENGTH_STEPS):
-            if not self.improves(strength=self.best.choice.strength * factor, by=self.tolerance / 2):
-                break
-        return self.best is not start
+    def _tune_penalties(self) -> None:
+        """Each kind at its own best strength. A kind that starts behind can as a rule only have been too weak."""
+        choice = self.best.choice
+        self.best = self._climb(self.best, STRENGTH_STEP, 1 / STRENGTH_STEP)
+        if other := self._changed(choice, is_sparse=not choice.is_sparse):
+            factors = (STRENGTH_STEP, 1 / STRENGTH_STEP) if other.score > self.best.score else (STRENGTH_STEP,)
+            other = self._climb(other, *factors)
+            self.best = other if other.score > self.best.score + self.tolerance / 2 else self.best
+
+    def _climb(self, start: Trial, *factors: float) -> Trial:
+        """Step the strength by the first factor that pays, for as long as it does."""
+        for factor in factors:
+            best = start
+            for _ in range(MOST_STRENGTH_STEPS):
+                trial = self._changed(best.choice, strength=best.choice.strength * factor)
+                if trial is None or trial.score <= best.score + self.tolerance / 2:
+                    break
+                best = trial
+            if best is not start:
+                return best
+        return start
 
     def improves(self, *, by: float, **changes: Any) -> bool:
-        if self.is_cut_short:
-            return False
-        trial = self.attempt(self.best.choice._replace(**changes))
-        self.is_cut_short = trial.is_last
-        if trial.score > self.best.score + by:
+        trial = self._changed(self.best.choice, **changes)
+        if trial and trial.score > self.best.score + by:
             self.best = trial
         return self.best is trial
+
+    def _changed(self, choice: Choice, **changes: Any) -> Trial | None:
+        if self.is_cut_short:
+            return None
+        trial = self.attempt(choice._replace(**changes))
+        self.is_cut_short = trial.is_last
+        return trial

@@ -12,11 +12,12 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from beliefnet import __version__, storage
+from beliefnet import storage
 from beliefnet.backends.ranks import current_ranks
 from beliefnet.tables import source
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
+from beliefnet.version import __version__
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

@@ -36,7 +36,7 @@ def sizes_from_masks(masks: Any, usual: Sequence[int]) -> Sequence[int]:
     masks = [masks] if getattr(masks, "ndim", 0) == 2 else masks
     if not isinstance(masks, Sequence) or not masks or len(usual) == 1 < len(masks):
         return usual
-    shapes = [np.shape(mask) if np.ndim(mask) == 2 else (0, 0) for mask in (*masks, None)]
+    shapes = [np.shape(mask) if np.ndim(mask) == 2 else (0, 0) for mask in masks] + [(0, 0)]
     return [below[1] or above[0] or usual[0] for below, above in pairwise(shapes)]
 
 

@@ -80,7 +80,7 @@ class TextColumn:
 
     def labels(self) -> Array:
         """A label in another letter case becomes its usual spelling."""
-        labels, usual = np.append(self.texts, None), dict[str, int]()
+        labels, usual = np.array([*self.texts, None], object), dict[str, int]()
         for own in np.argsort(-self.counts, kind="stable").tolist():
             other = usual.setdefault(labels[own].casefold(), own)
             if other != own and (

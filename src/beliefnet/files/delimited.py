@@ -125,7 +125,7 @@ class TextSheet(Sheet):
             self._text_columns, texts = self._text_columns | columns, texts | columns
         is_gap = np.array([_are_empty(cells) for cells in columns])
         if is_gap[stop - 1].any() or not is_gap[stop:].all() or not is_gap[:start].all():
-            is_blank = self._check_shapes(len(columns[0]), ~is_gap[:start].all(axis=0))
+            is_blank = self._check_shapes(len(columns[0]), np.asarray(~is_gap[:start].all(axis=0)))
             self._kept = np.flatnonzero(~is_blank)
         else:
             self._kept = np.arange(len(columns[0]))

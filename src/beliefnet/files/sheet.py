@@ -141,4 +141,4 @@ def narrowed(numbers: Array) -> Array:
 def _values(column: pd.Series) -> Array:
     if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_complex_dtype(column):
         return column.to_numpy(np.float64, na_value=np.nan) if column.hasnans else np.asarray(column.to_numpy())
-    return np.where(column.isna(), None, column.astype(str).to_numpy(object))
+    return np.asarray(column.astype(str).astype(object).where(column.notna(), None))

@@ -51,12 +51,12 @@ class Graph:
         """Likelihood weighting: draw what is not known from its parents. Gives log p(known | drawn) as well."""
         xp, n_rows = self.backend.xp, len(rows) * n_particles
         rows, known = (stretch(xp, array[:, self._forth], n_rows) for array in (rows, known))
-        states, log_weights = xp.asarray(rows * known, dtype=self.backend.bits), 0.0
+        states, terms = xp.asarray(rows * known, dtype=self.backend.bits), []
         for layer, span in zip(self.layers, self._spans(), strict=True):
             field = stretch(xp, self.backend.values(_field(layer, states)), n_rows)
             states[:, span] = xp.where(known[:, span], states[:, span], layer.units.draw(field, noise))
-            log_weights = log_weights + layer.units.log_probability(field, states[:, span], known[:, span])
-        return states[:, self._back], log_weights  # type: ignore[return-value]
+            terms.append(layer.units.log_probability(field, states[:, span], known[:, span]))
+        return states[:, self._back], sum(terms)  # type: ignore[return-value]
 
     def log_probability(self, states: Array, counted: Array | None = None) -> Array:
         """Of whole rows, or of the units that are `counted`, which must include their own ancestry."""

@@ -30,7 +30,7 @@ def _is_sound(part: Part) -> bool:
         return len(part.columns) == 1 and len(part.edges) - 1 == len(part.centres) == len(part.spreads) > 0
     if isinstance(part, Categories):
         return len(part.columns) == 1 and part.values.ndim == 1
-    return all(array.shape == part.columns.shape for array in arrays)
+    return getattr(part, "top", 1) > 0 and all(array.shape == part.columns.shape for array in arrays)
 
 
 @dataclass
@@ -55,7 +55,8 @@ class Encoding:
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
         parts = [_PARTS[part["type"]](**{k: v for k, v in part.items() if k != "type"}) for part in tree["parts"]]
-        encoding = cls(**tree | {"form": Form(**tree["form"]), "parts": parts})
+        own: dict[str, Any] = {"form": Form(**tree["form"]), "parts": parts}
+        encoding = cls(**tree | own)
         encoding._check()
         return encoding
 

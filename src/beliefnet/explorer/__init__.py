@@ -1,0 +1,1 @@
+"""A marimo app for teaching. Every probability that it shows comes from the library."""

@@ -1,0 +1,86 @@
+"""Curves and bars."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from beliefnet.plots import comparisons
+from beliefnet.plots.style import BLUE, GREY, INK, ORANGE, axes, plain
+
+MOST_MARGINALS = 30
+
+
+def learning_curves(model: Any, ax: Axes | None = None) -> Axes:
+    """Each stage's measure on training rows and on any validation rows, by epoch."""
+    ax, history = axes(ax), model.history_
+    if not history:
+        raise ValueError("This model has not been trained, so it has no learning curve.")
+    starts = [0, *(k + 1 for k, (a, b) in enumerate(pairwise(history)) if a["stage"] != b["stage"]), len(history)]
+    is_last_apart = history[-1]["measure"] == "log-likelihood"  # of the targets, on a scale of its own
+    spans, first = list(pairwise(starts))[-1 if is_last_apart else 0 :], 0
+    for start, end in spans:
+        records = history[start:end]
+        steps = np.diff([0, *(record["epoch"] for record in records)])
+        epochs = first + np.cumsum(np.where(steps > 0, steps, [record["epoch"] for record in records]))
+        for rows, colour in ("train", BLUE), ("validation", ORANGE):
+            if all(record[rows] is not None for record in records):
+                name = rows.replace("train", "training") + " rows" if first == 0 else None
+                ax.plot(
+                    epochs,
+                    [record[rows] for record in records],
+                    "-" if len(records) > 1 else "o",
+                    color=colour,
+                    label=name,
+                )
+        ax.text(first, 1.01, f" {records[0]['stage']}", transform=ax.get_xaxis_transform(), fontsize=8, va="bottom")
+        ax.axvline(first, color=GREY, linewidth=0.6)
+        first = int(epochs[-1])
+    measures = dict.fromkeys(history[start]["measure"] for start, _ in spans)
+    ax.set(xlabel="epoch", ylabel=f"{', then '.join(measures)} (nats)", xlim=(0, first + 0.1))
+    ax.legend(frameon=False, loc="lower right")
+    return ax
+
+
+def description_length(model: Any, X: Any, ax: Axes | None = None) -> Axes:
+    """The mean bits that each layer costs, and those that its free choice gives back."""
+    ax, length = axes(ax), model.description_length(X, n_particles=10)
+    sent, back = length.by_layer.mean(axis=0), length.bits_back.mean(axis=0)
+    names = ["visible", *(f"hidden {layer}" for layer in range(1, len(sent)))]
+    ax.bar_label(ax.barh(names, sent, color=BLUE, label="sent"), fmt="%.1f", padding=3)
+    ax.bar_label(
+        ax.barh(names[1:], -back[1:], color=ORANGE, label="given back"), [f"{x:.1f}" for x in back[1:]], padding=3
+    )
+    ax.axvline(0, color=INK, linewidth=0.8)
+    ax.margins(x=0.15)
+    ax.set_xlabel(f"bits for a row; {length.total.mean():.1f} in all")
+    ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+    return ax
+
+
+def marginals(model: Any, X: Any, ax: Axes | None = None, *, drawn: Any = None) -> Axes:
+    """The share of rows with each label, or below each quartile, in X and in samples: those `drawn`, or new ones."""
+    ax = axes(ax)
+    names, real, sampled = comparisons.shares(model, X, model.sample(1000, random_state=0) if drawn is None else drawn)
+    if len(names) <= MOST_MARGINALS:
+        places = np.arange(len(names))
+        ax.barh(places - 0.2, real, 0.4, color=GREY, label="data")
+        ax.barh(places + 0.2, sampled, 0.4, color=BLUE, label="samples")
+        ax.set_yticks(places, [plain(name, 44) for name in names], fontsize=8)
+        ax.set(xlabel="share of rows", ylim=(len(names) - 0.4, -0.6))
+        ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+        return ax
+    ax.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
+    ax.scatter(real, sampled, 12, BLUE, alpha=0.6, linewidths=0)
+    worst = int(np.abs(real - sampled).argmax())
+    style: dict[str, Any] = {"arrowprops": {"arrowstyle": "-", "color": ORANGE}, "color": ORANGE, "fontsize": 8}
+    ax.annotate(
+        f"farthest off: {plain(names[worst], 44)}",
+        (real[worst], sampled[worst]),
+        (0.03, 0.95),
+        textcoords="axes fraction",
+        **style,
+    )
+    ax.set(xlabel="share of rows in the data", ylabel="share in the samples")
+    return ax

@@ -1,0 +1,88 @@
+"""The figures behind the pictures that set samples beside data."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from beliefnet.backends.primitives import Array
+from beliefnet.tables.source import as_array, library_of
+
+ROWS_TO_COUNT, CELLS_TO_COUNT, MOST_LABELS = 20_000, 2**24, 12
+
+
+def rows_at(X: Any, places: Array) -> Any:
+    if library_of(X) == "pandas":
+        return X.iloc[places]
+    return X.tocsr()[places] if sparse.issparse(X) else as_array(X)[places]
+
+
+def some_rows(X: Any, n_rows: int) -> Any:
+    """Evenly spaced, with repeats if there are too few."""
+    return rows_at(X, np.arange(n_rows) * np.shape(X)[0] // n_rows)
+
+
+def at_most(X: Any, n_rows: int) -> Any:
+    n_there, n_columns = np.shape(X)
+    return some_rows(X, min(n_there, n_rows, 1 + CELLS_TO_COUNT // n_columns))
+
+
+def as_numbers(model: Any, table: Any) -> Array:
+    """Labels by their number, and NaN in the gaps."""
+    return np.asarray(model._read(table, model._encoding.form).take(slice(None)), float)
+
+
+def complete_rows(model: Any, X: Any) -> Any:
+    """Those without gaps or new labels; None if there are none."""
+    known = model._rows(X).take(slice(None)).known
+    return X if known is None else rows_at(X, np.flatnonzero(known.all(axis=1))) if known.all(axis=1).any() else None
+
+
+def weights_by_column(model: Any) -> Array:
+    """A column of several units has the mean weight of its values, counted from the lowest."""
+    matrix, encoding = model.weights_[0], model._encoding
+    sizes = encoding.layout.cell_sizes
+    ranks = np.concat([np.linspace(-1, 1, size) if size > 1 else [1] for size in sizes])
+    by_column = np.zeros((encoding.n_columns, matrix.shape[1]))
+    np.add.at(by_column, encoding.unit_columns, matrix * (ranks / np.repeat(sizes, sizes))[:, None])
+    return by_column
+
+
+def nearest(model: Any, table: Any, X: Any) -> tuple[Array, Array]:
+    """For each row of a small table, the nearest row of X and its squared distance, in the model's visible units."""
+    wanted, rows = model._rows(table).take(slice(None)).states.astype(float), model._rows(X)
+    places, least = np.zeros(len(wanted), int), np.full(len(wanted), np.inf)
+    for first in range(0, len(rows), size := 1 + 2**21 // max(rows.n_units, len(wanted))):
+        block = rows.take(slice(first, first + size)).states.astype(float)
+        distances = (wanted**2).sum(axis=1)[:, None] + (block**2).sum(axis=1) - 2 * wanted @ block.T
+        places = np.where(distances.min(axis=1) < least, first + distances.argmin(axis=1), places)
+        least = np.minimum(least, distances.min(axis=1))
+    return places, least
+
+
+def shares(model: Any, X: Any, drawn: Any) -> tuple[list[str], Array, Array]:
+    """Events of single columns, and how often each holds in the two tables."""
+    tables, labels, events = (
+        [as_numbers(model, at_most(table, ROWS_TO_COUNT)) for table in (X, drawn)],
+        model.labels_,
+        [],
+    )
+    for column, kind in enumerate(model.visible_):
+        name = model.columns_[column] if model.columns_ else f"column {column}"
+        both = [cells[~np.isnan(cells[:, column]), column] for cells in tables]
+        if not len(real := both[0]):
+            continue
+        values, counts = np.unique(real[real >= 0] if column in labels else real, return_counts=True)
+        if kind == "bernoulli" and len(values) > 2:
+            events.append((f"{name} is on", *(cells.mean() for cells in both)))
+        elif kind in ("bernoulli", "categorical"):
+            for value in values[-1:] if kind == "bernoulli" else np.sort(values[np.argsort(-counts)[:MOST_LABELS]]):
+                shown = labels[column][int(value)] if column in labels else f"{value:g}"
+                events.append((f"{name} = {shown}", *(np.mean(cells == value) for cells in both)))
+        else:
+            limits = np.unique(np.quantile(real, [0.25, 0.5, 0.75]))
+            events += [(f"{name} ≤ {limit:.4g}", *(np.mean(cells <= limit) for cells in both)) for limit in limits]
+    if not events:
+        raise ValueError("X has no known cell to compare the samples with.")
+    names, real_shares, sampled_shares = zip(*events, strict=True)
+    return list(names), np.array(real_shares), np.array(sampled_shares)

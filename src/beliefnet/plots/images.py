@@ -1,0 +1,100 @@
+"""Weights and rows, as pictures where the rows are pictures."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from beliefnet.backends.primitives import Array
+from beliefnet.plots import comparisons
+from beliefnet.plots.style import PALE, axes, plain
+
+MOST_NAMES = 40
+
+
+def image_shape(model: Any, shape: Sequence[int] | None = None) -> tuple[int, int] | None:
+    """The one that is given, or a square one if the rows may be pictures: 16 or more nameless numbers."""
+    n_columns, side = model.n_features_in_, math.isqrt(model.n_features_in_)
+    if shape is not None and (len(shape) != 2 or math.prod(shape) != n_columns or model.labels_):
+        raise ValueError(f"An image of shape {tuple(shape)} does not fit rows of {n_columns} columns, all numbers.")
+    if shape is None and side**2 == n_columns >= 16 and not (model.labels_ or model.columns_):
+        return side, side
+    return None if shape is None else (shape[0], shape[1])
+
+
+def mosaic(ax: Axes, images: Array, **style: Any) -> None:
+    """`images` has the shape (n_down, n_across, height, width)."""
+    n_down, _, height, _ = images.shape
+    spaced = np.pad(images.astype(float), [(0, 0), (0, 0), (1, 0), (1, 0)], constant_values=np.nan)
+    ax.imshow(spaced.swapaxes(1, 2).reshape(n_down * (height + 1), -1)[1:, 1:], interpolation="nearest", **style)
+    ax.set(xticks=[], yticks=[], facecolor=PALE)
+    ax.spines[:].set_visible(False)
+
+
+def _strips(ax: Axes, model: Any, strips: dict[str, Any], shape: Sequence[int] | None) -> Axes:
+    """A labelled row of pictures for each table. Rows that are no pictures are drawn as bands of cells."""
+    cells = np.array([comparisons.as_numbers(model, table) for table in strips.values()])
+    if shape := image_shape(model, shape):
+        mosaic(ax, cells.reshape(*cells.shape[:2], *shape), cmap="gray_r")
+    else:
+        low, high = np.fmin.reduce(cells, axis=(0, 1)), np.fmax.reduce(cells, axis=(0, 1))
+        mosaic(ax, ((cells - low) / np.where(high > low, high - low, 1))[:, None], cmap="Blues", aspect="auto")
+        ax.set_xlabel("columns, each from its least value (light) to its greatest")
+    pitch = (shape[0] if shape else cells.shape[1]) + 1
+    ax.set_yticks(pitch * (np.arange(len(strips)) + 0.5) - 1, list(strips))
+    ax.tick_params(length=0)
+    return ax
+
+
+def weights(model: Any, ax: Axes | None = None, *, shape: Sequence[int] | None = None, n_units: int = 48) -> Axes:
+    """The strongest units of the first hidden layer: as pictures, or as a column each. Red is positive."""
+    ax, matrix = axes(ax), comparisons.weights_by_column(model)
+    matrix = matrix[:, np.argsort(-np.linalg.norm(matrix, axis=0))[:n_units]]
+    if shape := image_shape(model, shape):
+        across = math.ceil(math.sqrt(3 * matrix.shape[1]))
+        images = matrix.T / np.maximum(np.abs(matrix).max(axis=0), 1e-9)[:, None]
+        images = np.pad(images, [(0, -len(images) % across), (0, 0)], constant_values=np.nan)
+        mosaic(ax, images.reshape(-1, across, *shape), cmap="RdBu_r", vmin=-1, vmax=1)
+        return ax
+    reach = np.abs(matrix).max() or 1
+    image = ax.imshow(matrix, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto", interpolation="nearest")
+    ax.figure.colorbar(image, ax=ax, label="weight")
+    ax.set(xlabel="hidden units, the strongest first", xticks=[])
+    if model.columns_ and len(matrix) <= MOST_NAMES:
+        ax.set_yticks(range(len(matrix)), map(plain, model.columns_), fontsize=8)
+    else:
+        ax.set_ylabel("column")
+    return ax
+
+
+def samples(
+    model: Any,
+    X: Any = None,
+    ax: Axes | None = None,
+    *,
+    shape: Sequence[int] | None = None,
+    n_samples: int = 12,
+    random_state: Any = 0,
+) -> Axes:
+    """Samples; and with the training rows X, some of those and the nearest one to each sample, which shows copying."""
+    drawn = model.sample(n_samples, random_state=random_state)
+    strips = {"samples": drawn}
+    if X is not None:
+        rows = comparisons.some_rows(X, n_samples)
+        strips = {
+            "data": rows,
+            **strips,
+            "nearest rows": comparisons.rows_at(X, comparisons.nearest(model, drawn, X)[0]),
+        }
+    return _strips(axes(ax, (7, 2.5)), model, strips, shape)
+
+
+def reconstructions(
+    model: Any, X: Any, ax: Axes | None = None, *, shape: Sequence[int] | None = None, n_rows: int = 12
+) -> Axes:
+    """Some rows, and what comes back from each hidden layer."""
+    rows = comparisons.some_rows(X, n_rows)
+    passes = {f"from layer {layer}": model.reconstruct(rows, layer) for layer in range(1, len(model.weights_) + 1)}
+    return _strips(axes(ax, (7, 2.5)), model, {"data": rows, **passes}, shape)

@@ -1,0 +1,23 @@
+"""What the pictures share."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+
+BLUE, ORANGE, GREY, PALE, INK = "#2a6fb0", "#d9731a", "#9aa3ad", "#c9d1da", "#22272e"
+LONGEST_NAME = 28
+
+
+def axes(ax: Axes | None, size: tuple[float, float] = (7, 4)) -> Axes:
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(figsize=size, layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def plain(text: Any, longest: int = LONGEST_NAME) -> str:
+    """Matplotlib would read what stands between dollar signs as mathematics."""
+    text = " ".join(str(text).split())
+    return (text if len(text) <= longest else text[: longest - 1] + "…").replace("$", r"\$")

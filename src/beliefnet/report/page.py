@@ -1,0 +1,114 @@
+"""Gather a model's figures, findings and pictures, and set them in the template."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+
+from beliefnet import __version__, plots
+from beliefnet.plots import comparisons
+from beliefnet.plots.images import image_shape
+from beliefnet.report import diagnostics
+
+ROWS_TO_STUDY, N_SAMPLES = 2_000, 500
+
+Picture = tuple[str, str, Callable[..., Any], float]  # title, caption, how to draw it, height in inches
+
+
+def as_html(model: Any, X: Any = None, *, title: str = "Model", shape: Sequence[int] | None = None) -> str:
+    """Without rows X, it has what the model alone can tell. `shape` is that of a row as a picture."""
+    shape, is_generative = image_shape(model, shape), hasattr(model, "evaluate")
+    rows: Any = None if X is None else comparisons.at_most(X, ROWS_TO_STUDY)
+    drawn = model.sample(N_SAMPLES, random_state=0) if is_generative or hasattr(model, "graph_") else None
+    studied, evaluation = drawn if rows is None else rows, None
+    findings = [diagnostics.overfitting(model)] if hasattr(model, "history_") else []
+    if is_generative:
+        evaluation = model.evaluate(studied)
+        findings += [diagnostics.dead_units(model, studied), diagnostics.mixing(model, evaluation)]
+        findings += [] if rows is None else [diagnostics.fit_to_rows(model, rows, evaluation)]
+    if rows is not None and drawn is not None:
+        findings.append(diagnostics.likeness(model, rows, drawn))
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("beliefnet.report", "."), autoescape=True)
+    return templates.get_template("page.html").render(
+        title=title,
+        kind=type(model).__name__,
+        version=__version__,
+        evaluation=evaluation,
+        scored="its own samples" if X is None else f"{np.shape(rows)[0]:,} of the {np.shape(X)[0]:,} rows",
+        findings=findings,
+        pictures=[
+            (name, text, _png(draw, height)) for name, text, draw, height in _pictures(model, X, rows, drawn, shape)
+        ],
+        columns=list(zip(model.columns_ or (), model.visible_, strict=False)),
+        labels=model.labels_,
+        settings=model.get_params(deep=False),
+        chosen=getattr(model, "chosen_", {}),
+    )
+
+
+def _pictures(model: Any, X: Any, rows: Any, drawn: Any, shape: Sequence[int] | None) -> Iterator[Picture]:
+    is_generative = hasattr(model, "evaluate")
+    if is_generative:
+        caption = (
+            "New rows. A sample that equals its nearest row may have been copied." if X is not None else "New rows."
+        )
+        yield "Samples", caption, partial(plots.samples, model, X, shape=shape), 2.6 if X is not None else 1.3
+    if rows is not None and drawn is not None:
+        yield (
+            "Columns",
+            "How often each value comes, in the data and in samples.",
+            partial(plots.marginals, model, rows, drawn=drawn),
+            4.6,
+        )
+    if getattr(model, "history_", None):
+        yield (
+            "Learning curves",
+            "Higher is better. Each stage has a measure of its own.",
+            partial(plots.learning_curves, model),
+            3.4,
+        )
+    if hasattr(model, "weights_"):
+        yield (
+            "The network",
+            "Arrows are directed links, and plain lines undirected ones.",
+            partial(plots.diagram, model),
+            3.4,
+        )
+    if isinstance(getattr(model, "weights_", None), list):
+        yield (
+            "Weights",
+            "What the strongest hidden units respond to: red for more, blue for less.",
+            partial(plots.weights, model, shape=shape),
+            3.6,
+        )
+    if is_generative:
+        studied = drawn if rows is None else rows
+        yield (
+            "Reconstructions",
+            "What a pass up to each layer and back keeps.",
+            partial(plots.reconstructions, model, studied, shape=shape),
+            2.8,
+        )
+        complete = comparisons.complete_rows(model, studied)
+        caption = "The bits that it takes to send a complete row, layer by layer."
+        yield (
+            "Description length",
+            caption,
+            partial(plots.description_length, model, drawn if complete is None else complete),
+            2.8,
+        )
+
+
+def _png(draw: Callable[..., Any], height: float) -> str:
+    figure, file = Figure((7, height), dpi=160, layout="constrained"), io.BytesIO()
+    draw(ax=figure.subplots())
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the table of columns has every name in full
+        figure.savefig(file, format="png", metadata={"Software": None})
+    return base64.b64encode(file.getvalue()).decode()

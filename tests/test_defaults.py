@@ -1,0 +1,116 @@
+"""What "auto" chooses, and on which rows."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from oracle import independent_log_likelihood
+from scipy.special import expit
+
+from beliefnet import DBN, RBM, HelmholtzMachine, load
+from beliefnet.backends import backend_for
+from beliefnet.estimators import tuning
+from beliefnet.estimators.defaults import Choice
+from beliefnet.estimators.search import Search, Trial
+from beliefnet.training import feed
+from beliefnet.training.loop import Course
+
+
+def weakly_linked(n_rows, seed=0):
+    """Bits that share four faint causes."""
+    rng, loadings = np.random.default_rng(seed), np.random.default_rng(99).normal(0, 0.6, (4, 60))
+    return rng.random((n_rows, 60)) < expit(rng.normal(size=(n_rows, 4)) @ loadings)
+
+
+def searched(score, first=Choice(1000), most_steps=40_000):  # noqa: B008
+    search = Search(lambda choice: Trial(choice, None, score(choice), None, False), 0.01, True, False)
+    return search.run(first, most_steps)
+
+
+def test_the_search_finds_the_best_penalty_and_stops_where_training_overfits():
+    def score(choice):
+        return choice.is_sparse - abs(np.log(choice.strength / 9)) - abs(np.log(choice.n_steps / 3000))
+
+    assert searched(score) == Choice(3000, True, 9)
+    trap = searched(lambda choice: -0.5 if choice.is_sparse else -abs(np.log(choice.strength / 3)))
+    assert trap == Choice(1000, False, 3)  # though the other kind starts out ahead
+
+
+def test_the_search_ignores_noise_and_trains_on_while_that_pays():
+    assert searched(lambda choice: 0.001 * choice.strength**0.1) == Choice(1000)
+    assert searched(lambda choice: np.log(choice.n_steps)) == Choice(40_000)
+
+
+def test_few_rows_get_a_model_that_generalises_and_says_what_was_chosen(tmp_path, capsys):
+    train, test = weakly_linked(100), weakly_linked(1000, seed=1)
+    model = RBM(random_state=0, verbose=1).fit(train)
+    assert model.score(test) > independent_log_likelihood(train, test) + 1.5
+    assert (
+        model.score(test)
+        > RBM(n_iter=1000, weight_decay=1e-4, tempering=False, random_state=0)
+        .fit(train)
+        .evaluate(test, n_temperatures=300)
+        .log_likelihood
+        + 3
+    )
+    assert model.chosen_.keys() >= {"n_components", "n_iter", "weight_decay", "l1_penalty"}
+    assert f"n_iter={model.n_iter_}," in capsys.readouterr().err
+    model.save(tmp_path / "model")
+    assert (load(tmp_path / "model").chosen_, load(tmp_path / "model").trials_) == (model.chosen_, model.trials_)
+
+
+def test_validation_rows_decide_the_penalty():
+    """The same training rows; but in the second case, new rows have none of their structure."""
+    train = weakly_linked(100)
+    alike, unlike = weakly_linked(300, seed=1), np.random.default_rng(0).random((300, 60)) < 0.5
+    norms = [np.linalg.norm(RBM(8, random_state=0).fit(train, X_val=rows).weights_[0]) for rows in (alike, unlike)]
+    assert norms[1] < norms[0] / 2
+
+
+def test_held_out_rows_never_split_a_group():
+    groups = np.arange(300) % 60
+    rows = RBM(2, n_iter=0).fit(np.eye(60)[groups])._rows(np.eye(60)[groups])
+    training, held_out = tuning.split(Course(feed.Feed(backend_for("cpu"), rows)), groups, seed=0)
+    held = set(held_out.take(slice(None)).states.argmax(axis=1))
+    assert len(held) in (9, 10)
+    assert held.isdisjoint(groups[training.weights > 0])
+
+
+def test_groups_keep_repeated_rows_from_leaking():
+    train, test = np.repeat(weakly_linked(60), 10, axis=0), weakly_linked(500, seed=1)
+    grouped = RBM(16, tempering=False, random_state=0).fit(train, groups=[f"g{n // 10}" for n in range(600)])
+    assert grouped.score(test) > RBM(16, tempering=False, random_state=0).fit(train).score(test) + 3
+
+
+def test_explicit_settings_win_and_cost_no_trials(make, digits):
+    model = make(n_iter=2, weight_decay=0.01).fit(digits)
+    stage = model.recipe_.wake_sleep or model.recipe_.greedy
+    assert (model.trials_, stage.weight_decay, stage.directed_l1_penalty) == ([], 0.01, 0)
+    assert not model.chosen_.keys() & {"n_iter", "weight_decay"}
+
+
+def test_an_l1_penalty_leaves_few_large_weights(digits):
+    plain, sparse = (RBM(30, n_iter=50, l1_penalty=x, random_state=0).fit(digits).weights_[0] for x in (0, 0.003))
+    assert np.mean(abs(sparse) < 0.04) > 0.4 > 3 * np.mean(abs(plain) < 0.04)
+
+
+@pytest.mark.parametrize("estimator", [RBM, DBN, HelmholtzMachine])
+def test_widths_follow_the_table_then_the_masks_and_then_stay(estimator):
+    narrow, wide = (estimator(n_iter=0).fit(np.eye(n)) for n in (5, 200))
+    assert 2 * narrow.weights_[0].shape[1] < wide.weights_[0].shape[1]
+    assert narrow.partial_fit(np.tile(np.eye(5), (2000, 1))).weights_[0].shape == (5, 64)
+    assert estimator(n_iter=0, masks=[np.ones((5, 7), bool)]).fit(np.eye(5)).weights_[0].shape == (5, 7)
+
+
+def test_the_effective_sample_size_is_all_the_particles_where_q_is_the_posterior():
+    exact, poor = (HelmholtzMachine.from_parameters([np.full((6, 20), w)], [np.zeros(6), np.zeros(20)]) for w in (0, 1))
+    assert exact.evaluate(np.eye(6)).effective_sample_size == pytest.approx(500)
+    assert 1 <= poor.evaluate(np.eye(6)).effective_sample_size < 50
+    assert "effective sample size" in str(poor.evaluate(np.eye(6)))
+
+
+def test_an_epoch_of_very_many_rows_meets_each_once_without_a_list_of_them():
+    order = feed.Strides(10_000, 10_000, np.random.default_rng(0))
+    assert_array_equal(
+        np.sort(np.concat([order[first : first + 700] for first in range(0, 10_000, 700)])), range(10_000)
+    )
+    assert np.bincount(order[:100] // 1000).min() >= 5
