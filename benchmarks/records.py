@@ -34,12 +34,11 @@ RECORDS = {
         JointDBNClassifier(
             (500, 500, 2000),
             n_iter=50,
-            fine_tune_iter=80,
-            fine_tune_rate=1.5e-3,
+            fine_tune_iter=50,
+            fine_tune_rate=1e-3,
             n_particles=1,
-            gibbs_steps=3,
-            tempering=False,
             weight_decay=5e-5,
+            tempering=False,
         ),
     ),
     **{

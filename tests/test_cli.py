@@ -204,7 +204,7 @@ def test_the_generative_commands_keep_identifiers_and_known_cells(shell):
     gappy = weather().assign(rain=weather().rain.mask(np.arange(200) % 10 == 0))
     gappy.to_csv("gaps.csv", index=False, na_rep="?")
     shell("fit gaps.csv --validation weather.csv --hidden 8 --epochs 300 --seed 0 -o model")
-    assert "Missing cells: 20, such as 20 in 'rain'" in shell.messages
+    assert "Missing cells: 20, such as 20 in column 'rain'" in shell.messages
     assert "gaussian units for the columns 'wind speed', 'waves'" in shell.messages
     assert load("model").history_[-1]["validation"] is not None
     are_right = np.equal(shell("impute model gaps.csv").splitlines(), Path("weather.csv").read_text().splitlines())[1:]

@@ -39,10 +39,10 @@ def test_pictures_show_the_models_own_figures(fitted, digits, ax):
     )
     mosaic = plots.reconstructions(fitted, digits, Figure().subplots()).images[0].get_array()
     assert_array_equal(mosaic[:8, :8].ravel(), digits[0])
-    assert_allclose(mosaic[9:17, :8].ravel(), fitted.reconstruct(digits[:1])[0])
+    assert_allclose(mosaic[8:16, :8].ravel(), fitted.reconstruct(digits[:1])[0])
     points = plots.marginals(fitted, digits, Figure().subplots(), drawn=digits[:9]).collections[0].get_offsets()
     assert_allclose(points[20], [digits[:, 20].mean(), digits[:9, 20].mean()])
-    assert plots.weights(fitted, Figure().subplots(), n_units=3).images[0].get_array().shape == (8, 26)
+    assert plots.weights(fitted, Figure().subplots(), n_units=3).images[0].get_array().shape == (8, 24)
 
 
 def test_the_nearest_row_to_a_copy_is_its_original(fitted, digits):
@@ -135,7 +135,7 @@ def explorer():
 
 
 def test_each_view_follows_its_control_and_hides_its_answer(browser, explorer):
-    page, wait = browser.new_page(viewport={"width": 1200, "height": 1000}), {"timeout": 60_000}
+    page, wait = browser.new_page(viewport={"width": 1200, "height": 1150}), {"timeout": 60_000}
     page.route(lambda url: not url.startswith(explorer), lambda route: route.abort())
     page.goto(explorer)
     result, before = page.locator("span.paragraph", has_text="Result."), ""

@@ -150,7 +150,9 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
         tell(f"Identifiers or dates, which are carried through and not modelled (see --keep): {names}")
     return Training(
         Roles(sheet.names, sheet.width, inputs, targets),
-        sheet.table(columns, inputs),
+        sheet.table(
+            columns, inputs, None if sheet.is_array or inputs[-1] < len(inputs) else list(map(sheet.name, inputs))
+        ),
         pd.DataFrame(dict(enumerate(answers))) if answers else None,
         [
             own
@@ -168,7 +170,7 @@ def _describe(sheet: Sheet, columns: Mapping[int, Array], inputs: Sequence[int])
         blocks = range(0, len(sheet.cells), size) if sheet.cells.dtype.kind == "f" else ()
         return f"{text}. Missing cells: {sum(np.isnan(sheet.cells[first : first + size]).sum() for first in blocks):,}."
     gaps = {sheet.name(place): n for place in inputs if (n := int(pd.isna(columns[place]).sum()))}
-    most = ", ".join(f"{gaps[name]:,} in {name!r}" for name in sorted(gaps, key=gaps.__getitem__)[::-1][:3])
+    most = ", ".join(f"{gaps[name]:,} in column {name!r}" for name in sorted(gaps, key=gaps.__getitem__)[::-1][:3])
     header = "with a header" if sheet.names else "without a header"
     return f"{text}, {header}. Missing cells: {sum(gaps.values()):,}" + (f", such as {most}." if gaps else ".")
 

@@ -90,6 +90,7 @@ _CHECKS: dict[str, Check] = {
     "warm_start": _SWITCH,
     "dropout": _or_auto(_SHARE),
     "input_dropout": _or_auto(_SHARE),
+    "label_emphasis": _number(lambda weight: 0 <= weight <= 1e3, "from 0 to 1000"),
     "label_smoothing": _SHARE,
     "early_stopping": _or_auto(_SWITCH),
     "validation_fraction": _or_auto(_number(lambda share: 0 < share < 1, "between 0 and 1")),

@@ -33,7 +33,7 @@ FEWEST_SWEEPS, MOST_SWEEPS, SWEEP_BUDGET = 3, 10, 2e9  # the budget counts weigh
 GRAPH_EPOCHS, GRAPH_STEPS, GRAPH_WEIGHT_SPREAD = 10, 1_500, 5.0  # the last is that of a Gaussian prior
 TRIAL_STEPS, TRIAL_EPOCHS, MOST_BATCHES_FOR_TRIALS = 1_000, 5, 6_000
 STEP_BUDGET = 1.5e9  # weights times updates: a small network may train for more than EPOCHS
-MOST_RBM_STEPS, MOST_WAKE_SLEEP_STEPS = 9_000, 40_000  # but only up to these
+MOST_RBM_STEPS, MOST_WAKE_SLEEP_STEPS = 9_000, 30_000  # but only up to these
 RBM_L1, DIRECTED_L1, DECAY_BESIDE_L1 = 3.0, 0.7, 0.05  # the first two over the number of rows: a Laplace prior
 WIDEST_DIRECTED, WIDEST_TOP, UNITS_FOR_A_GAUSSIAN = 256, 2_000, 4
 
@@ -230,6 +230,7 @@ class Planner:
             tempering=settings.get("tempering", False),
             tempered_pace=pace,
             n_particles=int(settings.get("n_particles", 1)),
+            label_emphasis=float(settings.get("label_emphasis", 0)),
         )
 
 

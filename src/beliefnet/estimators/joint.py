@@ -1,6 +1,7 @@
 """The deep belief network of Hinton, Osindero & Teh (2006), whose top RBM models features and labels together."""
 
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from beliefnet.backends.primitives import Array
 from beliefnet.estimators import arguments, filling, targets
 from beliefnet.estimators.arguments import count
 from beliefnet.estimators.checkpoint import journal_at
-from beliefnet.estimators.dbn import DBNTraining
+from beliefnet.estimators.dbn import DBN, DBNTraining
 from beliefnet.estimators.generative_classifier import ClassifiesByJoint
 from beliefnet.estimators.networked import NetworkModel
 from beliefnet.estimators.shell import explains_memory
@@ -26,6 +27,12 @@ class JointDBNClassifier(ClassifiesByJoint, DBNTraining, NetworkModel, name_in_f
     It is trained like a `DBN`, with no backpropagation, and takes the same arguments, but runs no trials. It needs two
     hidden layers or more. Like `DBNClassifier`, it reads a grey image as probabilities.
 
+    Parameters
+    ----------
+    label_emphasis : float
+        In up-down, the top RBM climbs log p(label | features) this many times beside the joint likelihood, in which a
+        label is one unit among hundreds. 0 is the plain algorithm.
+
     Attributes
     ----------
     classes_ : ndarray
@@ -34,6 +41,37 @@ class JointDBNClassifier(ClassifiesByJoint, DBNTraining, NetworkModel, name_in_f
     visible_, history_, recipe_, network_
         As in `RBM`.
     """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | Literal["auto"] = "auto",
+        *,
+        n_iter: int | Literal["auto"] = "auto",
+        fine_tune_iter: int | Literal["auto"] = "auto",
+        fine_tune_rate: float | Literal["auto"] = "auto",
+        n_particles: int = 5,
+        label_emphasis: float = 100.0,
+        gibbs_steps: int | Literal["auto"] = "auto",
+        persistent: bool = True,
+        tempering: bool | Literal["auto"] = "auto",
+        batch_size: int = 100,
+        optimizer: str = "adam",
+        learning_rate: float | Literal["auto"] = "auto",
+        schedule: str = "auto",
+        momentum: float = 0.0,
+        weight_decay: float | Literal["auto"] = "auto",
+        l1_penalty: float | Literal["auto"] = "auto",
+        centered: bool = True,
+        visible: Any = "auto",
+        masks: Any = None,
+        warm_start: bool = False,
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        given = locals()
+        super().__init__(**{name: given[name] for name in DBN._get_param_names()})
+        self.label_emphasis = label_emphasis
 
     @explains_memory
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: PathLike | None = None) -> Self:

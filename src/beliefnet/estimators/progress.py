@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import groupby
 from typing import Any
 
 from beliefnet.backends.ranks import current_ranks
@@ -11,11 +12,19 @@ from beliefnet.tables.encoding import Encoding
 NAMES_SHOWN = 50
 
 
+def _as_runs(names: list[Any]) -> list[str]:
+    """Positions that follow each other as one."""
+    if not all(isinstance(name, int) for name in names):
+        return list(map(repr, names))
+    runs = [[name for _, name in run] for _, run in groupby(enumerate(names), lambda pair: pair[1] - pair[0])]
+    return [text for run in runs for text in (map(str, run) if len(run) < 4 else [f"{run[0]} to {run[-1]}"])]
+
+
 def describe_columns(encoding: Encoding) -> str:
     """A line for each kind of unit."""
     names, kinds, lines = encoding.form.names or range(encoding.n_columns), encoding.kinds(), []
     for kind in dict.fromkeys(kinds):
-        own = [repr(name) for name, other in zip(names, kinds, strict=True) if other == kind]
+        own = _as_runs([name for name, other in zip(names, kinds, strict=True) if other == kind])
         more = f" and {len(own) - NAMES_SHOWN:,} more" if len(own) > NAMES_SHOWN else ""
         lines.append(f"{kind} units for the columns {', '.join(own[:NAMES_SHOWN])}{more}")
     return "\n".join(lines)

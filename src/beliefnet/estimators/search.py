@@ -11,6 +11,7 @@ from beliefnet.training.settings import Recipe
 STRENGTH_STEP, MOST_STRENGTH_STEPS = 3.0, 3
 LENGTH_STEP = 3
 LARGE_GAIN = 3  # in tolerances
+DOUBT = 1 / 8  # of what length has just gained: a fit that is far from done favours too strong a penalty
 
 
 class Trial(NamedTuple):
@@ -38,7 +39,7 @@ class Search:
         if self.tunes_pretraining:
             self.improves(pretrains=False, by=0)
         if self.tunes_penalties:
-            self._tune_penalties()
+            self._tune_penalties(max(self.tolerance / 2, DOUBT * gain if gain < math.inf else 0))
         if self.best.choice.strength > first.strength or self.best.choice.is_sparse > first.is_sparse:
             gain = max(gain, self.tolerance)  # a stronger penalty may bear more training
         while gain >= self.tolerance and self._has_room(most_steps):
@@ -58,22 +59,22 @@ class Search:
         self.improves(n_steps=self.best.choice.n_steps * LENGTH_STEP, by=self.tolerance / 4)
         return self.best.score - before
 
-    def _tune_penalties(self) -> None:
+    def _tune_penalties(self, margin: float) -> None:
         """Each kind at its own best strength. A kind that starts behind can as a rule only have been too weak."""
         choice = self.best.choice
-        self.best = self._climb(self.best, STRENGTH_STEP, 1 / STRENGTH_STEP)
+        self.best = self._climb(self.best, margin, STRENGTH_STEP, 1 / STRENGTH_STEP)
         if other := self._changed(choice, is_sparse=not choice.is_sparse):
             factors = (STRENGTH_STEP, 1 / STRENGTH_STEP) if other.score > self.best.score else (STRENGTH_STEP,)
-            other = self._climb(other, *factors)
-            self.best = other if other.score > self.best.score + self.tolerance / 2 else self.best
+            other = self._climb(other, margin, *factors)
+            self.best = other if other.score > self.best.score + margin else self.best
 
-    def _climb(self, start: Trial, *factors: float) -> Trial:
+    def _climb(self, start: Trial, margin: float, *factors: float) -> Trial:
         """Step the strength by the first factor that pays, for as long as it does."""
         for factor in factors:
             best = start
             for _ in range(MOST_STRENGTH_STEPS):
                 trial = self._changed(best.choice, strength=best.choice.strength * factor)
-                if trial is None or trial.score <= best.score + self.tolerance / 2:
+                if trial is None or trial.score <= best.score + (margin if factor > 1 else self.tolerance / 2):
                     break
                 best = trial
             if best is not start:

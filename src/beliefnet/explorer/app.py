@@ -32,7 +32,14 @@ def _(LESSONS: Any, mo: Any, tabs: Any, views: Any) -> Any:
     _number = int(tabs.value[0]) - 1
     _layers = ("visible units", 6, 2), ("hidden layer 1", 4, 1), ("hidden layer 2", 4, 1), ("hidden layer 3", 3, 0)
     draw, _controls = [
-        (views.explaining_away, [_slider("weight w of each cause", 5, 0, 10, 0.5), _slider("bias b", -3, -6, 2, 0.5)]),
+        (
+            views.explaining_away,
+            [
+                _slider("weight w of each cause", 5, 0, 10, 0.5),
+                _slider("bias b", -3, -6, 2, 0.5),
+                mo.ui.switch(label="see the sprinkler on"),
+            ],
+        ),
         (views.wake_and_sleep, [_slider("steps", 0, steps=[0, 1, 2, 3, 5, 10, 30, 100, 300, 1000, 3000])]),
         (views.shape, [_slider(label, size, least, 8) for label, size, least in _layers]),
         (views.settling, [_slider("samples", 10, steps=[10, 30, 100, 300, 1000, 10_000, 100_000])]),

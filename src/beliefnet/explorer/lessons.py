@@ -35,10 +35,10 @@ LESSONS = (
         r"predicted probability $p$. $C$ is the description length of a row $v$ with causes $h$ from the recognition "
         r"model $q$, whose entropy $H(q)$ is the bits given back.",
         "Sent as it is, a picture takes 16 bits. After training, its description length is about",
-        ("16 bits", "12 bits", "6 bits"),
+        ("16 bits", "12 bits", "5 bits"),
         2,
-        "One bit says which way the bars lie, and about four say which are there. The rest is the price of a "
-        "recognition model that is not perfect.",
+        "One bit says which way the bars lie, and about four say which are there. The network has found "
+        "that code by itself, without any labels.",
     ),
     Lesson(
         "A DBN's shape",
@@ -57,8 +57,8 @@ LESSONS = (
         r"p(v) = \sum_{h} p(v, h), \qquad \text{error} \approx \sqrt{p(v)\,(1 - p(v)) / N}",
         r"$v$ is a visible state, $h$ runs over every state of the hidden layers, and $N$ is the number of samples.",
         "With 100 times as many samples, the error shrinks about",
-        ("100-fold", "10-fold", "not at all"),
-        1,
+        ("10-fold", "100-fold", "not at all"),
+        0,
         "The error falls with the square root of the number of samples. Each further digit costs a hundred times more.",
     ),
     Lesson(
@@ -68,8 +68,8 @@ LESSONS = (
         r"$v_n$ is one of the $N$ rows, and $p(h \mid v_n)$ the first RBM's posterior over its hidden states $h$. "
         r"$Q$ is what the second RBM models. Any gain over the first RBM's own prior raises a bound on the likelihood.",
         "The first RBM's weights are all zero. What is there for the second to learn?",
-        ("the rows themselves", "nothing but coin flips", "the opposite of the rows"),
-        1,
+        ("nothing but coin flips", "the rows themselves", "the opposite of the rows"),
+        0,
         "Without weights the hidden states ignore the rows. As the weights grow, the rows' structure moves up into "
         "the hidden states, where a second RBM can model it better than the first one's prior does.",
     ),
@@ -79,9 +79,10 @@ LESSONS = (
         r"q(h_j = 1 \mid v) = \sigma(c_j + w_j v), \qquad p(h \mid v) = \frac{p(h)\, p(v \mid h)}{p(v)}",
         r"$v$ is the effect and $h_j$ a cause, with bias $c_j$ and weight $w_j$. The pass $q$ judges each cause on its "
         r"own. The posterior $p(h \mid v)$ judges them together.",
-        "Either of two rare causes is enough for an effect, and the effect is seen. The upward pass believes in",
-        ("one cause or the other", "both causes", "neither"),
-        1,
+        "With large weights, either of two rare causes is enough for an effect,"
+        " and the effect is seen. The upward pass believes in",
+        ("one cause or the other", "neither", "both causes"),
+        2,
         "Each cause sees strong evidence, and cannot see that the other explains it away. The exact posterior picks "
         "one or the other. Training the recognition weights, or fine-tuning, makes up for some of this.",
     ),

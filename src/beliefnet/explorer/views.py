@@ -22,6 +22,7 @@ class View(NamedTuple):
 
 def _figure(*widths: float, height: float = 3.3) -> tuple[Figure, Any]:
     figure = Figure((10, height), layout="constrained")
+    figure.get_layout_engine().set(wspace=0.06)
     return figure, [axes(ax) for ax in figure.subplots(1, len(widths), width_ratios=widths, squeeze=False)[0]]
 
 
@@ -40,7 +41,7 @@ def _side_by_side(ax: Any, names: Any, bars: dict[str, Any]) -> None:
     ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
 
 
-def explaining_away(weight: float, bias: float) -> View:
+def explaining_away(weight: float, bias: float, sees_sprinkler: bool) -> View:
     def net_with(strength: float) -> BayesNet:
         weights = {"sprinkler": {"rain": -1.0}, "wet grass": {"rain": strength, "sprinkler": strength}}
         return BayesNet.from_weights(weights, {"rain": -1.4, "sprinkler": -0.7, "wet grass": bias})
@@ -53,12 +54,12 @@ def explaining_away(weight: float, bias: float) -> View:
     neuron.legend(frameon=False)
     plots.diagram(net, graph)
     known = {"nothing": {}, "wet grass": {"wet grass": 1}, "wet grass\nand sprinkler": {"wet grass": 1, "sprinkler": 1}}
+    known = dict(list(known.items())[: 2 + sees_sprinkler])
     rain = [net.query("rain", given).value for given in known.values()]
     bars.bar_label(bars.bar(list(known), rain, color=[GREY, BLUE, ORANGE]), fmt="%.2f")
-    bars.set(xlabel="what is known", ylabel="P(rain)", ylim=(0, 1))
-    return View(
-        figure, f"Wet grass takes P(rain) from {rain[0]:.2f} to {rain[1]:.2f}, and the sprinkler to {rain[2]:.2f}."
-    )
+    bars.set(xlabel="what is known", ylabel="P(rain)", xlim=(-0.6, 2.6), ylim=(0, 1))
+    then = f", and the sprinkler then takes it to {rain[2]:.2f}" if sees_sprinkler else ""
+    return View(figure, f"Wet grass takes P(rain) from {rain[0]:.2f} to {rain[1]:.2f}{then}.")
 
 
 def _bars(n_rows: int) -> Array:
@@ -78,12 +79,18 @@ def _after(n_steps: int) -> HelmholtzMachine:
 
 
 def wake_and_sleep(n_steps: int) -> View:
-    (figure, (wake, sleep, cost)), model, rows = _figure(1.1, 1, 1.2), _after(n_steps), _bars(200)
+    (figure, (wake, sleep, cost)), model, rows = _figure(1, 1, 1.1), _after(n_steps), _bars(200)
     causes, dreams = model.recognize(rows[:4], random_state=0)[0], model.sample(500, random_state=0)
     explained = np.array([rows[:4], causes, model.inverse_transform(causes, 1)])
-    mosaic(wake, explained.reshape(3, 4, SIDE, SIDE), cmap="gray_r", vmin=0, vmax=1)
-    wake.set_yticks((SIDE + 1) * np.arange(3) + (SIDE - 1) / 2, ["real row", "causes, by q", "prediction, by p"])
-    wake.set_title("Wake: p learns to predict the row")
+    mosaic(
+        wake,
+        explained.reshape(3, 4, SIDE, SIDE),
+        ["real row", "causes, by q", "p's prediction"],
+        cmap="gray_r",
+        vmin=0,
+        vmax=1,
+    )
+    wake.set_title("Wake: p learns from rows")
     mosaic(sleep, dreams[:12].reshape(3, 4, SIDE, SIDE), cmap="gray_r", vmin=0, vmax=1)
     sleep.set_title("Sleep: q learns from dreams")
     plots.description_length(model, rows, cost)
@@ -125,9 +132,11 @@ def second_rbm(scale: float) -> View:
     visible_bias, hidden_bias = np.full(4, -0.75 * scale), np.array([-1, -1, -1.5]) * scale
     hidden = DBN.from_parameters([weights], [visible_bias, hidden_bias]).recognize(rows, random_state=0)[0]
     prior = RBM.from_parameters([weights.T], [hidden_bias, visible_bias])
-    second, (figure, (data, bars)) = RBM(4, n_iter=15, learning_rate=0.05, random_state=0).fit(hidden), _figure(1, 2.4)
-    mosaic(data, np.unique(rows, axis=0).reshape(3, 1, 1, 4), cmap="gray_r", vmin=-0.1, vmax=1)
-    data.set_title("The three kinds of row")
+    second, (figure, (data, bars)) = RBM(4, n_iter=15, learning_rate=0.05, random_state=0).fit(hidden), _figure(1, 4)
+    mosaic(
+        data, rows[[0, 3000, 5000]].reshape(3, 1, 2, 2), ["half", "a third", "a sixth"], cmap="gray_r", vmin=0, vmax=1
+    )
+    data.set_title("The rows")
     own = {
         "first RBM's own prior": np.exp(prior.score_samples(_states(3))),
         "what the rows cause": _frequencies(hidden),

@@ -13,7 +13,9 @@ from beliefnet.files.sheet import Sheet, position_of
 from beliefnet.files.spelling import is_date, name_key
 from beliefnet.tables.choice import MANY_CATEGORIES
 
-IDENTIFYING_NAME = re.compile(r"(?i:(.*[\W_])?(u?u?id|index|key|no|nr|row|unnamed: 0))\.?|.*[a-z](Id|ID)|#|")
+IDENTIFYING_NAME = re.compile(
+    r"(?i:(.*[\W_])?(u?u?id|index|key|no|nr|row|unnamed: 0|date|timestamp))\.?|.*[a-z](Id|ID)|#|"
+)
 FEWEST_ROWS, FEWEST_COUNTED = 10, 20
 
 

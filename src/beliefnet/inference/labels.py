@@ -4,19 +4,16 @@ import numpy as np
 
 from beliefnet.backends.primitives import Array
 from beliefnet.models.batch import Batch
+from beliefnet.models.labels import Labels
 from beliefnet.models.network import Network, mean_pass
+from beliefnet.models.priors import BoltzmannPrior
 
 
 def log_weights(network: Network, batch: Batch) -> Array:
-    """Minus the top RBM's free energy with each label on, after the upward pass, up to a constant of the row."""
-    backend, n_labels, top = network.backend, network.architecture.n_labels, network.upward[-1]
+    """`Labels.log_weights`, after the upward pass."""
+    assert isinstance(network.prior, BoltzmannPrior)
     features = mean_pass(network.recognition, network.filled(batch))
-    none = backend.array(np.zeros((len(features), n_labels), np.float32))
-    field = backend.values(top.field(backend.xp.concat([features, none], axis=1)))
-    each = backend.array(np.eye(n_labels, top.shape[0], features.shape[1], np.float32))
-    shifts = backend.values(top.field(each)) - top.bias
-    totals = backend.xp.stack([backend.softplus_sum(field + shift) for shift in shifts], axis=1)
-    return totals + network.downward[-1].bias[-n_labels:]
+    return Labels(network.prior, network.architecture.n_labels).log_weights(features)
 
 
 def given_label(network: Network, label: int) -> Network:

@@ -50,7 +50,7 @@ def _draw_graph(ax: Axes, net: Any) -> None:
     """A link that skips a level bends around it."""
     levels, names, places = net.graph_.levels, net.units_, dict[str, tuple[float, int]]()
     for depth, level in enumerate(levels):
-        aside = 0.5 * (depth % 2) * (len(level) == 1)
+        aside = 0.5 * (depth % 2) * (len(level) == 1 < len(levels) - depth)
         places |= {names[unit]: (number - (len(level) - 1) / 2 + aside, -depth) for number, unit in enumerate(level)}
     box = {"boxstyle": "round,pad=0.5", "facecolor": "white", "edgecolor": INK}
     for child, own in net.weights_.items():

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from beliefnet.backends.primitives import Array
 from beliefnet.plots import comparisons
-from beliefnet.plots.style import PALE, axes, plain
+from beliefnet.plots.style import GREY, PALE, axes, plain
 
 MOST_NAMES = 40
 
@@ -24,27 +24,38 @@ def image_shape(model: Any, shape: Sequence[int] | None = None) -> tuple[int, in
     return None if shape is None else (shape[0], shape[1])
 
 
-def mosaic(ax: Axes, images: Array, **style: Any) -> None:
-    """`images` has the shape (n_down, n_across, height, width)."""
-    n_down, _, height, _ = images.shape
-    spaced = np.pad(images.astype(float), [(0, 0), (0, 0), (1, 0), (1, 0)], constant_values=np.nan)
-    ax.imshow(spaced.swapaxes(1, 2).reshape(n_down * (height + 1), -1)[1:, 1:], interpolation="nearest", **style)
-    ax.set(xticks=[], yticks=[], facecolor=PALE)
-    ax.spines[:].set_visible(False)
+def mosaic(ax: Axes, images: Array, names: Sequence[str] = (), **style: Any) -> None:
+    """`images` has the shape (n_down, n_across, height, width). Each row of them may have a name."""
+    n_down, n_across, height, width = images.shape
+    cells = images.swapaxes(1, 2).reshape(n_down * height, -1)
+    ax.imshow(cells, extent=(0, n_across * width, n_down * height, 0), interpolation="nearest", **style)
+    ax.hlines(height * np.arange(n_down + 1), 0, n_across * width, GREY, linewidths=1 if n_across > 1 else 3)
+    ax.vlines(width * np.arange(n_across + 1), 0, n_down * height, GREY, linewidths=1)
+    ax.set_yticks(height * (np.arange(len(names)) + 0.5), names)
+    ax.set(xticks=[], facecolor=PALE)
+    ax.tick_params(length=0)
+    ax.spines[:].set_color(GREY)
+    ax.spines[:].set_visible(True)
 
 
 def _strips(ax: Axes, model: Any, strips: dict[str, Any], shape: Sequence[int] | None) -> Axes:
     """A labelled row of pictures for each table. Rows that are no pictures are drawn as bands of cells."""
     cells = np.array([comparisons.as_numbers(model, table) for table in strips.values()])
     if shape := image_shape(model, shape):
-        mosaic(ax, cells.reshape(*cells.shape[:2], *shape), cmap="gray_r")
+        mosaic(ax, cells.reshape(*cells.shape[:2], *shape), list(strips), cmap="gray_r")
     else:
         low, high = np.fmin.reduce(cells, axis=(0, 1)), np.fmax.reduce(cells, axis=(0, 1))
-        mosaic(ax, ((cells - low) / np.where(high > low, high - low, 1))[:, None], cmap="Blues", aspect="auto")
+        mosaic(
+            ax,
+            ((cells - low) / np.where(high > low, high - low, 1))[:, None],
+            list(strips),
+            cmap="Blues",
+            aspect="auto",
+        )
         ax.set_xlabel("columns, each from its least value (light) to its greatest")
-    pitch = (shape[0] if shape else cells.shape[1]) + 1
-    ax.set_yticks(pitch * (np.arange(len(strips)) + 0.5) - 1, list(strips))
-    ax.tick_params(length=0)
+        if model.columns_ and len(model.columns_) <= MOST_NAMES // 2:
+            names = [plain(name, 14) for name in model.columns_]
+            ax.set_xticks(np.arange(len(names)) + 0.5, names, fontsize=7, rotation=30, ha="right")
     return ax
 
 

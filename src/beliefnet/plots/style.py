@@ -20,4 +20,4 @@ def axes(ax: Axes | None, size: tuple[float, float] = (7, 4)) -> Axes:
 def plain(text: Any, longest: int = LONGEST_NAME) -> str:
     """Matplotlib would read what stands between dollar signs as mathematics."""
     text = " ".join(str(text).split())
-    return (text if len(text) <= longest else text[: longest - 1] + "…").replace("$", r"\$")
+    return (text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}").replace("$", r"\$")

@@ -40,7 +40,9 @@ def as_html(model: Any, X: Any = None, *, title: str = "Model", shape: Sequence[
         kind=type(model).__name__,
         version=__version__,
         evaluation=evaluation,
-        scored="its own samples" if X is None else f"{np.shape(rows)[0]:,} of the {np.shape(X)[0]:,} rows",
+        scored="its own samples"
+        if X is None
+        else f"{np.shape(rows)[0]:,} rows" + ", evenly spaced" * (np.shape(rows) != np.shape(X)),
         findings=findings,
         pictures=[
             (name, text, _png(draw, height)) for name, text, draw, height in _pictures(model, X, rows, drawn, shape)

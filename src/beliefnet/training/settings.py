@@ -21,6 +21,7 @@ class Stage:
     persistent: bool = True
     centered: bool = True
     n_particles: int = 1
+    label_emphasis: float = 0.0  # the weight of log p(label | features) beside the joint likelihood
     tempering: bool | str = False  # "auto" begins once the chains are stuck
     tempered_pace: float = 1.0  # the share of the rate that is left then
 

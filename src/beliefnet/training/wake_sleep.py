@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from beliefnet.backends.primitives import Array, Factors, Noise
 from beliefnet.models.batch import Batch, shares_of
+from beliefnet.models.labels import Labels
 from beliefnet.models.layer import Comparison
-from beliefnet.models.network import Network, beside_labels
+from beliefnet.models.network import Network, beside_labels, mean_pass
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.training.contrastive import Chains, completed
 from beliefnet.training.optimizer import Gradient, Optimizer
@@ -57,6 +58,16 @@ def sleep(network: Network, top: Array, noise: Noise, real: Batch | None = None)
     return [term.gradient(1 / len(top)) for term in network.backend.together(*q)]
 
 
+def discriminate(labels: Labels, features: Array, own: Any, emphasis: float, noise: Noise) -> Factors:
+    """The slope of emphasis * mean log p(label | features), from each row's own label and one that the RBM draws."""
+    xp, log_weights = labels.backend.xp, labels.log_weights(features)
+    drawn = labels.units.draw(xp.asarray(log_weights - log_weights[:, :1], dtype=xp.float32), noise)
+    is_wrong = xp.any(drawn != own, axis=1)  # otherwise the two cancel
+    states = xp.concat([beside_labels(labels.backend, features, one_hot) for one_hot in (own, drawn)])
+    weights = xp.asarray(is_wrong, dtype=xp.float32) * (emphasis / len(own))
+    return Factors(states, labels.rbm.up.mean(states, exact=False), xp.concat([weights, -weights]))
+
+
 def with_gaps(network: Network, states: Array, batch: Batch) -> Any:
     """As the recognition model sees them: in a gap, each unit has its mean."""
     if batch.known is None:
@@ -90,6 +101,8 @@ class WakeSleep:
         self.network, self.chains, self.learned_units = network, chains, network.units
         prior = network.prior if isinstance(network.prior, BoltzmannPrior) else network.prior.layer
         self.optimizer = Optimizer(network.backend, [prior, *network.generative, *network.recognition])
+        n_labels = network.architecture.n_labels
+        self.labels = Labels(prior, n_labels) if n_labels and isinstance(prior, BoltzmannPrior) else None
         # Under an RBM the bound includes log Z, which moves at every step and is dear to estimate.
         self.name, self.measure = ("up-down", "reconstruction") if chains else ("wake-sleep", "bound")
 
@@ -97,6 +110,12 @@ class WakeSleep:
         awake, (negative, asleep) = self.network.backend.together(
             partial(wake, self.network, batch, stage.n_particles, noise), partial(self._dream, batch, stage, noise)
         )
+        if self.labels and stage.label_emphasis:  # an update takes two parts, so this joins the chains'
+            xp, (states, means, weight) = self.network.backend.xp, negative[0]
+            own = states, means, xp.full_like(means[:, 0], weight)
+            features = mean_pass(self.network.recognition, self.network.filled(batch, exact=False))
+            more = discriminate(self.labels, features, batch.targets, stage.label_emphasis, noise)
+            negative = [Factors(*(xp.concat(pair) for pair in zip(own, more, strict=True)))]
         recognition = zip(awake.recognition, asleep, strict=True) if awake.recognition else zip(asleep, strict=True)
         return [[awake.prior, *negative], *zip(awake.generative, strict=True), *recognition]
 
