@@ -16,11 +16,11 @@ lint: .venv/with-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# make benchmark DATA=folder; docs/results.md lists the files that it must hold.
+# make benchmark DATA=folder; docs/results.md lists the files that it must hold. See also benchmarks/reproduce.
 benchmark: .venv/with-benchmark
 	$(BIN)/python benchmarks/speed.py $(DATA)/binarized_mnist.npz
 	$(BIN)/python benchmarks/footprint.py $(DATA)/binarized_mnist.npz
-	$(BIN)/python benchmarks/likelihood.py $(DATA)/binarized_mnist.npz
+	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/ranks.py
 	$(BIN)/python benchmarks/tables.py $(DATA)
 
