@@ -20,6 +20,39 @@ class Record(NamedTuple):
 DIGIT_STACK = DBN((500, 500, 2000), n_iter=50, fine_tune_iter=0, tempering=False, visible="bernoulli")
 
 RECORDS = {
+    "mnist_rbm": Record(
+        "binarized_mnist",
+        RBM(500, n_iter=250, gibbs_steps=20, learning_rate=3e-3, weight_decay=3e-4, tempering=False),
+        then=({"n_iter": 60, "gibbs_steps": 50, "learning_rate": 1e-3, "weight_decay": 2e-4},),
+    ),
+    "mnist_dbn": Record(
+        "binarized_mnist",
+        DBN((500, 2000), n_iter=50, fine_tune_iter=0, gibbs_steps=5, weight_decay=2e-4, tempering=False),
+        then=(
+            {
+                "fine_tune_iter": 80,
+                "fine_tune_rate": 1.5e-3,
+                "weight_decay": 5e-5,
+                "l1_penalty": 2e-5,
+                "gibbs_steps": 10,
+            },
+            {"fine_tune_iter": 60, "fine_tune_rate": 8e-4, "n_particles": 10, "gibbs_steps": 20},
+        ),
+        scoring={"n_particles": 2000},
+    ),
+    "mnist_reweighted": Record(
+        "binarized_mnist",
+        HelmholtzMachine((200, 200, 200), n_iter=200, pretrain_iter=30, learning_rate=5e-3, l1_penalty=3e-5),
+        scoring={"n_particles": 2000},
+    ),
+    "mnist_deep": Record(
+        "binarized_mnist",
+        HelmholtzMachine(
+            (400, 300, 200, 100, 10), n_particles=5, n_iter=150, pretrain_iter=40, learning_rate=3e-3, l1_penalty=3e-5
+        ),
+        then=({"n_particles": 25, "n_iter": 50, "learning_rate": 1.5e-3},),
+        scoring={"n_particles": 5000},
+    ),
     "digits_perceptron": Record(
         "mnist",
         DBNClassifier(pretrain=DIGIT_STACK, n_iter=100, learning_rate=2e-3, label_smoothing=0.1, early_stopping=False),

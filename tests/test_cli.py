@@ -95,13 +95,16 @@ def test_columns_keep_their_names_and_settings_are_reachable(shell):
         ("fit rows.npy --model joint -o model", "needs a --target"),
         ("fit weather.csv --target snow -o model", "no column 'snow'. Give one of 'Sample ID'"),
         ("fit weather.csv --drop 1,2,3,4 -o model", "no column left"),
-        ("fit weather.csv --target sky --model regressor -o model", "could not convert"),
+        ("fit weather.csv --target sky --model regressor -o model", "needs numbers"),
         ("fit weather.csv --weights sky -o model", "line 2, column 'sky' holds"),
         ("fit weather.csv --separator ab -o model", "--separator"),
         ("fit weather.csv --resume -o model", "needs the --checkpoint"),
         ("fit weather.csv --checkpoint rows.npy -o model", "exists. Add --resume"),
         ("fit weather.csv --checkpoint weather.csv --resume -o model", "also an input"),
         ("fit weather.csv --checkpoint model -o model", "also an input"),
+        ("fit rows.npy --set masks=rows.csv -o rows.csv", "also an input"),
+        ("score saved rows.npy --target rows.csv -o rows.csv", "also an input"),
+        ("fit weather.csv --target sky --set pretrain__n_iter=3 -o model", "Invalid parameter"),
         ("fit . -o model", "Is a directory"),
         ("predict saved rows.npy", "holds a RBM, which cannot predict"),
         ("compress saved rows.npy -o out", "--model helmholtz"),
@@ -218,6 +221,18 @@ def test_the_generative_commands_keep_identifiers_and_known_cells(shell):
     )
     drawn = table_of(shell("sample model -n 30 --given SKY=grey --given 3=12.5"))
     assert (set(drawn["sky"]), set(drawn["wind speed"])) == ({"grey"}, {12.5})
+
+
+def test_a_later_file_is_read_in_the_light_of_the_training_file(shell):
+    rows = "".join(f"{('NA', 'EU')[n % 2]};{n + 1}.200;{n},5 kg;{n % 3 * 5}\n" for n in range(30))
+    Path("a.csv").write_text("region;pay;weight;grade\n" + rows)
+    shell("fit a.csv --labels region --drop grade --epochs 1 -o model")
+    assert shell("impute model -", b"NA;1.200;\n").startswith("NA,1200,")
+    assert shell("impute model -", b"region;pay;weight\neu;7;3\n").endswith("\nEU,7,3\n")
+    with pytest.raises(SystemExit, match="'weight' is in 'lb', but was in 'kg'"):
+        shell("impute model -", b"region;pay;weight\nEU;7;3 lb\n")
+    shell("fit a.csv --target grade --labels grade --validation a.csv --epochs 1 -o model")
+    assert load("model").classes_.tolist() == ["0", "10", "5"]
 
 
 def test_numbers_become_labels_only_when_asked(shell):

@@ -118,6 +118,21 @@ def test_a_row_of_units_or_of_group_names_is_no_data(read, above):
         ('"a" "b"\n"r1" 1 2\n"r2" 3 5\n', ["", "a", "b"], 2),
         ("# a b\n1 2\n3 5\n", ["a", "b"], 2),
         ("id,400,410,420\n" + "".join(f"s{n},0.{n},0.1,0.3\n" for n in range(6)), ["id", "400", "410", "420"], 6),
+        ("country,2019,2020\nx,5,7\ny,8,3\n", ["country", "2019", "2020"], 2),
+        ("0,1\n0.5,0.25\n0.1,3.5\n", ["0", "1"], 2),
+        (",0\n0,1\n1,1\n", ["", "0"], 2),
+        ("gene,0h,24h,6h\nx,1,2,3\ny,5,4,6\n", ["gene", "0h", "24h", "6h"], 2),
+        ("true,pred\n1,0\n0,0\n", ["true", "pred"], 2),
+        ("kids,cars\n3+,2+\n" + "1,0\n3+,2+\n" * 5, ["kids", "cars"], 11),
+        ("id,g1,g2\ns0,0|0,1|0\ns1,0|1,1|0\n", ["id", "g1", "g2"], 2),
+        ("p0,,,\np1,0.1,red,1\np2,0.2,red,3\n", [0, 1, 2, 3], 3),
+        ('x\n0.3\n""\n0.6\n', ["x"], 3),
+        ("Person,,Habits\nsex,town,smokes\n" + "m,a,y\nf,b,n\n" * 2, ["sex", "town", "smokes"], 4),
+        ("Survey,2024,\n\nsex,town,smokes\n" + "m,a,y\nf,b,n\n" * 2, ["sex", "town", "smokes"], 4),
+        (",height,weight\nname,cm,kg\nx,1,2\ny,4,3\n", ["", "height", "weight"], 2),
+        ("| a | b |\n|---|---|\n| x | 1 |\n| y | 2 |\n", ["a", "b"], 2),
+        ("a,note\nred,good\nblue,average\n", ["a", "note"], 2),
+        ("a,b\nx,1\ny,3\nTotal (all),4\nMean,2\n\nSource: our own\n", ["a", "b"], 2),
         ("a,1,2,3\nb,4,5,6\na,7,8,9\n", [0, 1, 2, 3], 3),
         ('a,b\n"two\nlines",1\nx,\n', ["a", "b"], 2),
     ],
@@ -140,6 +155,11 @@ def test_the_header_is_told_from_data(read, contents, names, n_rows):
         ("a;b\n1,234;1\n5;2\n", "line 2, column 'a' holds '1,234', which may be a fraction or thousands"),
         ("a;b\n1,5;1\n2.5;2\n3,5;3\n", "line 3, column 'a' holds '2.5', but others"),
         ("height\n1,5\n2,5\n", "line 1 is a title above two columns, or the header of one"),
+        ("smoker,sex\n" + "smoker,M\nno,F\n" * 2, "line 1 may be a header"),
+        (
+            "w,n\n" + "".join(f"{n} {('kg', 'lb', 'g')[n % 3]},0\n" for n in range(30)),
+            "line 3, column 'w' holds '1 lb'",
+        ),
         ("1,2,3\n3,1,4\n1,3,2\n", "line 1 counts upward"),
         ("0,1,1\n1,0\n1,1,1\n", "line 2 has 2 cells"),
         ("0,1\n" * 300 + "1,0,1\n", "line 301 has 3 cells"),
@@ -172,6 +192,8 @@ def test_options_settle_the_doubts(read):
     ("cells", "note", "last"),
     [
         (["1", "2", "3+"] * 10, "is read as labels, since it often holds '3+'", "3+"),
+        (["$500", "$750"] * 5, "is read as numbers, without the '$'", 750),
+        ([f"{n} m²" for n in range(30)], "is read as numbers, without the 'm2'", 29),
         ([f"{n} kg" for n in range(30)], "is read as numbers, without the 'kg'", 29),
     ],
 )
@@ -180,6 +202,18 @@ def test_what_is_not_obvious_is_noted(tmp_path, cells, note, last):
     sheet = open_sheet(tmp_path / "rows", Options())
     assert sheet.columns({0: "auto"})[0][-1] == last
     assert sheet.notes == [f"Column 'size' {note}" + (" beside numbers." if "labels" in note else ".")]
+
+
+def test_one_decimal_comma_leaves_other_columns_alone(read):
+    for contents in 'a,b\n1,1.125\n"2,5",2.375\n', workbook(data=[["a", "b"], [1, 1.125], ["2,5", 2.375]]):
+        assert read(contents).to_dict("list") == {"a": [1, 2.5], "b": [1.125, 2.375]}
+
+
+def test_parquet_keeps_its_own_types(read):
+    table = pd.DataFrame(
+        {"region": ["NA", "EU"], "zip": ["01234", "20095"], "id": pd.array([2**60 + 1, None], "Int64")}
+    )
+    assert read(table.to_parquet()).iloc[0, :2].tolist() == ["NA", "01234"]
 
 
 def test_alleles_keep_their_case(read):
@@ -251,6 +285,8 @@ def test_text_stays_text_in_a_spreadsheet_and_reads_back(read):
         ("when", ["2026-01-02", "3 Jan 2026"] * 15, True),
         ("patient_id", list(range(500, 530)), True),
         (0, list(range(30)), True),
+        ("price_index", list(range(500, 530)), False),
+        ("shift", ["9:00", "14:00"] * 15, False),
         ("acid", list(range(500, 530)), False),
         ("store_id", [1, 2, 3] * 10, False),
         ("colour", ["red", "green"] * 15, False),

@@ -92,10 +92,10 @@ def fit(
     groups: Annotated[str | None, _columns("Rows that belong together, and are held out together.")] = None,
 ) -> None:
     """Train a model and save it."""
-    from beliefnet.cli import fitting
+    from beliefnet.cli import choosing, fitting
 
     columns = fitting.Columns(target or [], drop or [], keep or [], labels or [], weights, groups)
-    request = fitting.Request(model, hidden, epochs, seed, device, not quiet, settings or [])
+    request = choosing.Request(model, hidden, epochs, seed, device, not quiet, settings or [])
     fitting.fit(data, reading, columns, request, validation, checkpoint, resume, output, as_json)
 
 
@@ -204,11 +204,12 @@ def compress(
     reading: dict[str, Any],
     output: Annotated[Path, Option("--output", "-o", help="Where to write the bytes; - is standard output.")],
     particles: Annotated[int | None, Option(min=1, metavar="N", help="More are slower, and pack tighter.")] = None,
+    drop: Annotated[list[str] | None, _columns("One that is none of the model's, and may be lost.")] = None,
 ) -> None:
     """Compress a table's cells without loss, under a Helmholtz machine."""
     from beliefnet.cli import using
 
-    using.compress(using.Job(model, data, reading, output=output), particles)
+    using.compress(using.Job(model, data, reading, output=output), particles, drop or [])
 
 
 @command("decompress model.safetensors rows.bits -o rows.csv")
@@ -286,7 +287,7 @@ def main() -> None:
             raise
         sys.exit(f'error: This needs {package}. Install beliefnet with its "{EXTRAS[package]}" extra.')
     except (ValueError, OSError, MemoryError) as error:
-        sys.exit(f"error: {str(error) or 'There is not enough memory.'}")
+        sys.exit(f"error: {' '.join(str(error).split(chr(10))).strip() or 'There is not enough memory.'}")
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)

@@ -49,7 +49,9 @@ def show(facts: dict[str, Any], as_json: bool) -> None:
 
 def _in_words(fact: Any) -> str:
     if isinstance(fact, dict):
-        return ", ".join(f"{name}={_in_words(value):.60}" for name, value in fact.items())
+        return ", ".join(
+            f"{name}={value if isinstance(value, dict) else _in_words(value)!s:.80}" for name, value in fact.items()
+        )
     if isinstance(fact, list):
         return ", ".join(map(repr, fact[:ITEMS_SHOWN])) + f" and {len(fact) - ITEMS_SHOWN:,} more" * (
             len(fact) > ITEMS_SHOWN

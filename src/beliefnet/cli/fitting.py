@@ -1,6 +1,5 @@
-"""`beliefnet fit`: from a file and options to an estimator and its rows."""
+"""`beliefnet fit`: from a file and the options about its columns to the rows of a fit."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -11,21 +10,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_classifier
 
 import beliefnet
 from beliefnet.backends.primitives import Array
 from beliefnet.cli import facts
-from beliefnet.cli.options import Kind
+from beliefnet.cli.choosing import Request, estimator_for, files_in
 from beliefnet.cli.output import check_output, tell
 from beliefnet.cli.reading import Matched, lies_outside, outside_column
 from beliefnet.files import sheet as sheets
-from beliefnet.files.formats import open_sheet, read_table
+from beliefnet.files.formats import open_sheet
 from beliefnet.files.roles import Roles, is_identifier
 from beliefnet.files.sheet import Options, Sheet, find_name, narrowed
 
-MOST_CLASSES, ROWS_FOR_A_CLASS = 20, 5  # a target of so few whole numbers, each so often on average, holds labels
 NAMES_SHOWN = 8
-GENERATIVE = {Kind.RBM: "RBM", Kind.DBN: "DBN", Kind.HELMHOLTZ: "HelmholtzMachine"}
 
 
 class Columns(NamedTuple):
@@ -48,16 +46,6 @@ class Training:
     extras: dict[str, Array]  # further arguments of fit
 
 
-class Request(NamedTuple):
-    kind: Kind | None
-    hidden: str | None
-    epochs: int | None
-    seed: int | None
-    device: str
-    verbose: bool
-    settings: Sequence[str]
-
-
 def fit(
     data: Path,
     reading: Mapping[str, Any],
@@ -69,7 +57,9 @@ def fit(
     output: Path,
     as_json: bool,
 ) -> None:
-    inputs = data, validation, *map(Path, columns.targets)
+    inputs = data, validation, *map(Path, columns.targets), *files_in(request.settings)
+    if str(output) == "-":
+        raise ValueError("A model cannot go to standard output. Give -o a file.")
     check_output(output, *inputs)
     check_output(checkpoint, *inputs, output)
     if resume and not checkpoint:
@@ -77,7 +67,8 @@ def fit(
     if checkpoint and checkpoint.exists() and not resume:
         raise ValueError(f"The checkpoint {checkpoint} exists. Add --resume to go on from it, or delete it.")
     training = _read(data, reading, columns, request.verbose)
-    estimator, X, y, extras = _estimator(request, training), training.inputs, training.targets, training.extras
+    estimator = estimator_for(request, training.targets, _keys(training))
+    X, y, extras = training.inputs, training.targets, training.extras
     accepted = signature(estimator.fit).parameters
     if y is not None and not (is_known := y.notna().all(axis=1).to_numpy()).all():
         pretrains = "X_unlabeled" in accepted and estimator.pretrain is True
@@ -88,7 +79,7 @@ def fit(
         )
         X, y = X[is_known], y[is_known]
     if validation:
-        extras |= _validation(validation, reading, training, y is not None)
+        extras |= _validation(validation, reading, training, is_classifier(estimator))
     if unknown := extras.keys() - accepted.keys():
         raise ValueError(f"A {type(estimator).__name__} holds no rows out, so {min(unknown)} is of no use to it.")
     estimator.fit(X, _as_targets(y), **extras, checkpoint=checkpoint)
@@ -126,7 +117,7 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
     kinds |= dict.fromkeys(dropped, "verbatim")
     kinds |= dict.fromkeys(labels, "labels")
     kinds |= {place: "numbers" if name == "sample_weight" else "labels" for name, place in special.items()}
-    columns = sheet.columns(kinds)
+    columns = sheet.columns(kinds, dict.fromkeys(labels, ["NA"]))  # noqa: RUF024
 
     taken, forced = {*targets, *dropped, *special.values()}, {*kept, *labels}
     identifiers = [
@@ -149,7 +140,7 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
         names = ", ".join(repr(sheet.name(place)) for place in identifiers[:NAMES_SHOWN])
         tell(f"Identifiers or dates, which are carried through and not modelled (see --keep): {names}")
     return Training(
-        Roles(sheet.names, sheet.width, inputs, targets),
+        Roles(sheet.names, sheet.width, inputs, targets, sheet.decimal, {j: x for j, x in sheet.units.items() if x}),
         sheet.table(
             columns, inputs, None if sheet.is_array or inputs[-1] < len(inputs) else list(map(sheet.name, inputs))
         ),
@@ -175,16 +166,15 @@ def _describe(sheet: Sheet, columns: Mapping[int, Array], inputs: Sequence[int])
     return f"{text}, {header}. Missing cells: {sum(gaps.values()):,}" + (f", such as {most}." if gaps else ".")
 
 
-def _validation(path: Path, reading: Mapping[str, Any], training: Training, has_targets: bool) -> dict[str, Any]:
+def _validation(path: Path, reading: Mapping[str, Any], training: Training, classifies: bool) -> dict[str, Any]:
     """A model that learns nothing shows how the columns are to be matched and read."""
     stand_in = beliefnet.RBM(1, n_iter=0, visible=dict.fromkeys(_keys(training), "categorical")).fit(training.inputs)
     stand_in.notes_["roles"] = asdict(training.roles)
     rows = Matched(stand_in, path, reading)
-    if not has_targets:
+    if training.targets is None:
         return {"X_val": rows.inputs}
-    if len(rows.target_places) != len(training.roles.targets) or not rows.target_places:
-        raise ValueError(f"{path} lacks the target.")
-    answers = pd.DataFrame(rows.sheet.columns(dict.fromkeys(rows.target_places, "auto")))
+    classes = [np.unique(narrowed(own.dropna().to_numpy())) for _, own in training.targets.items()]
+    answers = rows.answers([], classes if classifies else None)
     is_known = answers.notna().all(axis=1).to_numpy()
     return {"X_val": rows.inputs[is_known], "y_val": _as_targets(answers[is_known])}
 
@@ -194,71 +184,3 @@ def _keys(training: Training) -> list[Any]:
     return [
         training.inputs.columns[own] if isinstance(training.inputs, pd.DataFrame) else own for own in training.labels
     ]
-
-
-def _holds_labels(column: pd.Series) -> bool:
-    values = column.dropna().infer_objects()
-    if values.dtype.kind not in "biuf":
-        return True
-    return bool(np.all(values % 1 == 0)) and values.nunique() <= max(
-        2, min(MOST_CLASSES, len(values) / ROWS_FOR_A_CLASS)
-    )
-
-
-def _estimator(request: Request, training: Training) -> Any:
-    kind, y = request.kind or (Kind.RBM if training.targets is None else Kind.DBN), training.targets
-    if y is None and kind not in GENERATIVE:
-        raise ValueError(f"--model {kind} needs a --target.")
-    shared: dict[str, Any] = {"random_state": request.seed, "verbose": int(request.verbose), "device": request.device}
-    shared |= {"n_iter": "auto" if request.epochs is None else request.epochs}
-    shared |= {"visible": dict.fromkeys(_keys(training), "categorical") or "auto"}
-    sized = shared | ({} if request.hidden is None else _sizes(kind, request.hidden))
-    if y is None:
-        estimator = getattr(beliefnet, GENERATIVE[kind])(**sized)
-    elif kind is Kind.JOINT:
-        estimator = beliefnet.JointDBNClassifier(**sized)
-    elif kind is Kind.GENERATIVE:
-        estimator = beliefnet.GenerativeClassifier(beliefnet.HelmholtzMachine(**sized), random_state=request.seed)
-    else:
-        classifies = kind is Kind.CLASSIFIER or (kind is not Kind.REGRESSOR and all(_holds_labels(y[j]) for j in y))
-        predictor = beliefnet.DBNClassifier if classifies else beliefnet.DBNRegressor
-        is_own_stack = kind in (Kind.RBM, Kind.HELMHOLTZ)
-        estimator = (
-            predictor(**shared, pretrain=getattr(beliefnet, GENERATIVE[kind])(**sized))
-            if is_own_stack
-            else predictor(**sized)
-        )
-        if request.verbose:
-            other = "regressor" if classifies else "classifier"
-            tell(
-                f"The target is read as {'labels' if classifies else 'a quantity'}; --model {other} would change that."
-            )
-    return estimator.set_params(**dict(map(_setting, request.settings)))
-
-
-def _sizes(kind: Kind, hidden: str) -> dict[str, Any]:
-    sizes = hidden.replace(",", " ").split()
-    if not sizes or not all(size.isdecimal() and int(size) for size in sizes):
-        raise ValueError(f"--hidden takes positive whole numbers, such as 500 or 500,2000, not {hidden!r}.")
-    if kind is not Kind.RBM:
-        return {"hidden_layer_sizes": tuple(map(int, sizes))}
-    if len(sizes) > 1:
-        raise ValueError(f"An RBM has one hidden layer, but --hidden lists {len(sizes)}. Add --model dbn.")
-    return {"n_components": int(sizes[0])}
-
-
-def _setting(text: str) -> tuple[str, Any]:
-    """The value is JSON, a word or a number; or files, for `masks`, and a saved model, for `pretrain`."""
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise ValueError(f"--set takes NAME=VALUE, such as n_particles=25, not {text!r}.")
-    if name == "masks" and not value.startswith("["):
-        return name, [None if path.lower() == "none" else np.asarray(read_table(path)) for path in value.split(",")]
-    if name == "pretrain" and Path(value).is_file():
-        return name, beliefnet.load(value)
-    for parse in json.loads, float, lambda word: {"true": True, "false": False, "none": None}[word.lower()]:
-        try:
-            return name, parse(value)
-        except (KeyError, ValueError):
-            continue
-    return name, value

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from beliefnet.files.writing import as_frame, check_writable, write_table
+from beliefnet.files.writing import check_writable, write_table
 from beliefnet.storage import is_stream, replacing, writable
 
 
@@ -34,16 +34,8 @@ def opened(output: Path | None) -> Iterator[IO[bytes]]:
 
 def write(output: Path | None, table: Any, *, as_json: bool = False) -> None:
     with opened(output) as file:
-        _write(file, table, ".json" if as_json else output.name if output else "")
-
-
-def _write(file: Any, table: Any, name: str) -> None:
-    if not name.lower().endswith(".json"):
-        write_table(file, table, name)
-        return
-    frame = as_frame(table)
-    has_names = any(isinstance(column, str) for column in frame.columns)
-    file.write(frame.to_json(orient="records" if has_names else "values", double_precision=15).encode() + b"\n")
+        name = output.name if output else ""
+        write_table(file, table, "out.json" if as_json and "." not in name else name)
 
 
 def tell(*lines: str) -> None:

@@ -11,7 +11,7 @@ from beliefnet.backends.primitives import Array
 from beliefnet.cli.output import tell
 from beliefnet.files.formats import open_sheet
 from beliefnet.files.roles import Roles
-from beliefnet.files.sheet import Kind, Options, Sheet, find_name
+from beliefnet.files.sheet import Expected, Kind, Options, Sheet, find_name
 from beliefnet.files.writing import as_frame
 from beliefnet.tables.text import numbers_of
 
@@ -35,6 +35,8 @@ def lies_outside(key: str, data: Path, sheet: Sheet) -> bool:
 def outside_column(key: str, data: Path, n_rows: int, kind: Kind) -> Array:
     sheet = open_sheet(key, Options()) if Path(key).is_file() else open_sheet(data, Options(part=key))
     values = sheet.columns({0: kind})[0]
+    if sheet.names and len(values) == n_rows - 1:  # what looked like a name is the first label
+        values = open_sheet(key, Options(header=False)).columns({0: kind})[0]
     if sheet.width != 1 or len(values) != n_rows:
         raise ValueError(
             f"The target {key} must be one column of {n_rows:,} rows, not {sheet.width} of {len(values):,}."
@@ -46,16 +48,24 @@ class Matched:
     """`inputs` is what the model's methods take."""
 
     def __init__(self, model: Any, data: Path, reading: Mapping[str, Any]) -> None:
-        self.model, self.data, self.roles = model, data, roles_of(model)
-        self.sheet: Sheet = open_sheet(data, Options(**reading, expected_names=self.roles.names or [0]))
-        sheet, found, labels = self.sheet, self.roles.find(self.sheet), model.labels_
+        self.data, self.roles = data, roles_of(model)
+        labels, roles = model.labels_, self.roles
+        known = {str(label) for own in labels.values() for label in own}
+        expected = Expected(roles.names or (), known, set(map(len, roles.forms())), roles.decimal)
+        self.sheet = sheet = open_sheet(data, Options(**reading, expected=expected))
+        found = roles.find(sheet)
         self.places = [found[column] for column in self.roles.inputs]
         self.target_places = [found[column] for column in self.roles.targets if column in found]
         kinds: dict[int, Kind] = dict.fromkeys(range(sheet.width), "verbatim")
         kinds |= {place: "labels" if own in labels else "numbers" for own, place in enumerate(self.places)}
-        self.columns = sheet.columns(kinds)
-        for own, known in labels.items():
-            self._check_labels(self.places[own], known)
+        self.columns = sheet.columns(kinds, {self.places[own]: known for own, known in labels.items()})
+        for own, own_labels in labels.items():
+            title, place = f"Column {sheet.name(self.places[own])!r}", self.places[own]
+            self.columns[place] = _as_known(self.columns[place], own_labels, title, least=FEWEST_TO_JUDGE)
+        for column, unit in roles.units.items():
+            if unit and column in found and sheet.units.get(found[column], "") not in ("", unit):
+                now = sheet.units[found[column]]
+                raise ValueError(f"Column {roles.name(column)!r} is in {now!r}, but was in {unit!r} in training.")
         table = sheet.table(self.columns, self.places, model.columns_)
         self.inputs = table if model.columns_ else np.asanyarray(table)
         tell(*dict.fromkeys(sheet.notes))
@@ -76,9 +86,9 @@ class Matched:
         columns, everything = self.columns | dict(zip(self.places, own, strict=True)), range(self.sheet.width)
         return self.sheet.table(columns, everything, [self.sheet.name(place) for place in everything])
 
-    def answers(self, keys: Sequence[str]) -> pd.DataFrame:
-        """The right values of a predictor's targets, with gaps where the file has them."""
-        classes = getattr(self.model, "classes_", [None] * max(len(keys), len(self.roles.targets), 1))
+    def answers(self, keys: Sequence[str], classes: Any) -> pd.DataFrame:
+        """The right values of the targets, with gaps where the file has them. A regressor has no `classes`."""
+        classes = [None] * max(len(keys), len(self.roles.targets), 1) if classes is None else classes
         classes, answers = classes if isinstance(classes, list) else [classes], []
         if len(keys or self.target_places) != len(classes):
             raise ValueError(f"{self.sheet.title} lacks the right answers. Say where they are with --target.")
@@ -88,12 +98,9 @@ class Matched:
                 values = outside_column(key, self.data, len(self.inputs), kind)
             else:
                 place = key if isinstance(key, int) else self.sheet.position(key)
-                values = self.sheet.columns({place: kind})[place]
+                values = self.sheet.columns({place: kind}, {} if known is None else {place: known.tolist()})[place]
             answers.append(values if known is None else _as_known(values, known.tolist(), "The target", least=1))
         return pd.DataFrame(dict(enumerate(answers)))
-
-    def _check_labels(self, place: int, known: list[Any]) -> None:
-        _as_known(self.columns[place], known, f"Column {self.sheet.name(place)!r}", least=FEWEST_TO_JUDGE)
 
 
 def _as_known(values: Array, known: list[Any], title: str, *, least: int) -> Array:

@@ -17,7 +17,7 @@ from beliefnet.cli import facts
 from beliefnet.cli.output import check_output, opened, tell, write
 from beliefnet.cli.reading import Matched, roles_of
 from beliefnet.estimators.progress import progress_bars
-from beliefnet.files.sheet import find_name
+from beliefnet.files.sheet import find_name, position_of
 from beliefnet.files.spelling import as_number
 from beliefnet.files.writing import as_frame
 
@@ -38,7 +38,12 @@ class Job:
         check_output(self.output, self.model_path, self.data)
         model = beliefnet.load(self.model_path, device=self.device)
         if not hasattr(model, method):
-            kind, cure = type(model).__name__, CURES.get(method.removeprefix("de"), "without --target")
+            kind, cure = (
+                type(model).__name__,
+                CURES.get(
+                    method.removeprefix("de"), "without --target" if hasattr(model, "predict") else "with beliefnet fit"
+                ),
+            )
             raise ValueError(f"{self.model_path} holds a {kind}, which cannot {method}. Fit a model {cure}.")
         return model
 
@@ -67,10 +72,11 @@ def _any_seed(seed: int | None) -> int:
 
 
 def score(job: Job, targets: Sequence[str]) -> None:
+    check_output(job.output, *map(Path, targets))
     model = job.load("score")
     rows = job.read(model)
     if hasattr(model, "predict"):
-        _score_predictions(job, model, rows, rows.answers(targets))
+        _score_predictions(job, model, rows, rows.answers(targets, getattr(model, "classes_", None)))
         return
     evaluation = model.evaluate(rows.inputs) if hasattr(model, "evaluate") else None
     if job.output:
@@ -122,6 +128,7 @@ def predict(job: Job, probabilities: bool, coverage: float | None) -> None:
 
     def columns(block: Any) -> pd.DataFrame:
         best = as_frame(model.predict(block))
+        best = best.astype(dict.fromkeys(best.select_dtypes(bool), str))
         usual = ["prediction"] if best.shape[1] == 1 else [f"prediction{number + 1}" for number in best.columns]
         names = [roles.name(column) for column in roles.targets] if roles.names and roles.targets else usual
         parts = [best.set_axis(names, axis=1)]
@@ -173,7 +180,7 @@ def sample(job: Job, n_rows: int, given: Sequence[str], seed: int | None, means:
     roles, pairs = roles_of(model), [_column_and_value(text, roles_of(model).names or []) for text in given]
     if hasattr(model, "classes_"):
         labels = {str(label).casefold(): label for label in model.classes_.tolist()}
-        if len(pairs) != 1:
+        if len(pairs) != 1 or (roles.targets and [position_of(pairs[0][0], roles.names, roles.width)] != roles.targets):
             raise ValueError("This model draws rows of one class at a time. Name it with --given TARGET=LABEL.")
         conditions: dict[str, Any] = {"label": labels.get(pairs[0][1].casefold(), pairs[0][1])}
     else:
@@ -185,12 +192,12 @@ def sample(job: Job, n_rows: int, given: Sequence[str], seed: int | None, means:
     job.write(model.sample(n_rows, **conditions, **({"means": True} if means else {}), random_state=_any_seed(seed)))
 
 
-def compress(job: Job, n_particles: int | None) -> None:
+def compress(job: Job, n_particles: int | None, dropped: Sequence[str]) -> None:
     model = job.load("compress")
     rows = job.read(model)
-    if others := sorted(set(range(rows.sheet.width)) - set(rows.places)):
+    if others := sorted(set(range(rows.sheet.width)) - {*rows.places, *map(rows.sheet.position, dropped)}):
         raise ValueError(
-            f"Column {rows.sheet.name(others[0])!r} is none of the model's, and would be lost. Remove it first."
+            f"Column {rows.sheet.name(others[0])!r} is none of the model's, and would be lost. See --drop."
         )
     data = model.compress(rows.inputs, n_particles=n_particles or "auto")
     with opened(job.output) as file:

@@ -28,7 +28,7 @@ from beliefnet.training.delta_rule import DeltaRule
 from beliefnet.training.feed import Feed
 from beliefnet.training.loop import Course, Loop
 
-MOST_UNITS = 10_000
+MOST_UNITS = 2_000
 STARTING_SPREAD = 0.1  # tells apart units that are never seen
 
 

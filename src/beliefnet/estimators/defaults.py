@@ -45,6 +45,7 @@ class Choice(NamedTuple):
     is_sparse: bool = False  # whether the penalty is mostly L1
     strength: float = 1.0
     pretrains: bool = True
+    tempers: bool = False  # from the start
 
 
 def rbm_width(layout: Layout, n_rows: int) -> int:
@@ -192,7 +193,7 @@ class Planner:
         if not all(map(is_auto, given)):
             decays, l1_penalties = (np.full(2, 0.0 if is_auto(value) else value, float) for value in given)
             return decays, l1_penalties
-        _, is_sparse, strength, _ = self.choice or Choice(0)
+        _, is_sparse, strength, *_ = self.choice or Choice(0)
         caution = min(max(0.2 / max(1 - self.noise, 1e-9), 1), MOST_CAUTION)
         decays = np.minimum([0.05 * self.scarcity, 0.03 * self.scarcity ** (4 / 3)], MOST_DECAY) * caution * strength
         l1_penalties = np.array([RBM_L1, DIRECTED_L1]) / self.n_rows * caution * strength
@@ -227,7 +228,7 @@ class Planner:
             gibbs_steps=self._usual_sweeps(n_epochs) if is_auto(gibbs_steps) else int(gibbs_steps),
             persistent=bool(settings.get("persistent", True)),
             centered=bool(settings.get("centered", True)),
-            tempering=settings.get("tempering", False),
+            tempering=bool(self.choice and self.choice.tempers) or settings.get("tempering", False),
             tempered_pace=pace,
             n_particles=int(settings.get("n_particles", 1)),
             label_emphasis=float(settings.get("label_emphasis", 0)),

@@ -24,6 +24,7 @@ from beliefnet.training.trainer import Outcome, Trainer
 FEWEST_ROWS, HELD_OUT_SHARE = 50, 0.15
 ROWS_TO_SCORE, GAPPY_ROWS_TO_SCORE, CELLS_TO_SCORE = 2_000, 400, 2**22
 PARTICLES, FEWEST_TEMPERATURES, MOST_TEMPERATURES = 100, 300, 2_000
+STRAY_MASS = 0.5  # nats
 TOLERANCE, NOISE = 0.001, 0.04  # as shares of a row's entropy under independent columns; the second for one row
 
 
@@ -70,6 +71,10 @@ class Tuning:
         best = search.best
         if choice != best.choice or self.split.training is not self.course.training:
             final = self._attempt(choice, self.course, is_trial=False)
+            may_temper = planner.settings.get("tempering") == "auto" and not final.is_last
+            if may_temper and final.model["surplus"] > STRAY_MASS:
+                tempered = self._attempt(choice._replace(tempers=True), self.course, is_trial=False)
+                final = max(final, tempered, key=lambda trial: trial.score)
             # Its rows may include the held-out ones, so this catches a fit gone astray and little else.
             best = final if final.score > best.score - tolerance else best
         model, backend = best.model, self.course.training.backend
@@ -93,13 +98,18 @@ class Tuning:
         return Trial(choice, recipe, model["score"], model, Parameters(*model["parameters"]).reservoir is not None)
 
     def _fit_and_score(self, choice: Choice, recipe: Recipe, course: Course) -> Tree:
-        """Annealing this short errs in each direction by about as much, so the score is the mean of the two."""
+        """Annealing this short errs in each direction by about as much, so the score is the mean of the two.
+
+        But where forward chains find the more mass, that is real: a mode far from the rows, which training never met.
+        """
         network, _, history, chains, n_steps = Trainer(self.planner.architecture, self.seed).train(recipe, course)
         n_temperatures = int(np.clip(choice.n_steps // 5, FEWEST_TEMPERATURES, MOST_TEMPERATURES))
         effort = Effort(PARTICLES, CHAINS, (n_temperatures,), allow_exact=False)
         result = Likelihood(network, self.seed, effort).evaluate(self.split.held_out)
+        surplus = 0.0 if result.reverse_ais is None else result.reverse_ais - result.log_likelihood
         return {
-            "score": float(np.mean([x for x in (result.log_likelihood, result.reverse_ais) if x is not None])),
+            "score": result.log_likelihood + min(surplus, 0) / 2,
+            "surplus": surplus,
             "parameters": list(network.parameters()),
             "chains": None if chains is None else network.backend.numpy(chains),
             "history": history,

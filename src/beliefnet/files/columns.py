@@ -1,5 +1,6 @@
 """A column of text as numbers or as labels. Numbers never turn into labels in silence."""
 
+from collections import Counter
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -10,7 +11,7 @@ from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
 from beliefnet.files.spelling import Number, as_number, cleaned
 
-FEW_LABELS = 16
+FEW_LABELS, FEW_UNITS = 16, 3
 FREQUENT_ROWS, FREQUENT_SHARE = 5, 0.02  # a word among a few numbers that comes this often, such as "3+", is no slip
 SHORTEST_WORD, RARE_SPELLING = 3, 0.05  # shorter labels, such as the alleles Aa and aa, may differ in case alone
 
@@ -29,12 +30,26 @@ class TextColumn:
         self.counts = np.bincount(self.codes[self.codes >= 0], minlength=len(self.texts))
 
     @cached
+    def _parsed(self) -> list[Number | None]:
+        return [as_number(text) for text in self.texts]
+
+    @cached
+    def _units(self) -> Counter[str]:
+        """The rows that have each."""
+        units = Counter[str]()
+        for number, count in zip(self._parsed, self.counts.tolist(), strict=True):
+            units.update({number.unit: count} if number else {})
+        return units
+
+    @property
+    def unit(self) -> str:
+        return self._units.most_common(1)[0][0] if self._units else ""
+
+    @cached
     def _numbers(self) -> list[Any]:
         """A unit counts only where it is the column's usual one."""
-        numbers = [as_number(text) for text in self.texts]
-        units = pd.Series(self.counts).groupby([number.unit if number else "" for number in numbers]).sum()
-        unit = units.idxmax() if len(units) else ""
-        return [number if number and number.unit in ("", unit) else None for number in numbers]
+        allowed = "", self.unit
+        return [number if number and number.unit in allowed else None for number in self._parsed]
 
     @cached
     def _is_number(self) -> Array:
@@ -43,19 +58,20 @@ class TextColumn:
     def holds_numbers(self) -> bool:
         """Whether it is meant to, even if some cells are amiss."""
         strays, n_numbers, n_rows = self.counts[~self._is_number], self._is_number.sum(), self.counts.sum()
-        if len(self.texts) <= FEW_LABELS and any(number and number.unit for number in self._numbers):
-            return False  # such as 4th and 5th
-        if 2 * strays.sum() > n_rows:
-            return bool(n_numbers > max(FEW_LABELS, len(strays)))
-        if (
-            len(strays)
-            and len(self.texts) <= FEW_LABELS
-            and strays.min() >= max(FREQUENT_ROWS, FREQUENT_SHARE * n_rows)
-        ):
-            word = self.texts[~self._is_number][0]
-            self.notes.append(f"Column {self.title} is read as labels, since it often holds {word!r} beside numbers.")
-            return False
-        return True
+        has_few, has_some_units = len(self.texts) <= FEW_LABELS, len(self._units) <= FEW_UNITS
+        if 2 * strays.sum() > n_rows and n_numbers <= max(2, len(strays)):
+            return bool(not has_few and has_some_units and 2 * self._units.total() > n_rows)
+        if has_few and self.unit.isalpha() and not any(" " in text for text in self.texts):
+            cause = f"it holds few values, such as {self.texts[0]!r}"  # 4th and 5th
+        elif has_few and len(strays) and strays.min() >= max(FREQUENT_ROWS, FREQUENT_SHARE * n_rows):
+            cause = f"it often holds {self.texts[~self._is_number][0]!r} beside numbers"
+        else:
+            return True
+        self.notes.append(f"Column {self.title} is read as labels, since {cause}.")
+        return False
+
+    def has_leading_zeros(self) -> bool:
+        return any(text[:1] == "0" and text[1:].isdecimal() for text in self.texts)
 
     def decimal_marks(self) -> set[str]:
         """Those under which all its numbers can be read."""
@@ -66,17 +82,23 @@ class TextColumn:
         """The `usual_mark` of the file decides where a cell such as 1,234 could be either."""
         if not self._is_number.all():
             cure = "Mend the cell, or give --missing for a word that means a gap, or --labels or --drop for the column."
-            raise self._error(~self._is_number, f"among numbers. {cure}")
+            is_first = bool(self.codes[0] >= 0 and not self._is_number[self.codes[0]] and self.title.isdecimal())
+            raise self._error(
+                ~self._is_number, f"among numbers. {cure}" + " If it is a name, give --header." * is_first
+            )
         marks, by_point = self.decimal_marks(), np.array([n.by_point is not None for n in self._numbers], bool)
         if not marks:
             rarer = by_point if 2 * self.counts[by_point].sum() < self.counts.sum() else ~by_point
             raise self._error(rarer, "but others there have another decimal mark. Write them all one way.")
         if len(marks) == 2 and usual_mark is None and (has_comma := self._matches(lambda n, text: "," in text)).any():
             raise self._error(has_comma, "which may be a fraction or thousands. Give --decimal , or --decimal .")
-        if unit := next((number.unit for number in self._numbers if number.unit), None):
-            self.notes.append(f"Column {self.title} is read as numbers, without the {unit!r}.")
+        if self.unit:
+            self.notes.append(f"Column {self.title} is read as numbers, without the {self.unit!r}.")
         side = ".,".index(marks.pop() if len(marks) == 1 else usual_mark or ".")
         return np.array([*(number[side] for number in self._numbers), np.nan])[self.codes]
+
+    def as_typed(self) -> Array:
+        return np.array([*self.texts, None], object)[self.codes]
 
     def labels(self) -> Array:
         """A label in another letter case becomes its usual spelling."""

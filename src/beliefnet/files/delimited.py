@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,16 @@ import pandas as pd
 
 from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
-from beliefnet.files.headers import extent, find_layout
+from beliefnet.files.headers import Top, extent
 from beliefnet.files.sheet import Options, Sheet, narrowed
 from beliefnet.files.spelling import MISSING, as_number
 
 ROWS_TO_STUDY, CHARACTERS_TO_STUDY, CELLS_AT_ONCE = 200, 2**21, 2**22
-MOST_COLUMNS = 100_000
-SEPARATORS = "\t;|, "  # the comma comes late, because beside any other it is a decimal mark
-TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|mean|average):?", re.IGNORECASE)
+MOST_COLUMNS, MOST_FOOTER_LINES = 100_000, 5
+SEPARATORS = "\t;,| "  # beside a tab or a semicolon, a comma is a decimal mark
+TOTAL = re.compile(r"(grand |sub)?total\b.*|(totals|sum|summe|mean|average):?", re.IGNORECASE)
+FOOTNOTE = re.compile(r"(source|note)s?:.*", re.IGNORECASE)
+MARKDOWN = re.compile(r"^(```.*|\|[ :|]*-[ :|-]*)$", re.MULTILINE)
 
 
 def _records(lines: Sequence[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -34,26 +37,24 @@ def _records(lines: Sequence[str], separator: str) -> Iterator[tuple[int, list[s
         raise ValueError(f"line {line} cannot be split into cells ({error}). Is a quotation mark left open?") from error
 
 
-def _find_separator(lines: Sequence[str]) -> str:
-    """The first that parts most rows into equally many cells."""
-    last = next(line for line in reversed(lines) if line.strip()).split()
-    if len(last) > 1 and all(as_number(word) for word in last) and not any("\t" in line for line in lines):
+def _find_separator(lines: Sequence[str], is_named_csv: bool) -> str:
+    """That which parts the most rows into equally many cells."""
+    last = [as_number(word) for word in next(line for line in reversed(lines) if line.strip()).split()]
+    if len(last) > 1 and all(number and not number.unit for number in last) and not any("\t" in line for line in lines):
         return " "
-    shares = {}
+    shares = dict[str, int]()
     for separator in (mark for mark in SEPARATORS if any(mark in line for line in lines)):
         try:
             lengths = [len(row) for _, row in _records(lines, separator) if "".join(row).strip()]
         except ValueError:  # the wrong one can make a whole line into one huge cell
             continue
-        if most := Counter(length for length in lengths if length > 1).most_common(1):
-            shares[separator] = most[0][1] / len(lengths), sum(length > 1 for length in lengths) / len(lengths)
-    best = max((share for mark, (share, _) in shares.items() if mark != " "), default=0)
-    likely = (
-        mark
-        for mark, (share, parted) in shares.items()
-        if parted >= 0.5 and share >= max(0.8 * best, 0.6 * (mark == " "))
-    )
-    return next(likely, ",")
+        parted = Counter(length for length in lengths if length > 1)
+        if lengths and 2 * parted.total() >= len(lengths):
+            length, count = parted.most_common(1)[0]
+            # Spaces also stand within cells, so they are the last resort.
+            if separator != " " or (not shares and count >= 0.6 * len(lengths) and length > 1 + is_named_csv):
+                shares[separator] = count
+    return max(shares, key=shares.__getitem__, default=",")
 
 
 class TextSheet(Sheet):
@@ -66,14 +67,16 @@ class TextSheet(Sheet):
         if "\0" in text:
             raise ValueError("it is not UTF-8 text, nor any other kind of table. Save it as CSV in UTF-8, or as .xlsx.")
         text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\n\x1a")
-        self.text = re.sub(r"\A```.*|(?<=\n)```\Z", "", text) if text.startswith("```") else text
-        self.missing = MISSING | set(options.missing)
+        text = MARKDOWN.sub("", text).rstrip("\n") if text.startswith(("```", "|")) else text
+        self.text = re.sub(r'(?m)^""$', "NA", text) if '\n""' in text else text  # a gap in a lone column
+        self.missing = {*MISSING, *options.missing}
         head = self._head()
         if not any(line.strip(SEPARATORS + '"') for line in head):
             raise ValueError("there are no rows.")
         if (width := max(max(map(line.count, SEPARATORS[:-1])) + 1 for line in head[:5])) > MOST_COLUMNS:
             raise _too_wide(width)  # at once, before any line is split
-        self.separator = options.separator or _find_separator(head)
+        self.separator = options.separator or _find_separator(head, options.is_named_csv)
+        footnotes, head = self._cut_footer(), self._head()
         lines, rows = zip(
             *((n, [cell.strip() for cell in row]) for n, row in _records(head, self.separator)), strict=True
         )
@@ -81,18 +84,31 @@ class TextSheet(Sheet):
             raise _too_wide(width)
         if not any(map(any, rows)):
             raise ValueError("there are no rows.")
-        self.layout = layout = find_layout(list(rows), list(lines), options, self.missing)
+        self.layout = layout = Top(list(rows), list(lines), options, self.missing).layout()
         super().__init__(np.empty((0, len(layout.columns)), object), layout.names, options)
         self.first_line, self.n_cells = (
             lines[layout.first_row],
             max(layout.columns.stop, *map(len, rows[layout.first_row :])),
         )
-        self.decimal = "." if self.separator == "," else None
+        self.has_points, self.notes = self.separator == "," or options.is_workbook, layout.notes + footnotes
         self._text_columns = {
             j for row in rows[layout.first_row :][:1] for j, cell in enumerate(row) if not self._is_plain(cell)
         }
-        if layout.units_row is not None:
-            self.notes.append(f"Line {lines[layout.units_row]} is read as units, and left out.")
+
+    def _cut_footer(self) -> list[str]:
+        """Totals and footnotes. Gives a note of each."""
+        notes = list[str]()
+        while "\n" in (text := self.text.rstrip(SEPARATORS + '"\n')) and len(notes) < MOST_FOOTER_LINES:
+            above = text[: text.rindex("\n")]
+            line = self.text[len(above) + 1 :].split("\n", 1)[0]
+            cells = [cell.strip() for cell in next(_records([line], self.separator))[1]]
+            first, *others = [cell for cell in cells if cell not in self.missing] or [""]
+            is_total = TOTAL.fullmatch(first) and others and all(map(as_number, others))
+            if not (FOOTNOTE.fullmatch(first) or is_total) or first in above:
+                break
+            self.text = above.rstrip("\n")
+            notes.append(f"Line {above.count(chr(10)) + 2}, which begins {first!r:.40}, is left out.")
+        return notes
 
     def _head(self) -> list[str]:
         end = self.text.find("\n", CHARACTERS_TO_STUDY)
@@ -129,9 +145,9 @@ class TextSheet(Sheet):
             self._kept = np.flatnonzero(~is_blank)
         else:
             self._kept = np.arange(len(columns[0]))
-        if len(self._kept) > 1 and self._is_total(columns[start:stop]):
-            note, self._kept = f"{self._place(-1).capitalize()} is read as totals, and left out.", self._kept[:-1]
-            self.notes += [note] * (note not in self.notes)
+        if '"' in self._body and len(columns[0]) <= self._body.rstrip().count("\n"):
+            spans = (line for (line, *_), (after, *_) in pairwise([*self._shapes, (0,)]) if after != line + 1)
+            self.notes.append(f"A quoted cell on line {next(spans)} runs over several lines, which make one row.")
         whole = len(self._kept) == len(columns[0])
         return [narrowed(cells if whole else cells[self._kept]) for cells in columns[start:stop]]
 
@@ -146,11 +162,6 @@ class TextSheet(Sheet):
         if not n_rows <= len(shapes) or any(n_filled for *_, n_filled in shapes[n_rows:]):
             raise ValueError("its lines cannot be told apart. Is a quotation mark left open?")
         return np.array([n_filled == 0 for *_, n_filled in shapes[:n_rows]], bool)
-
-    def _is_total(self, columns: list[Array]) -> bool:
-        last = self._kept[-1]
-        words = [cells for cells in columns if cells.dtype == object and TOTAL.fullmatch(str(cells[last]).strip())]
-        return bool(words) and len(columns) > 1 and np.count_nonzero(words[0] == words[0][last]) == 1
 
     def _parse(self, texts: set[int]) -> Any:
         """Every column, with one to spare; or the columns that turn out not to hold plain numbers."""

@@ -31,6 +31,7 @@ SHEET_OF_NOTES = 0.25  # of the cells of the largest sheet, at most
 
 def open_sheet(path: PathLike, options: Options) -> Sheet:
     """The path "-" is standard input."""
+    options = replace(options, is_named_csv=bool({".csv", ".tsv"} & set(Path(str(path).lower()).suffixes)))
     title = "standard input" if str(path) == "-" else str(path)
     with blaming(title):
         if str(path) == "-":
@@ -112,6 +113,7 @@ def _from_array(values: Array, options: Options) -> Sheet:
         return Sheet(pd.DataFrame(values), list(values.dtype.names), options)
     if values.ndim == 0 or values.size == 0 or values.dtype.kind not in "biufUS":
         raise _Unsuited(f"it holds an array of {values.dtype} in the shape {values.shape}, which is no table.")
+    values = values.astype(np.float64) if values.dtype.kind == "f" and values.itemsize > 8 else values
     return Sheet(values.reshape(len(values), -1), None, options)
 
 
@@ -140,18 +142,19 @@ def _from_zip(contents: bytes, options: Options) -> Sheet:
 
 def _from_workbook(contents: bytes, options: Options) -> Sheet:
     """By way of text, so that titles, headers and stray cells are treated alike."""
-    from python_calamine import CalamineWorkbook
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     with _damaged("workbook"):
         book = CalamineWorkbook.from_filelike(io.BytesIO(contents))
-        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
+        shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        names = book.sheet_names if options.part else shown
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
         sizes = {name: sheet.height * sheet.width for name, sheet in sheets.items()}
         tables = [name for name, size in sizes.items() if options.part or size >= SHEET_OF_NOTES * max(sizes.values())]
         rows = sheets[name := _pick(tables, options, "sheet")].to_python(skip_empty_area=False)
     text = io.StringIO()
     csv.writer(text, delimiter="\t").writerows(map(_as_typed, row) for row in rows)
-    sheet = TextSheet(text.getvalue().encode(), replace(options, separator="\t"))
-    sheet.decimal = "."
+    sheet = TextSheet(text.getvalue().encode(), replace(options, separator="\t", is_workbook=True))
     sheet.notes += [f"The table is read from the sheet {name!r}."] * (
         sum(map(bool, sizes.values())) > 1 and not options.part
     )

@@ -2,165 +2,127 @@
 
 from collections import Counter
 from collections.abc import Collection
-from itertools import pairwise
 from typing import NamedTuple
 
+from beliefnet.files.evidence import CURE, Evidence, Row
 from beliefnet.files.sheet import Options
-from beliefnet.files.spelling import as_number, cleaned, name_key
+from beliefnet.files.spelling import cleaned, name_key
 
-COLUMNS_TO_STUDY, MOST_TITLE_ROWS = 60, 50
-SURELY_A_COUNT = 8  # columns; no row of data happens to count 0, 1, 2 as far as this
-CURE = "Give --header or --no-header."
-
-Row = list[str]
+MOST_TITLE_ROWS = 50
 
 
 class Layout(NamedTuple):
     first_row: int  # of data, among the file's rows
     columns: range  # those that hold the table
     names: list[str] | None
-    units_row: int | None = None
+    notes: list[str]
 
 
 def extent(row: Row) -> int:
     return next((place + 1 for place in reversed(range(len(row))) if row[place]), 0)
 
 
-def _value(cell: str) -> float | None:
-    number = as_number(cell)
-    return number and (number.by_comma if number.by_point is None else number.by_point)
+def _start(rows: list[Row]) -> int:
+    return min(next(place for place, cell in enumerate(row) if cell) for row in rows)
 
 
-class _Judge:
-    """Compares a row with the rows below it, in some of the columns."""
+class Top:
+    """The first rows that are not blank. `lines` has the number of each row's line."""
 
-    def __init__(self, rows: list[Row], width: int, missing: Collection[str]) -> None:
-        studied = [
-            *range(width)[: COLUMNS_TO_STUDY // 2],
-            *range(width)[COLUMNS_TO_STUDY // 2 :][-COLUMNS_TO_STUDY // 2 :],
-        ]
-        self.cells = [[row[j] if j < len(row) and row[j] not in missing else "" for j in studied] for row in rows]
-        self.values = [list(map(_value, row)) for row in self.cells]
+    def __init__(self, rows: list[Row], lines: list[int], options: Options, missing: Collection[str]) -> None:
+        self.places = [place for place, row in enumerate(rows) if any(row)]
+        self.rows, self.lines = [rows[place] for place in self.places], [lines[place] for place in self.places]
+        self.length = max(Counter(map(len, self.rows)).items(), key=lambda item: item[::-1])[0]
+        self.width = max(extent(row) for row in self.rows if len(row) == self.length)
+        self.options, self.evidence = options, Evidence(self.rows, self.width, missing, options.expected.labels)
 
-    def votes(self, row: int) -> Counter[str]:
-        """Over columns of numbers it has a "word" or a "number"; over labels, a "new" or a "known" one."""
-        votes = Counter[str]()
-        for column, cell in enumerate(self.cells[row]):
-            below = [cells[column].casefold() for cells in self.cells[row + 1 :] if cells[column]]
-            if not (cell and below):
-                continue
-            if 2 * len(self._below(row, column)) >= len(below):
-                votes["word" if self.values[row][column] is None else "number"] += 1
-            elif cell.casefold() in below or len(set(below)) < len(below):
-                votes["known" if cell.casefold() in below else "new"] += 1
-        return votes
+    def layout(self) -> Layout:
+        top = next((row for row in range(min(len(self.rows), MOST_TITLE_ROWS)) if not self._is_title(row)), 0)
+        has_header = self._is_header(top) if self.options.header is None else self.options.header
+        return self._with_header(top) if has_header else self._without_header(top)
 
-    def names_by_number(self, row: int, line: int) -> bool:
-        """Whether its numbers are positions, years or wavelengths: they rise, unlike those below, and lie apart."""
-        own = {column: value for column, value in enumerate(self.values[row]) if value is not None}
-        below = {column: values for column in own if (values := self._below(row, column))}
-        others = [[values[column] for column in own] for values in self.values[row + 1 :]]
-        if len(below) < 3 or not _rises(list(own.values())) or 2 * sum(map(_rises, others)) >= len(others):
+    def _is_title(self, place: int) -> bool:
+        row, width, votes = self.rows[place], self.width, self.evidence.votes(place)
+        n_filled, is_last = sum(map(bool, row)), place == len(self.rows) - 1
+        if is_last or (len(row) >= width and votes["number"] + votes["known"] > votes["word"]):
             return False
-        n_apart = sum(not min(values) <= own[column] <= max(values) for column, values in below.items())
-        counts = list(own.values())[:SURELY_A_COUNT]
-        if counts not in (list(range(len(counts))), list(range(1, len(counts) + 1))):
-            return len(others) >= 5 and n_apart == len(below)
-        if n_apart or len(counts) == SURELY_A_COUNT or any(value % 1 for values in below.values() for value in values):
+        if row[0].startswith("#"):  # a comment, unless it has a name for each column, as NumPy writes them
+            return self.options.header is False or width not in (extent(row), extent(row) - (row[0] == "#"))
+        if len(row) == n_filled == width - 1 and self.evidence.has_row_names(place):
+            return False
+        is_narrow = 2 * n_filled <= width or (len(row) < width and n_filled <= 2 < width)
+        if is_narrow and any(extent(later) > n_filled for later in self.rows[place + 1 :]):
+            return not (width == 2 and not row[0])
+        has_holes = n_filled + (not row[0]) < width  # as group names have
+        return has_holes and self._fills_every_column(place + 1) and self.evidence.has_only_names(place + 1)
+
+    def _fills_every_column(self, place: int) -> bool:
+        return place + 1 < len(self.rows) and len(set(self.rows[place]) - {""}) == self.width
+
+    def _is_header(self, place: int) -> bool:
+        votes, line = self.evidence.votes(place), self.lines[place]
+        names, expected = [name_key(cell) for cell in self.rows[place] if cell], self.options.expected
+        known_names = {name_key(name) for name in expected.names if isinstance(name, str)}
+        if 2 * len(known_names.intersection(names)) > min(len(known_names), len(names)):
             return True
-        raise ValueError(f"line {line} counts upward, so it may be a header or data. {CURE}")
-
-    def has_row_names(self, row: int) -> bool:
-        """Whether it names all but a first column of names, as R has it, and is no title above another header."""
-        names, shifted = [cells[0] for cells in self.cells[row + 1 :]], self.values[row][:-1]
-        return len(set(names)) == len(names) > 1 and not (
-            any(shifted) or self.votes(row + 1)["word"] or len(shifted) < 2
-        )
-
-    def _below(self, row: int, column: int) -> list[float]:
-        return [value for values in self.values[row + 1 :] if (value := values[column]) is not None]
-
-
-def _rises(values: list) -> bool:
-    return None not in values and all(a < b for a, b in pairwise(values))
-
-
-def find_layout(rows: list[Row], lines: list[int], options: Options, missing: Collection[str]) -> Layout:
-    """`lines` has the number of each row's line."""
-    filled = [place for place, row in enumerate(rows) if any(row)]
-    rows, lines = [rows[place] for place in filled], [lines[place] for place in filled]
-    length = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1])[0]
-    width = max(extent(row) for row in rows if len(row) == length)
-    judge, expected = _Judge(rows, width, missing), {name_key(n) for n in options.expected_names if isinstance(n, str)}
-
-    def is_title(row: int) -> bool:
-        votes, n_filled = judge.votes(row), sum(map(bool, rows[row]))
-        is_narrow = 2 * n_filled <= width or (len(rows[row]) < width and n_filled <= 2 and width > 2)
-        is_comment = rows[row][0].startswith("#") and width not in (
-            extent(rows[row]),
-            extent(rows[row]) - (rows[row][0] == "#"),
-        )
-        is_narrow &= not (len(rows[row]) == n_filled == width - 1 and judge.has_row_names(row))
-        is_padded_data = len(rows[row]) >= width and votes["number"] + votes["known"] > votes["word"]
-        return (
-            (is_narrow or is_comment)
-            and not is_padded_data
-            and any(extent(r) > n_filled or is_comment for r in rows[row + 1 :])
-        )
-
-    def is_header(row: int) -> bool:
-        votes, names = judge.votes(row), [name_key(cell) for cell in rows[row] if cell]
-        if 2 * len(expected.intersection(names)) > min(len(expected), len(names)):
+        if self.evidence.names_by_number(place, line):
             return True
-        if judge.names_by_number(row, lines[row]):
-            return True
-        if votes["number"] and votes["word"] + votes["new"] > votes["number"] + votes["known"] and votes["word"]:
-            raise ValueError(f"line {lines[row]} has words above some numbers, and numbers above others. {CURE}")
+        for_names, for_data = votes["word"] + votes["new"], votes["number"] + votes["known"]
+        if votes["word"] and votes["number"] and for_names > for_data:
+            raise ValueError(f"line {line} has words above some numbers, and numbers above others. {CURE}")
         if votes["word"] or votes["number"]:
-            return not votes["number"] and votes["word"] + votes["new"] > votes["known"]
-        if votes["known"] and votes["new"] > votes["known"] and len(set(names)) == len(names):
-            raise ValueError(f"line {lines[row]} may be a header or a row of labels. {CURE}")
-        has_numbers = any(value is not None for value in judge.values[row])
-        return not (
-            votes["known"] or has_numbers or len(set(names)) < len(names) or (options.expected_names and not expected)
-        )
+            return not votes["number"] and for_names >= for_data
+        are_distinct = len(set(names)) == len(names)
+        if for_names >= for_data > 0 and are_distinct and not expected.widths:
+            raise ValueError(f"line {line} may be a header or a row of labels. {CURE}")
+        is_nameless_model = bool(expected.widths) and not known_names
+        return are_distinct and not (for_data or self.evidence.has_numbers(place) or is_nameless_model)
 
-    top = next((row for row in range(min(len(rows), MOST_TITLE_ROWS)) if not is_title(row)), 0)
-    if not (is_header(top) if options.header is None else options.header):
-        if top and width == 2 and options.separator is None and len(rows[top - 1]) == 1 and options.header is None:
+    def _without_header(self, top: int) -> Layout:
+        while top and self._is_sparse_data(top - 1):
+            top -= 1
+        is_open = self.options.separator is None and self.options.header is None
+        if top and self.width == 2 and len(self.rows[top - 1]) == 1 and is_open:
             raise ValueError(
-                f"line {lines[top - 1]} is a title above two columns, or the header of one. "
+                f"line {self.lines[top - 1]} is a title above two columns, or the header of one. "
                 "Give --no-header or --separator."
             )
-        start = min(next(j for j, cell in enumerate(row) if cell) for row in rows[top:])
-        return Layout(filled[top], range(start, max(width, extent(rows[top]))), None)
+        widths, stop = self.options.expected.widths, max(self.width, extent(self.rows[top]))
+        start = _start(self.rows[top:]) if self.options.is_workbook else 0
+        if stop - start not in widths and self.length in widths:  # its outer columns hold nothing but gaps
+            start, stop = 0, self.length
+        return Layout(self.places[top], range(start, stop), None, self._titles(top))
 
-    first, units = top + 1, None
-    if first < len(rows) and (votes := judge.votes(first))["word"] > 1 and not votes["number"] + votes["known"]:
-        named = [sum(map(bool, set(rows[row]))) for row in (top, first)]  # group names repeat, and so do units
-        top, units, first = (first, None, first + 1) if named[1] > named[0] else (top, filled[first], first + 1)
-    if first == len(rows):
-        raise ValueError(f"there are no rows below the header on line {lines[top]}.")
-    return Layout(filled[first], *_named_columns(rows[top], rows[first:], lines[top], lines[first]), units)
+    def _is_sparse_data(self, place: int) -> bool:
+        row, adjoins = self.rows[place], self.lines[place] + 1 == self.lines[place + 1]
+        return adjoins and len(row) >= self.width and not self.evidence.votes(place)["word"] and " " not in row[0]
 
+    def _with_header(self, top: int) -> Layout:
+        first, notes = top + 1, []
+        repeats = len(set(self.rows[top]) - {""}) < sum(map(bool, self.rows[top]))  # as group names do
+        if repeats and self._fills_every_column(first) and self.evidence.has_only_names(first):
+            top, first = first, first + 1
+        elif first < len(self.rows) and self.evidence.has_units(first):
+            first, notes = first + 1, [f"Line {self.lines[first]} is read as units, and left out."]
+        if first == len(self.rows):
+            raise ValueError(f"there are no rows below the header on line {self.lines[top]}.")
+        return Layout(self.places[first], *self._named_columns(top, first), self._titles(top) + notes)
 
-def _named_columns(header: Row, body: list[Row], line: int, next_line: int) -> tuple[range, list[str]]:
-    header = [cleaned(cell) for cell in header[: extent(header)]]
-    if header[0].startswith("# "):  # as NumPy writes it
-        header[0] = header[0][2:]
-    n_cells, n_filled = len(body[0]), extent(body[0])
-    if header[0] == "#" and len(header) == n_cells + 1:
-        header = header[1:]
-    if (
-        n_filled == len(header) + 1
-        and all(extent(row) <= n_filled for row in body)
-        and len({row[0] for row in body}) == len(body) > 1
-    ):
-        header = ["", *header]  # R leaves its row names without one
-    if not n_filled <= len(header) <= n_cells:
-        raise ValueError(f"line {line} names {len(header)} columns, but line {next_line} has {n_filled}.")
-    start = min(next(j for j, cell in enumerate(row) if cell) for row in (header, *body))
-    names = [name or (f"column {place}" if place else "") for place, name in enumerate(header[start:])]
-    if (most := Counter(names).most_common(1)[0])[1] > 1:
-        raise ValueError(f"line {line} gives two columns the same name, {most[0]!r}.")
-    return range(start, len(header)), names
+    def _titles(self, top: int) -> list[str]:
+        return [f"The table begins on line {self.lines[top]}; what stands above it is left out."] * (top > 0)
+
+    def _named_columns(self, top: int, first: int) -> tuple[range, list[str]]:
+        header, body = [cleaned(cell) for cell in self.rows[top][: extent(self.rows[top])]], self.rows[first:]
+        header[0], n_cells, n_filled = header[0].removeprefix("# "), len(body[0]), extent(body[0])
+        if header[0] == "#" and len(header) == n_cells + 1:
+            header = header[1:]
+        if n_filled == len(header) + 1 == max(map(extent, body)) and len({row[0] for row in body}) == len(body) > 1:
+            header = ["", *header]  # R leaves its row names without one
+        if not n_filled <= len(header) <= n_cells:
+            line, next_line = self.lines[top], self.lines[first]
+            raise ValueError(f"line {line} names {len(header)} columns, but line {next_line} has {n_filled}.")
+        start = min(_start(body), next((place for place, name in enumerate(header) if name), 0))
+        names = [name or (f"column {place}" if place else "") for place, name in enumerate(header[start:])]
+        if (most := Counter(names).most_common(1)[0])[1] > 1:
+            raise ValueError(f"line {self.lines[top]} gives two columns the same name, {most[0]!r}.")
+        return range(start, len(header)), names

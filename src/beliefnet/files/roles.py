@@ -14,7 +14,7 @@ from beliefnet.files.spelling import is_date, name_key
 from beliefnet.tables.choice import MANY_CATEGORIES
 
 IDENTIFYING_NAME = re.compile(
-    r"(?i:(.*[\W_])?(u?u?id|index|key|no|nr|row|unnamed: 0|date|timestamp))\.?|.*[a-z](Id|ID)|#|"
+    r"(?i:(.*[\W_])?(u?u?id|key|no|nr|date|timestamp)|(row.?)?index|row|unnamed: 0)\.?|.*[a-z](Id|ID)|#|"
 )
 FEWEST_ROWS, FEWEST_COUNTED = 10, 20
 
@@ -43,6 +43,8 @@ class Roles:
     width: int
     inputs: list[int]
     targets: list[int] = field(default_factory=list)
+    decimal: str | None = None
+    units: dict[int, str] = field(default_factory=dict)  # that stood beside the numbers
 
     def name(self, column: int) -> Any:
         return self.names[column] if self.names else column
@@ -55,26 +57,28 @@ class Roles:
 
     def find(self, sheet: Sheet) -> dict[int, int]:
         """For the inputs, and any targets that it has, their places in another file."""
-        if not (sheet.names and self.names and all(isinstance(name, str) for name in self.names)):
+        names = list(map(str, self.names or ()))
+        if not (sheet.names and names and (names == self.names or set(names) <= set(sheet.names))):
             return self._by_position(sheet)
         exact = {name: place for place, name in enumerate(sheet.names)}
         keys = pd.Series(range(sheet.width), list(map(name_key, sheet.names)))
         loose = (
             keys[~keys.index.duplicated(keep=False)]
-            .drop(map(name_key, exact.keys() & self.names), errors="ignore")
+            .drop(map(name_key, exact.keys() & names), errors="ignore")
             .to_dict()
         )
-        places = {j: exact.get(self.name(j), loose.get(name_key(self.name(j)))) for j in (*self.inputs, *self.targets)}
+        places = {j: exact.get(names[j], loose.get(name_key(names[j]))) for j in (*self.inputs, *self.targets)}
         if missing := [self.name(column) for column in self.inputs if places[column] is None]:
             raise ValueError(f"{sheet.title} lacks {len(missing)} of the model's columns, such as {missing[0]!r}.")
         return {column: place for column, place in places.items() if place is not None}
 
+    def forms(self) -> list[Sequence[int]]:
+        """A later file may lack the targets, or the columns that were left out, or both."""
+        without_targets = [column for column in range(self.width) if column not in self.targets]
+        return [range(self.width), without_targets, self.inputs, sorted([*self.inputs, *self.targets])]
+
     def _by_position(self, sheet: Sheet) -> dict[int, int]:
-        """It may be like the training file, or lack its targets, or the columns that were left out, or both."""
-        everything = range(self.width)
-        forms: list[Sequence[int]] = [everything, [j for j in everything if j not in self.targets], self.inputs]
-        forms.append(sorted([*self.inputs, *self.targets]))
-        fitting = {tuple(form) for form in forms if len(form) == sheet.width}
+        fitting = {tuple(form) for form in self.forms() if len(form) == sheet.width}
         if len(fitting) > 1:
             raise ValueError(
                 f"{sheet.title} has no header to tell whether it lacks the target or a column that was left out. "

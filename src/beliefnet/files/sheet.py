@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,15 @@ Kind: TypeAlias = Literal["auto", "numbers", "labels", "verbatim"]
 MOST_NAMES_SHOWN = 20
 
 
+class Expected(NamedTuple):
+    """What a trained model looks for, which helps where a file has few rows."""
+
+    names: Sequence[Any] = ()
+    labels: Collection[str] = ()
+    widths: Collection[int] = ()
+    decimal: str | None = None
+
+
 @dataclass(frozen=True)
 class Options:
     """What settles a file's doubts. None is for the file to show."""
@@ -26,7 +35,9 @@ class Options:
     separator: str | None = None
     decimal: str | None = None
     missing: Sequence[str] = ()  # beside the usual words for a gap
-    expected_names: Sequence[Any] = ()  # a row with some of these is the header
+    expected: Expected = Expected()  # noqa: RUF009
+    is_workbook: bool = False
+    is_named_csv: bool = False
 
 
 @contextmanager
@@ -51,19 +62,22 @@ def position_of(key: Any, names: Sequence[Any] | None, width: int) -> int:
 def find_name(key: Any, names: Sequence[Any]) -> int | None:
     if key in names:
         return names.index(key)
-    alike = [place for place, name in enumerate(names) if name_key(name) == name_key(key)]
-    return alike[0] if len(alike) == 1 else None
+    keys = list(map(name_key, names))
+    return keys.index(name_key(key)) if keys.count(name_key(key)) == 1 else None
 
 
 class Sheet:
     """`notes` gathers whatever was read in a way that a user might not expect."""
 
-    decimal: str | None = None  # the mark to assume where no column shows it
+    has_points = False  # whether its format makes the decimal mark a point
     identifiers: Sequence[int] = ()  # columns that the format itself keeps for the rows' names
 
     def __init__(self, cells: Any, names: list[str] | None, options: Options) -> None:
         self.cells, self.names, self.options, self.width = cells, names, options, cells.shape[1]
-        self.title, self.notes, self.missing = "", list[str](), MISSING | set(options.missing)
+        self.title, self.notes, self.units = "", list[str](), dict[int, str]()
+        self.decimal: str | None = None
+        self.is_typed = isinstance(cells, pd.DataFrame)  # then a gap has a way of its own, and NA may be a country
+        self.missing = {*(("", "?") if self.is_typed else MISSING), *options.missing}
 
     @property
     def is_array(self) -> bool:
@@ -76,27 +90,21 @@ class Sheet:
     def name(self, column: int) -> Any:
         return self.names[column] if self.names else column
 
-    def columns(self, kinds: Mapping[int, Kind]) -> dict[int, Array]:
-        """Those that are given a kind, each as numbers or as objects."""
+    def columns(self, kinds: Mapping[int, Kind], labels: Mapping[int, Sequence[Any]] = {}) -> dict[int, Array]:
+        """Those that are given a kind, each as numbers or as objects. Where `labels` are known, none is respelled."""
         with blaming(self.title):
             raw = self._raw({column for column, kind in kinds.items() if kind in ("labels", "verbatim")})
             columns = {column: raw[column] for column in kinds}
-            texts = self._texts({j: cells for j, cells in columns.items() if kinds[j] != "verbatim"})
-            numeric = {
-                j for j, text in texts.items() if kinds[j] == "numbers" or (kinds[j] == "auto" and text.holds_numbers())
+            texts = {
+                column: self._text(column, cells, labels.get(column, ()))
+                for column, cells in columns.items()
+                if kinds[column] != "verbatim" and cells.dtype.kind in "OUS"
             }
-            fractional = (
-                {j for j in kinds if columns[j].dtype.kind == "f" and np.any(np.floor(columns[j]) < columns[j])}
-                if numeric
-                else set()
-            )
-            mark = self._decimal_mark([texts[j] for j in numeric], has_points=bool(fractional))
-            if mark == "," and fractional:  # their points may part thousands
-                again = self._raw(fractional)
-                texts |= (more := self._texts({column: again[column] for column in fractional}))
-                numeric |= more.keys()
-            for column, text in texts.items():
-                columns[column] = narrowed(text.numbers(mark)) if column in numeric else text.labels()
+            numeric = {j: text for j, text in texts.items() if self._is_numeric(text, kinds[j])}
+            for column, text in (numeric | self._settle_decimal(numeric, columns)).items():
+                columns[column], self.units[column] = narrowed(text.numbers(self.decimal)), text.unit
+            for column in texts.keys() - numeric.keys():
+                columns[column] = texts[column].as_typed() if column in labels else texts[column].labels()
         return columns
 
     def table(self, columns: Mapping[int, Array], wanted: Sequence[int], names: Sequence[Any] | None = None) -> Any:
@@ -109,17 +117,30 @@ class Sheet:
         frame = pd.DataFrame({place: columns[column] for place, column in enumerate(wanted)}, copy=False)
         return frame.set_axis(names or [self.name(column) for column in wanted], axis=1)
 
-    def _decimal_mark(self, numeric: list[TextColumn], *, has_points: bool) -> str | None:
-        shown = {marks.pop() for text in numeric if len(marks := text.decimal_marks()) == 1}
-        usual = self.decimal or ("." if has_points else None)
-        return self.options.decimal or (shown.pop() if len(shown) == 1 else usual)
+    def _is_numeric(self, text: TextColumn, kind: Kind) -> bool:
+        if kind == "auto":
+            return not (self.is_typed and text.has_leading_zeros()) and text.holds_numbers()
+        return kind == "numbers"
 
-    def _texts(self, columns: Mapping[int, Array]) -> dict[int, TextColumn]:
-        return {
-            column: TextColumn(cells, repr(self.name(column)), self.missing, self._place, self.notes)
-            for column, cells in columns.items()
-            if cells.dtype.kind in "OUS"
-        }
+    def _settle_decimal(self, numeric: Mapping[int, TextColumn], columns: Mapping[int, Array]) -> dict[int, TextColumn]:
+        """Sets the mark for cells such as 1,234. Gives the columns whose points must be looked at again for that."""
+        shown = {marks.pop() for text in numeric.values() if len(marks := text.decimal_marks()) == 1}
+        given, remembered = self.options.decimal, self.options.expected.decimal
+        if not (numeric or given or remembered):
+            return {}
+        pointed = {j for j, cells in columns.items() if cells.dtype.kind == "f" and np.any(np.floor(cells) < cells)}
+        if self.has_points:
+            self.decimal = given or (None if "," in shown else ".")
+        else:
+            self.decimal = given or (shown.pop() if len(shown) == 1 else remembered or ("." if pointed else None))
+        if self.decimal != "," or not pointed or self.options.is_workbook or self.is_typed or self.is_array:
+            return {}
+        self.notes.append("The decimal mark is taken to be a comma, so 1.234 is over a thousand. See --decimal.")
+        again = self._raw(pointed)
+        return {column: self._text(column, again[column]) for column in pointed}
+
+    def _text(self, column: int, cells: Array, labels: Sequence[Any] = ()) -> TextColumn:
+        return TextColumn(cells, repr(self.name(column)), self.missing.difference(labels), self._place, self.notes)
 
     def _raw(self, as_text: Collection[int]) -> Sequence[Array]:
         """Every column. A file that is not text knows its own types."""
@@ -140,5 +161,7 @@ def narrowed(numbers: Array) -> Array:
 
 def _values(column: pd.Series) -> Array:
     if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_complex_dtype(column):
+        if column.hasnans and column.dtype.kind in "iu" and column.abs().max() >= 2**53:  # names, which a float spoils
+            return np.array([None if pd.isna(cell) else str(cell) for cell in column], object)
         return column.to_numpy(np.float64, na_value=np.nan) if column.hasnans else np.asarray(column.to_numpy())
     return np.asarray(column.astype(str).astype(object).where(column.notna(), None))

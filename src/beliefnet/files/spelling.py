@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NamedTuple
 
 MISSING = frozenset(["", "?", "NA", "na", "N/A", "n/a", "N/a", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "<NA>"])
@@ -10,14 +11,16 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 LONGEST_NUMBER = 100  # characters
 
 _NUMBER = re.compile(
-    r"([+-]?) ?([$€£¥]?) ?([+-]?)([.,]?\d(?:[\d.,' ]*\d)?\.?)([eE][+-]?\d+)?(-?) ?([^\d\s.,+-]{0,6})", re.A
+    r"([+-]?) ?((?:[A-Z]{0,2}[$¢-¥₠-₿])?) ?([+-]?)([.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)([eE][+-]?[0-9]+)?(-?)"
+    r" ?((?:[^\W\d_]|[%°‰$¢-¥₠-₿])\S{0,11})?"
 )
 _SPELLINGS = {
-    mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}([{other} ']\d{{3}})+)([{mark}]\d*)?") for mark, other in (".,", ",.")
+    ".": re.compile(r"(\d*|[1-9]\d{0,2}(,\d\d)*([, ']\d{3})+)(\.\d*)?"),  # in India, groups of two come first
+    ",": re.compile(r"(\d*|[1-9]\d{0,2}([. ']\d{3})+)(,\d*)?"),
 }
 _DATE = re.compile(
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d\d?[ -][A-Za-z]{3,9}[ -](\d\d){1,2}"
-    r"|[A-Za-z]{3,9} \d\d?, \d{4})([T ]\d\d?:.*)?|\d\d?:\d\d(:[\d.]+)?"
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d?[ -][A-Za-z]{3,9}[ -](\d\d){1,2}"
+    r"|[A-Za-z]{3,9} \d\d?, \d{4})([T ]\d\d?:.*)?"
 )
 
 
@@ -67,6 +70,7 @@ def cleaned(text: str) -> str:
     return text[1:] if text[:1] == "'" and text[1:].startswith(FORMULA_STARTS) else text
 
 
+@lru_cache(2**18)
 def name_key(name: object) -> str:
     """What stays of a column's name when another file writes it in other letter case, or as words."""
     return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", str(name)).casefold())

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import string
 from contextlib import nullcontext
 from pathlib import Path
 from typing import IO, Any
@@ -46,6 +47,8 @@ def write_table(file: IO[bytes], table: Any, name: str = "") -> None:
             save(out, frame.to_numpy(np.result_type(*set(frame.dtypes))))
         elif suffix == ".parquet":
             out.write(frame.rename(columns=str).to_parquet(index=False))
+        elif suffix == ".json":
+            out.write(frame.to_json(orient="records" if has_header else "values", double_precision=15).encode() + b"\n")
         elif suffix == ".xlsx":
             _write_workbook(out, frame, has_header)
         elif suffix in FASTA:
@@ -75,6 +78,9 @@ def _write_workbook(file: Any, frame: pd.DataFrame, has_header: bool) -> None:
     with xlsxwriter.Workbook(file, {"constant_memory": True, "nan_inf_to_errors": True}) as book:
         sheet = book.add_worksheet()
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # never a formula or a link
+        sheet.add_write_handler(
+            int, lambda sheet, *at: sheet.write_string(*at[:2], str(at[2])) if abs(at[2]) >= 10**15 else None
+        )
         if has_header:
             sheet.write_row(0, 0, list(map(str, frame.columns)))
         for number, row in enumerate(frame.astype(object).where(frame.notna(), None).to_numpy(), start=has_header):
@@ -85,6 +91,6 @@ def _write_fasta(file: Any, frame: pd.DataFrame) -> None:
     cells = frame.astype(object).fillna("?").to_numpy(str)
     is_named = frame.columns[0] == "name"
     names = cells[:, 0] if is_named else [f"sample{number + 1}" for number in range(len(cells))]
-    if np.any(np.strings.str_len(sites := cells[:, int(is_named) :]) != 1):
-        raise ValueError("FASTA holds one letter at each site, unlike this table. Write a .csv file.")
+    if not np.isin(sites := cells[:, int(is_named) :], list(string.ascii_letters + "*.?-")).all():
+        raise ValueError("FASTA holds a name and then one letter at each site, unlike this table. Write a .csv file.")
     file.write("".join(f">{name}\n{''.join(row)}\n" for name, row in zip(names, sites, strict=True)).encode())

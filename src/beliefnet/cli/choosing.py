@@ -1,0 +1,109 @@
+"""From the options of `beliefnet fit` to an estimator."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import beliefnet
+from beliefnet.cli.options import Kind
+from beliefnet.cli.output import tell
+from beliefnet.files.formats import read_table
+
+MOST_CLASSES, ROWS_FOR_A_CLASS = 20, 5  # a target of so few whole numbers, each so often on average, holds labels
+GENERATIVE = {Kind.RBM: "RBM", Kind.DBN: "DBN", Kind.HELMHOLTZ: "HelmholtzMachine"}
+
+
+class Request(NamedTuple):
+    kind: Kind | None
+    hidden: str | None
+    epochs: int | None
+    seed: int | None
+    device: str
+    verbose: bool
+    settings: Sequence[str]
+
+
+def _holds_labels(column: pd.Series) -> bool:
+    values = column.dropna().infer_objects()
+    if values.dtype.kind not in "biuf":
+        return True
+    return bool(np.all(values % 1 == 0)) and values.nunique() <= max(
+        2, min(MOST_CLASSES, len(values) / ROWS_FOR_A_CLASS)
+    )
+
+
+def estimator_for(request: Request, y: pd.DataFrame | None, labels: Sequence[Any]) -> Any:
+    """`labels` are the columns that must be categorical."""
+    kind = request.kind or (Kind.RBM if y is None else Kind.DBN)
+    if y is None and kind not in GENERATIVE:
+        raise ValueError(f"--model {kind} needs a --target.")
+    shared: dict[str, Any] = {"random_state": request.seed, "verbose": int(request.verbose), "device": request.device}
+    shared |= {"n_iter": "auto" if request.epochs is None else request.epochs}
+    shared |= {"visible": dict.fromkeys(labels, "categorical") or "auto"}
+    sized = shared | ({} if request.hidden is None else _sizes(kind, request.hidden))
+    if y is None:
+        estimator = getattr(beliefnet, GENERATIVE[kind])(**sized)
+    elif kind is Kind.JOINT:
+        estimator = beliefnet.JointDBNClassifier(**sized)
+    elif kind is Kind.GENERATIVE:
+        estimator = beliefnet.GenerativeClassifier(beliefnet.HelmholtzMachine(**sized), random_state=request.seed)
+    else:
+        classifies = kind is Kind.CLASSIFIER or (kind is not Kind.REGRESSOR and all(_holds_labels(y[j]) for j in y))
+        if not classifies and any(dtype.kind not in "biuf" for dtype in y.dtypes):
+            raise ValueError(
+                "A regressor needs numbers in every target. Fit a model of its own for a target of labels."
+            )
+        predictor = beliefnet.DBNClassifier if classifies else beliefnet.DBNRegressor
+        is_own_stack = kind in (Kind.RBM, Kind.HELMHOLTZ)
+        estimator = (
+            predictor(**shared, pretrain=getattr(beliefnet, GENERATIVE[kind])(**sized))
+            if is_own_stack
+            else predictor(**sized)
+        )
+        if request.verbose:
+            other = "regressor" if classifies else "classifier"
+            tell(
+                f"The target is read as {'labels' if classifies else 'a quantity'}; --model {other} would change that."
+            )
+    for name, value in map(_setting, request.settings):
+        if name not in (known := estimator.get_params()):
+            raise ValueError(f"Invalid parameter {name!r}. A {type(estimator).__name__} takes {', '.join(known)}.")
+        estimator.set_params(**{name: value})
+    return estimator
+
+
+def _sizes(kind: Kind, hidden: str) -> dict[str, Any]:
+    sizes = hidden.replace(",", " ").split()
+    if not sizes or not all(size.isdecimal() and int(size) for size in sizes):
+        raise ValueError(f"--hidden takes positive whole numbers, such as 500 or 500,2000, not {hidden!r}.")
+    if kind is not Kind.RBM:
+        return {"hidden_layer_sizes": tuple(map(int, sizes))}
+    if len(sizes) > 1:
+        raise ValueError(f"An RBM has one hidden layer, but --hidden lists {len(sizes)}. Add --model dbn.")
+    return {"n_components": int(sizes[0])}
+
+
+def files_in(settings: Sequence[str]) -> list[Path]:
+    values = (text.partition("=")[2] for text in settings if text.startswith(("masks=", "pretrain=")))
+    return [Path(path) for value in values if not value.startswith("[") for path in value.split(",") if path]
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    """The value is JSON, a word or a number; or files, for `masks`, and a saved model, for `pretrain`."""
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError(f"--set takes NAME=VALUE, such as n_particles=25, not {text!r}.")
+    if name == "masks" and not value.startswith("["):
+        return name, [None if path.lower() == "none" else np.asarray(read_table(path)) for path in value.split(",")]
+    if name == "pretrain" and Path(value).is_file():
+        return name, beliefnet.load(value)
+    for parse in json.loads, float, lambda word: {"true": True, "false": False, "none": None}[word.lower()]:
+        try:
+            return name, parse(value)
+        except (KeyError, ValueError):
+            continue
+    return name, value

@@ -1,0 +1,104 @@
+"""What the rows below a row say about it: whether it holds names, units or data."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+from beliefnet.files.spelling import TRUTHS, as_number
+
+COLUMNS_AT_EACH_END = 30
+SURELY_A_COUNT = 8  # columns; no row of data happens to count 0, 1, 2 as far as this
+YEARS = range(1800, 2200)
+CURE = "Give --header or --no-header."
+
+Row: TypeAlias = list[str]
+
+
+def _value_and_unit(cell: str) -> tuple[Any, str]:
+    if (number := as_number(cell)) is None:
+        return None, ""
+    value = number.by_comma if number.by_point is None else number.by_point
+    return value, "truth" if cell.lower() in TRUTHS else number.unit
+
+
+def _is_monotone(values: list[Any]) -> bool:
+    return None not in values and {(a < b) - (b < a) for a, b in pairwise(values)} in ({1}, {-1})
+
+
+class Evidence:
+    """It looks at the columns at each end. `labels` are those that a model knows."""
+
+    def __init__(self, rows: list[Row], width: int, missing: Collection[str], labels: Collection[str]) -> None:
+        studied = sorted({*range(width)[:COLUMNS_AT_EACH_END], *range(width)[-COLUMNS_AT_EACH_END:]})
+        self.cells = [[row[j] if j < len(row) and row[j] not in missing else "" for j in studied] for row in rows]
+        parsed = [list(map(_value_and_unit, row)) for row in self.cells]
+        self.values = [[value for value, _ in row] for row in parsed]
+        self.units = [[unit for _, unit in row] for row in parsed]
+        self.labels = {label.casefold() for label in labels}
+
+    def votes(self, row: int) -> Counter[str]:
+        """A label that recurs is "known". Other cells are a "word" or "number" over numbers, or "new" over labels."""
+        votes = Counter[str]()
+        for column, cell in enumerate(self.cells[row]):
+            below = [cells[column].casefold() for cells in self.cells[row + 1 :] if cells[column]]
+            recurs = cell.casefold() in below or cell.casefold() in self.labels
+            if cell and below and 2 * len(self._below(row, column)) >= len(below):
+                units = {"", *(units[column] for units in self.units[row + 1 :])}
+                is_number = self.values[row][column] is not None and self.units[row][column] in units
+                votes["number" if is_number else "known" if recurs else "word"] += 1
+            elif cell and (recurs or len(set(below)) < len(below)):
+                votes["known" if recurs else "new"] += 1
+        return votes
+
+    def has_numbers(self, row: int) -> bool:
+        return any(value is not None for value in self.values[row])
+
+    def has_only_names(self, row: int) -> bool:
+        votes = self.votes(row)
+        return votes["word"] + votes["new"] > 1 and not votes["number"] + votes["known"]
+
+    def has_units(self, row: int) -> bool:
+        """Words that begin no number or bound, above two columns of numbers or more."""
+        cells = [cell for column, cell in enumerate(self.cells[row]) if self._below(row, column)]
+        n_units = sum(bool(re.match(r"[^\W\d]|[%°‰$€£(\[]", cell)) for cell in cells)
+        return n_units > 1 and self.votes(row)["word"] > 1 and self.has_only_names(row)
+
+    def has_row_names(self, row: int) -> bool:
+        """Whether it names all but a first column of names, as R has it, and is no title above another header."""
+        names = [cells[0] for cells in self.cells[row + 1 :]]
+        are_names = len(set(names)) == len(names) > 1 and len(self.cells[row]) > 2
+        return are_names and not (self.has_numbers(row) or self.has_only_names(row + 1))
+
+    def names_by_number(self, row: int, line: int) -> bool:
+        """Whether its numbers are positions, years or wavelengths: in order, unlike the rows below, and set apart."""
+        own = {column: value for column, value in enumerate(self.values[row]) if value is not None}
+        below, numbers = {j: values for j in own if (values := self._below(row, j))}, list(own.values())
+        others = [[values[column] for column in own] for values in self.values[row + 1 :]]
+        if not self.cells[row][0] and numbers[:1] == [0] and self._below(row, 0)[:2] == [0, 1]:
+            return True  # as pandas writes a table without names
+        if len(below) < 2 or not _is_monotone(numbers):
+            return False
+        gaps = [max(min(x) - own[j], own[j] - max(x)) / (max(x) - min(x) or 1) for j, x in below.items()]
+        counts = numbers[:SURELY_A_COUNT]
+        if any(number % 1 for number in counts) or any(abs(a - b) != 1 for a, b in pairwise(counts)):
+            return (
+                len(below) > 2
+                and len(others) >= 5
+                and min(gaps) > 0
+                and 2 * sum(map(_is_monotone, others)) < len(others)
+            )
+        if any(None not in other and other[1] - other[0] == counts[1] - counts[0] for other in others[:1]) and all(
+            map(_is_monotone, others)
+        ):
+            return False
+        has_fractions = all(2 * sum(value % 1 > 0 for value in values) > len(values) for values in below.values())
+        if has_fractions or min(gaps) > 1 or len(counts) == SURELY_A_COUNT or (len(counts) > 2 and max(gaps) > 0):
+            return True
+        if len(counts) > 2 or counts[0] in YEARS:
+            raise ValueError(f"line {line} counts upward or downward, so it may be a header or data. {CURE}")
+        return False
+
+    def _below(self, row: int, column: int) -> list[float]:
+        return [value for values in self.values[row + 1 :] if (value := values[column]) is not None]
