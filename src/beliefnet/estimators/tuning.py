@@ -49,6 +49,11 @@ def split(course: Course, groups: Any, seed: int) -> Split | None:
     return Split(training, Rows(Source(rows.source.form, cells), rows.encoding))
 
 
+def _merit(trial: Trial) -> tuple[bool, float]:
+    """Longer annealing may find far more stray mass than this did, so any such model ranks below all others."""
+    return not trial.model["strays"], trial.score
+
+
 @dataclass
 class Tuning:
     planner: Planner
@@ -72,11 +77,11 @@ class Tuning:
         if choice != best.choice or self.split.training is not self.course.training:
             final = self._attempt(choice, self.course, is_trial=False)
             may_temper = planner.settings.get("tempering") == "auto" and not final.is_last
-            if may_temper and final.model["surplus"] > STRAY_MASS:
+            if may_temper and final.model["strays"]:
                 tempered = self._attempt(choice._replace(tempers=True), self.course, is_trial=False)
-                final = max(final, tempered, key=lambda trial: trial.score)
+                final = max(final, tempered, key=_merit)
             # Its rows may include the held-out ones, so this catches a fit gone astray and little else.
-            best = final if final.score > best.score - tolerance else best
+            best = final if _merit(final) > _merit(best._replace(score=best.score - tolerance)) else best
         model, backend = best.model, self.course.training.backend
         network = Network.from_parameters(backend, planner.architecture, Parameters(*model["parameters"]))
         chains = None if model["chains"] is None else backend.array(model["chains"].copy())
@@ -109,7 +114,7 @@ class Tuning:
         surplus = 0.0 if result.reverse_ais is None else result.reverse_ais - result.log_likelihood
         return {
             "score": result.log_likelihood + min(surplus, 0) / 2,
-            "surplus": surplus,
+            "strays": surplus > STRAY_MASS,
             "parameters": list(network.parameters()),
             "chains": None if chains is None else network.backend.numpy(chains),
             "history": history,
