@@ -19,11 +19,37 @@ class Record(NamedTuple):
 
 DIGIT_STACK = DBN((500, 500, 2000), n_iter=50, fine_tune_iter=0, tempering=False, visible="bernoulli")
 
+TUNED = {
+    "twenty_plants": DBN(
+        (300, 600),
+        n_iter=100,
+        fine_tune_iter=150,
+        fine_tune_rate=2e-3,
+        gibbs_steps=15,
+        n_particles=10,
+        weight_decay=3e-5,
+        l1_penalty=3e-5,
+        tempering=False,
+    ),
+    "twenty_accidents": HelmholtzMachine(
+        (192, 64, 16), n_particles=20, n_iter=300, learning_rate=0.025, l1_penalty=8e-5
+    ),
+    "twenty_kosarek": RBM(500, n_iter=100, gibbs_steps=15, weight_decay=1e-5, l1_penalty=5e-5, tempering=False),
+    "uci_connect4": HelmholtzMachine(
+        (300, 150, 50, 15), n_iter=300, learning_rate=0.02, weight_decay=4e-6, l1_penalty=1e-5
+    ),
+    "uci_mushrooms": HelmholtzMachine((192, 64, 16), n_iter=500, learning_rate=0.04, l1_penalty=1e-4, pretrain=False),
+}
+
 RECORDS = {
+    **{f"tuned_{data}": Record(data, model) for data, model in TUNED.items()},
     "mnist_rbm": Record(
         "binarized_mnist",
         RBM(500, n_iter=250, gibbs_steps=20, learning_rate=3e-3, weight_decay=3e-4, tempering=False),
-        then=({"n_iter": 60, "gibbs_steps": 50, "learning_rate": 1e-3, "weight_decay": 2e-4},),
+        then=(
+            {"n_iter": 60, "gibbs_steps": 50, "learning_rate": 1e-3, "weight_decay": 2e-4},
+            {"n_iter": 70, "gibbs_steps": 60, "learning_rate": 1.2e-3, "weight_decay": 1.5e-4, "l1_penalty": 3e-5},
+        ),
     ),
     "mnist_dbn": Record(
         "binarized_mnist",
@@ -37,6 +63,21 @@ RECORDS = {
                 "gibbs_steps": 10,
             },
             {"fine_tune_iter": 60, "fine_tune_rate": 8e-4, "n_particles": 10, "gibbs_steps": 20},
+            {
+                "fine_tune_iter": 50,
+                "fine_tune_rate": 1e-3,
+                "n_particles": 5,
+                "gibbs_steps": 15,
+                "weight_decay": 8e-5,
+                "l1_penalty": 5e-5,
+            },
+        ),
+        scoring={"n_particles": 2000},
+    ),
+    "mnist_wake_sleep": Record(
+        "binarized_mnist",
+        HelmholtzMachine(
+            (200, 200, 200), n_particles=1, n_iter=250, pretrain_iter=20, learning_rate=3e-3, l1_penalty=4e-5
         ),
         scoring={"n_particles": 2000},
     ),

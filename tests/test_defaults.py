@@ -22,7 +22,7 @@ def weakly_linked(n_rows, seed=0):
 
 
 def searched(score, first=Choice(1000), most_steps=40_000):  # noqa: B008
-    search = Search(lambda choice: Trial(choice, None, score(choice), None, False), 0.01, True, False)
+    search = Search(lambda choice: Trial(choice, None, score(choice), None, False), 0.01, True, False, True)
     return search.run(first, most_steps)
 
 
@@ -77,8 +77,9 @@ def test_held_out_rows_never_split_a_group():
 
 def test_groups_keep_repeated_rows_from_leaking():
     train, test = np.repeat(weakly_linked(60), 10, axis=0), weakly_linked(500, seed=1)
-    grouped = RBM(16, tempering=False, random_state=0).fit(train, groups=[f"g{n // 10}" for n in range(600)])
-    assert grouped.score(test) > RBM(16, tempering=False, random_state=0).fit(train).score(test) + 3
+    grouped = RBM(random_state=0).fit(train, groups=[f"g{n // 10}" for n in range(600)])
+    leaky = RBM(tempering=False, random_state=0).fit(train).evaluate(test, n_temperatures=300).log_likelihood
+    assert grouped.score(test) > independent_log_likelihood(train, test) > leaky
 
 
 def test_explicit_settings_win_and_cost_no_trials(make, digits):

@@ -112,7 +112,7 @@ def test_features_of_grey_digits_serve_a_pipeline():
     from sklearn.datasets import load_digits
 
     rows, labels = load_digits(return_X_y=True)
-    pipeline = make_pipeline(RBM(64, random_state=0), LogisticRegression(max_iter=2000))
+    pipeline = make_pipeline(RBM(64, n_iter=200, random_state=0), LogisticRegression(max_iter=2000))
     assert pipeline.fit(rows[::2] / 16, labels[::2]).score(rows[1::2] / 16, labels[1::2]) > 0.9
 
 

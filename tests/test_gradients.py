@@ -9,6 +9,12 @@ from oracle import Truth, all_states, assert_mean, slope
 from scipy.special import logsumexp, softmax
 
 from beliefnet import DBN, RBM, HelmholtzMachine
+from beliefnet.backends import backend_for
+from beliefnet.backends.randomness import seeded_noise
+from beliefnet.models.labels import Labels
+from beliefnet.models.mixed import Layout
+from beliefnet.models.priors import BoltzmannPrior
+from beliefnet.training.wake_sleep import discriminate
 
 RATE, N_ROWS, N_TRIALS = 0.01, 4000, 24
 PLAIN = {"optimizer": "sgd", "learning_rate": RATE, "schedule": "constant", "weight_decay": 0, "centered": False}
@@ -169,3 +175,22 @@ def test_optimizers_follow_their_published_recursions(optimizer, device):
     for _ in range(3):
         model.partial_fit(np.zeros((100, 3)))
     assert_allclose(model.weights_[0], w, atol=1e-5)
+
+
+def test_label_emphasis_climbs_the_probability_of_the_label(device):
+    """The last three visible units are the labels."""
+    truth, backend = Truth.random((5, 3), boltzmann_top=True), backend_for(device)
+    (w,), (b, c), features = truth.w, truth.b, np.array([0.9, 0.2])
+    visible = np.hstack([np.tile(features, (3, 1)), np.eye(3)])
+
+    def objective():
+        log_weights = logsumexp((visible @ b)[:, None] + (visible @ w + c) @ all_states(3).T, axis=1)
+        return 7 * (log_weights[1] - logsumexp(log_weights))
+
+    rbm = BoltzmannPrior.from_arrays(Layout(2, (3,)).units(backend), w, b, c)
+    rows = np.tile(visible[1].astype(np.float32), (N_ROWS, 1))
+    given, trials = (backend.array(rows[:, :2].copy()), backend.array(rows[:, 2:].astype(np.uint8))), []
+    for seed in range(N_TRIALS):
+        states, means, weights = map(backend.numpy, discriminate(Labels(rbm, 3), *given, 7.0, seeded_noise(seed)))
+        trials.append(states.T * weights @ means)
+    assert_mean(trials, slope(objective, w), slack=1e-3)

@@ -13,7 +13,7 @@ from beliefnet.training.tempering import Ladder
 @pytest.mark.parametrize(("sizes", "valid_share"), [((8, 1), 0.5), ((16, 4), 0.75)])
 def test_classic_wake_sleep_learns_the_bars(sizes, valid_share):
     train, test = bars(2000), bars(1000, seed=1)
-    model = HelmholtzMachine(sizes, n_particles=1, random_state=0).fit(train)
+    model = HelmholtzMachine(sizes, n_particles=1, n_iter=500, random_state=0).fit(train)
     horizontal, vertical = bar_directions(model.sample(1000))
     result = model.evaluate(test)
     assert np.mean(horizontal | vertical) > valid_share  # by chance, 30 in 65,536
@@ -48,9 +48,9 @@ def test_a_dbn_with_one_hidden_layer_is_an_rbm(digits):
 
 VARIANTS = [
     RBM(16),
-    RBM(16, persistent=False, gibbs_steps=3),
+    RBM(16, persistent=False, gibbs_steps=3, n_iter=200),
     RBM(16, optimizer="sgd", learning_rate=0.1, batch_size=10, n_iter=20, centered=False),
-    RBM(16, optimizer="sgd", momentum=0.9),
+    RBM(16, optimizer="sgd", momentum=0.9, n_iter=200),
     DBN((16, 8, 8), n_iter=50),
     HelmholtzMachine((16, 4), n_iter=50, pretrain=False),
     HelmholtzMachine((16, 4), n_iter=50, pretrain=True),

@@ -15,10 +15,12 @@ from beliefnet import RBM, HelmholtzMachine, load
 pytest.importorskip("torch")
 
 JOB = """
-import json, os, zlib
+import itertools, json, os, zlib
 import numpy as np
 from oracle import mixed_table
 from beliefnet import DBN, RBM, DBNRegressor, HelmholtzMachine, load
+from beliefnet.estimators import defaults
+from beliefnet.training import loop
 
 rank, digits, table = int(os.environ["RANK"]), np.load("digits.npy"), mixed_table(200, gaps=0.1)
 models = {
@@ -27,6 +29,23 @@ models = {
     "unseeded": DBN((8, 8), n_iter=3, tempering=True).fit(table),
     "regressor": DBNRegressor(n_iter=3, pretrain_iter=3).fit(table, np.arange(200)),
 }
+
+def stop(*_):
+    raise KeyboardInterrupt
+
+def fit(**options):
+    return DBN((8, 8), n_iter=8, batch_size=50, tempering=False, random_state=0).fit(digits, **options)
+
+rounds, take_round = itertools.count(), loop.take_round
+loop.take_round = lambda *given: (next(rounds) == 11 and stop()) or take_round(*given)
+try:
+    fit(checkpoint="checkpoint")
+except KeyboardInterrupt:
+    models["resumed"] = fit(checkpoint="checkpoint")
+assert np.array_equal(models["resumed"].weights_[1], fit().weights_[1])
+defaults.TRIAL_STEPS, defaults.RBM_STEPS, defaults.MOST_RBM_STEPS, defaults.EPOCHS = 10, 30, 0, 1
+models["trials"] = RBM(8, tempering=False).fit(digits[:300])
+assert models["trials"].trials_
 models["rbm"].save("model")
 result = {
     "fingerprints": [zlib.crc32(b"".join(map(np.ndarray.tobytes, m.weights_ + m.biases_))) for m in models.values()],

@@ -168,7 +168,7 @@ def test_a_forecast_beats_repeating_the_last_value():
 
 
 def test_each_layers_features_are_in_reach(digits):
-    model = DBN((8, 3)).fit(digits[:300])
+    model = DBN((8, 3), n_iter=50).fit(digits[:300])
     for layer, size in (1, 8), (2, 3):
         assert model.transform(digits, layer=layer).shape == (len(digits), size)
         assert_array_equal(model.transform(digits, layer=layer), model.transform(digits, layer=layer))

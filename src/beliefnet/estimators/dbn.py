@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
 from beliefnet.estimators.deep import DeepModel
-from beliefnet.estimators.defaults import Planner, dbn_widths
+from beliefnet.estimators.defaults import Planner
+from beliefnet.estimators.widths import dbn_widths
 from beliefnet.models.mixed import Layout
 from beliefnet.training.settings import Recipe
 

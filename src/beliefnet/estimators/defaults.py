@@ -10,19 +10,14 @@ import numpy as np
 
 from beliefnet.backends.primitives import Array
 from beliefnet.backends.ranks import current_ranks
-from beliefnet.estimators.arguments import HIGHEST_ADAM_RATE, is_auto, layer_sizes
-from beliefnet.models.mixed import Layout
+from beliefnet.estimators.arguments import HIGHEST_ADAM_RATE, is_auto
 from beliefnet.models.network import Architecture
-from beliefnet.tables.encoding import Encoding
 from beliefnet.training.feed import Feed
 from beliefnet.training.settings import Stage
 
 EPOCHS, MOST_STEPS = 100, 50_000
 RBM_STEPS, WAKE_SLEEP_STEPS = 3_000, 5_000  # at least
 BACKPROP_EPOCHS, BACKPROP_STEPS, MOST_BACKPROP_STEPS = 30, 1_000, 20_000
-PRETRAIN_EPOCHS, PRETRAIN_STEPS, MOST_PRETRAIN_STEPS, PRETRAIN_BATCH = 20, 500, 12_000, 100
-NARROWEST, WIDEST, MANY_INPUTS = 64, 500, 50
-ROWS_TO_STOP_EARLY, ROWS_FOR_INTERVALS, HELD_OUT_ROWS = 2_000, 45, 2_000
 SHORT_RUN, SHORT_RUN_RATE, SGD_RATE = 1_000, 0.01, 0.05
 STREAM_STEPS = 5_000  # the run whose rate a stream starts from
 MOST_DECAY, MOST_CAUTION = 0.05, 20
@@ -32,10 +27,10 @@ TEMPERED_PACE = 0.15  # faster steps swing the odds between clusters further tha
 FEWEST_SWEEPS, MOST_SWEEPS, SWEEP_BUDGET = 3, 10, 2e9  # the budget counts weights times sweeps in a whole stage
 GRAPH_EPOCHS, GRAPH_STEPS, GRAPH_WEIGHT_SPREAD = 10, 1_500, 5.0  # the last is that of a Gaussian prior
 TRIAL_STEPS, TRIAL_EPOCHS, MOST_BATCHES_FOR_TRIALS = 1_000, 5, 6_000
+MANY_WEIGHTS = 1e6  # such a network trains for the usual length at most
 STEP_BUDGET = 1.5e9  # weights times updates: a small network may train for more than EPOCHS
 MOST_RBM_STEPS, MOST_WAKE_SLEEP_STEPS = 9_000, 30_000  # but only up to these
 RBM_L1, DIRECTED_L1, DECAY_BESIDE_L1 = 3.0, 0.7, 0.05  # the first two over the number of rows: a Laplace prior
-WIDEST_DIRECTED, WIDEST_TOP, UNITS_FOR_A_GAUSSIAN = 256, 2_000, 4
 
 
 class Choice(NamedTuple):
@@ -46,27 +41,6 @@ class Choice(NamedTuple):
     strength: float = 1.0
     pretrains: bool = True
     tempers: bool = False  # from the start
-
-
-def rbm_width(layout: Layout, n_rows: int) -> int:
-    return _width(4, layout, n_rows, WIDEST)
-
-
-def dbn_widths(layout: Layout, n_rows: int) -> tuple[int, ...]:
-    """Only a wide table with many rows can fill a wide top layer."""
-    first = _width(2, layout, n_rows, WIDEST)
-    return first, int(max(first, min(n_rows // 25, 3 * layout.n_units, WIDEST_TOP)))
-
-
-def helmholtz_widths(layout: Layout, n_rows: int) -> tuple[int, ...]:
-    first = _width(1.5, layout, n_rows, WIDEST_DIRECTED)
-    return first, first // 3, first // 12
-
-
-def _width(per_unit: float, layout: Layout, n_rows: int, most: int) -> int:
-    """In whole tiles of the kernels. It takes several bits to make one number."""
-    n_units = layout.n_discrete_units + UNITS_FOR_A_GAUSSIAN * len(layout.finest_spreads)
-    return min(NARROWEST * math.ceil(max(per_unit * n_units, math.sqrt(n_rows)) / NARROWEST), most)
 
 
 def share_of_noise(feed: Feed) -> float:
@@ -127,9 +101,10 @@ class Planner:
         return Choice(max(TRIAL_STEPS, self._n_batches), is_sparse=not self.architecture.boltzmann_top)
 
     def most_steps(self) -> int:
-        affordable = STEP_BUDGET / sum(below * above for below, above in pairwise(self.sizes))
-        affordable = min(affordable, MOST_RBM_STEPS if self.architecture.boltzmann_top else MOST_WAKE_SLEEP_STEPS)
-        return int(max(self.usual_steps(), affordable, 2 * RBM_STEPS))
+        n_weights = sum(below * above for below, above in pairwise(self.sizes))
+        affordable = max(STEP_BUDGET / n_weights, 2 * RBM_STEPS * (n_weights <= MANY_WEIGHTS))
+        most = MOST_RBM_STEPS if self.architecture.boltzmann_top else MOST_WAKE_SLEEP_STEPS
+        return int(max(self.usual_steps(), min(affordable, most)))
 
     def usual_steps(self, fewest: int = RBM_STEPS) -> int:
         """The length of a fit without trials."""
@@ -247,44 +222,3 @@ def graph_stage(settings: Mapping[str, Any], n_rows: int) -> Stage:
     return Stage(
         n_epochs, settings["batch_size"], "adam", rate, "cosine", 0.0, decay, decay, n_particles=settings["n_particles"]
     )
-
-
-@dataclass(frozen=True)
-class PredictorDefaults:
-    """The choices of a classifier or regressor that the `Planner` does not make."""
-
-    settings: Mapping[str, Any]
-    inputs: Encoding
-    outputs: Encoding
-    n_rows: int
-
-    def hidden_sizes(self) -> tuple[int, ...]:
-        width = int(min(max(4 * self.inputs.layout.n_units, NARROWEST), WIDEST))
-        return layer_sizes(self._or("hidden_layer_sizes", (width, width)))
-
-    def pretrain_epochs(self) -> int:
-        n_batches = math.ceil(self.n_rows / (PRETRAIN_BATCH * current_ranks().size))
-        n_steps = min(max(PRETRAIN_EPOCHS * n_batches, PRETRAIN_STEPS), MOST_PRETRAIN_STEPS)
-        return int(self._or("pretrain_iter", math.ceil(n_steps / n_batches))) if self.settings["pretrain"] else 0
-
-    def dropouts(self) -> tuple[float, float]:
-        """Of the inputs, which can be spared only where there are many alike; and of the hidden units."""
-        is_image = len(self.inputs.parts) == 1 and self.inputs.layout.n_bits >= MANY_INPUTS
-        return self._or("input_dropout", 0.2 * is_image), self._or("dropout", 0.2 if self._classifies else 0.0)
-
-    def held_out_share(self) -> float:
-        """A regressor needs rows for its intervals. A classifier with few rows does better to train on them all."""
-        if not self._or(
-            "early_stopping", self.n_rows >= (ROWS_TO_STOP_EARLY if self._classifies else ROWS_FOR_INTERVALS)
-        ):
-            return 0.0
-        return float(
-            self._or("validation_fraction", min(0.1 if self._classifies else 0.2, HELD_OUT_ROWS / self.n_rows))
-        )
-
-    @property
-    def _classifies(self) -> bool:
-        return bool(self.outputs.layout.group_sizes)
-
-    def _or(self, name: str, usual: Any) -> Any:
-        return usual if is_auto(self.settings[name]) else self.settings[name]

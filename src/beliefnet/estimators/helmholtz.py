@@ -9,7 +9,8 @@ from beliefnet.compression.stream import MOST_PARTICLES
 from beliefnet.estimators.arguments import count, is_auto
 from beliefnet.estimators.compressing import Codec
 from beliefnet.estimators.deep import DeepModel
-from beliefnet.estimators.defaults import Planner, helmholtz_widths
+from beliefnet.estimators.defaults import Planner
+from beliefnet.estimators.widths import helmholtz_widths
 from beliefnet.models.mixed import Layout
 from beliefnet.training.settings import Recipe
 

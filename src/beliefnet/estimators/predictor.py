@@ -13,8 +13,9 @@ from beliefnet.estimators.arguments import is_auto
 from beliefnet.estimators.base import GenerativeModel
 from beliefnet.estimators.checkpoint import journal_at
 from beliefnet.estimators.dbn import DBN
-from beliefnet.estimators.defaults import Planner, PredictorDefaults
+from beliefnet.estimators.defaults import Planner
 from beliefnet.estimators.holdout import hold_out, numbered_groups
+from beliefnet.estimators.predictor_defaults import PredictorDefaults
 from beliefnet.estimators.progress import progress_bars
 from beliefnet.estimators.shell import Shell, explains_memory
 from beliefnet.models.batch import Batch

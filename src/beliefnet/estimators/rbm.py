@@ -9,8 +9,9 @@ from beliefnet.backends.primitives import Array
 from beliefnet.backends.randomness import seeded_noise
 from beliefnet.estimators.arguments import count
 from beliefnet.estimators.base import GenerativeModel
-from beliefnet.estimators.defaults import Planner, rbm_width
+from beliefnet.estimators.defaults import Planner
 from beliefnet.estimators.shell import explains_memory
+from beliefnet.estimators.widths import rbm_width
 from beliefnet.inference.estimates import Estimate
 from beliefnet.inference.likelihood import CHAINS, PARTICLES
 from beliefnet.models.mixed import Layout

@@ -66,26 +66,28 @@ class Tuning:
     def run(self, *, rows_are_alike: bool) -> Outcome:
         held_out, planner = self.split.held_out, self.planner
         tolerance = max(TOLERANCE, NOISE / math.sqrt(len(held_out))) * held_out.encoding.entropy()
-        search = Search(self._trial, tolerance, self.planner.tunes_penalties, self.planner.tunes_pretraining)
-        choice = search.run(self.planner.first_choice(), self.planner.most_steps())
-        usual = planner.usual_steps()
-        if choice.n_steps < usual and planner.is_plentiful and not rows_are_alike:
+        may_overfit, usual = not (planner.is_plentiful and rows_are_alike), planner.usual_steps()
+        search = Search(self._trial, tolerance, planner.tunes_penalties, planner.tunes_pretraining, may_overfit)
+        choice = search.run(planner.first_choice(), planner.most_steps())
+        if choice.n_steps < usual and planner.is_plentiful and may_overfit:
             search.improves(n_steps=usual, by=0)  # an unlucky trial may have ended the search
-        if search.is_cut_short or (planner.is_plentiful and rows_are_alike) or search.best.choice.n_steps == usual:
-            choice = choice._replace(n_steps=max(choice.n_steps, usual))
         best = search.best
+        if not may_overfit or (search.is_cut_short and choice.strength <= 1) or best.choice.n_steps == usual:
+            choice = choice._replace(n_steps=max(choice.n_steps, usual))
         if choice != best.choice or self.split.training is not self.course.training:
-            final = self._attempt(choice, self.course, is_trial=False)
-            may_temper = planner.settings.get("tempering") == "auto" and not final.is_last
-            if may_temper and final.model["strays"]:
-                tempered = self._attempt(choice._replace(tempers=True), self.course, is_trial=False)
-                final = max(final, tempered, key=_merit)
+            final = self._final(choice)
             # Its rows may include the held-out ones, so this catches a fit gone astray and little else.
             best = final if _merit(final) > _merit(best._replace(score=best.score - tolerance)) else best
         model, backend = best.model, self.course.training.backend
         network = Network.from_parameters(backend, planner.architecture, Parameters(*model["parameters"]))
         chains = None if model["chains"] is None else backend.array(model["chains"].copy())
         return Outcome(network, best.recipe, model["history"], chains, model["n_steps"])
+
+    def _final(self, choice: Choice) -> Trial:
+        final = self._attempt(choice, self.course, is_trial=False)
+        if final.model["strays"] and not final.is_tempered and self.planner.settings.get("tempering") == "auto":
+            return max(final, self._attempt(choice._replace(tempers=True), self.course, is_trial=False), key=_merit)
+        return final
 
     def _trial(self, choice: Choice) -> Trial:
         def report(name: str, done: int, total: int) -> None:
@@ -97,7 +99,6 @@ class Tuning:
         return trial
 
     def _attempt(self, choice: Choice, course: Course, *, is_trial: bool) -> Trial:
-        """One that needed tempering is the last: it is several times as dear, and its score is far less sure."""
         recipe = self.recipe_for(replace(self.planner, n_rows=course.training.n_rows, choice=choice, is_trial=is_trial))
         model = course.journal.once(partial(self._fit_and_score, choice, recipe, course))
         return Trial(choice, recipe, model["score"], model, Parameters(*model["parameters"]).reservoir is not None)

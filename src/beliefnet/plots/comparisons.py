@@ -73,8 +73,8 @@ def shares(model: Any, X: Any, drawn: Any) -> tuple[list[str], Array, Array]:
         if not len(real := both[0]):
             continue
         values, counts = np.unique(real[real >= 0] if column in labels else real, return_counts=True)
-        if kind == "bernoulli" and len(values) > 2:
-            events.append((f"{name} is on", *(cells.mean() for cells in both)))
+        if kind == "bernoulli" and column not in labels and (len(values) > 2 or values[-1] == 0):
+            events.append((f"{name} is on", *((cells if len(values) > 2 else cells > 0).mean() for cells in both)))
         elif kind in ("bernoulli", "categorical"):
             for value in values[-1:] if kind == "bernoulli" else np.sort(values[np.argsort(-counts)[:MOST_LABELS]]):
                 shown = labels[column][int(value)] if column in labels else f"{value:g}"
