@@ -19,6 +19,7 @@ class Record(NamedTuple):
 
 DIGIT_STACK = DBN((500, 500, 2000), n_iter=50, fine_tune_iter=0, tempering=False, visible="bernoulli")
 
+LONG_ANNEALING = {"n_temperatures": 64_000}
 TUNED = {
     "twenty_plants": DBN(
         (300, 600),
@@ -42,7 +43,7 @@ TUNED = {
 }
 
 RECORDS = {
-    **{f"tuned_{data}": Record(data, model) for data, model in TUNED.items()},
+    **{f"tuned_{data}": Record(data, model, scoring=LONG_ANNEALING) for data, model in TUNED.items()},
     "mnist_rbm": Record(
         "binarized_mnist",
         RBM(500, n_iter=250, gibbs_steps=20, learning_rate=3e-3, weight_decay=3e-4, tempering=False),
@@ -71,13 +72,14 @@ RECORDS = {
                 "weight_decay": 8e-5,
                 "l1_penalty": 5e-5,
             },
+            {"fine_tune_iter": 40, "fine_tune_rate": 5e-4, "n_particles": 15, "gibbs_steps": 25},
         ),
         scoring={"n_particles": 2000},
     ),
     "mnist_wake_sleep": Record(
         "binarized_mnist",
         HelmholtzMachine(
-            (200, 200, 200), n_particles=1, n_iter=250, pretrain_iter=20, learning_rate=3e-3, l1_penalty=4e-5
+            (200, 200, 200), n_particles=1, n_iter=500, pretrain_iter=20, learning_rate=3e-3, l1_penalty=5e-5
         ),
         scoring={"n_particles": 2000},
     ),
@@ -114,6 +116,7 @@ RECORDS = {
             weight_decay=5e-5,
             tempering=False,
         ),
+        then=({"label_emphasis": 500, "fine_tune_iter": 25},),
     ),
     **{
         f"default_{kind}_{data}": Record(data, model())
