@@ -8,7 +8,7 @@ demo: .venv/with-base
 	$(BIN)/beliefnet demo
 
 test: .venv/with-test
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/with-lint
 	$(BIN)/ruff check .

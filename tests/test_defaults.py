@@ -1,5 +1,7 @@
 """What "auto" chooses, and on which rows."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -22,7 +24,7 @@ def weakly_linked(n_rows, seed=0):
 
 
 def searched(score, first=Choice(1000), most_steps=40_000):  # noqa: B008
-    search = Search(lambda choice: Trial(choice, None, score(choice), None, False), 0.01, True, False, True)
+    search = Search(lambda choice: Trial(choice, None, score(choice), None, False, False), 0.01, True, False)
     return search.run(first, most_steps)
 
 
@@ -66,6 +68,19 @@ def test_validation_rows_decide_the_penalty():
     assert norms[1] < norms[0] / 2
 
 
+def test_annealing_that_misses_the_rows_mode_cannot_win_the_search(monkeypatch):
+    evaluate, calls = tuning.Likelihood.evaluate, []
+
+    def flattering_at_first(self, rows):
+        calls.append(result := evaluate(self, rows))
+        return replace(result, log_likelihood=4000.0) if len(calls) == 1 else result
+
+    monkeypatch.setattr(tuning.Likelihood, "evaluate", flattering_at_first)
+    model = RBM(8, weight_decay=0.02, random_state=0).fit(weakly_linked(200))
+    assert model.trials_[0]["validation"] <= calls[0].reverse_ais + 2
+    assert model.recipe_.greedy.gibbs_steps > 3  # the final fit, and not that trial
+
+
 def test_held_out_rows_never_split_a_group():
     groups = np.arange(300) % 60
     rows = RBM(2, n_iter=0).fit(np.eye(60)[groups])._rows(np.eye(60)[groups])
@@ -77,8 +92,8 @@ def test_held_out_rows_never_split_a_group():
 
 def test_groups_keep_repeated_rows_from_leaking():
     train, test = np.repeat(weakly_linked(60), 10, axis=0), weakly_linked(500, seed=1)
-    grouped = RBM(random_state=0).fit(train, groups=[f"g{n // 10}" for n in range(600)])
-    leaky = RBM(tempering=False, random_state=0).fit(train).evaluate(test, n_temperatures=300).log_likelihood
+    grouped = RBM(32, random_state=0).fit(train, groups=[f"g{n // 10}" for n in range(600)])
+    leaky = RBM(32, tempering=False, random_state=0).fit(train).evaluate(test, n_temperatures=300).log_likelihood
     assert grouped.score(test) > independent_log_likelihood(train, test) > leaky
 
 

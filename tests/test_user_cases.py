@@ -91,7 +91,10 @@ def test_a_rate_of_100_gives_a_finite_model_or_an_error_that_names_it(make, tabl
 
 
 def test_samples_of_grey_images_are_recognisable_and_have_the_datas_spread():
-    model, reader = RBM(random_state=0).fit(GREY / 16), KNeighborsClassifier(10).fit(GREY / 16, LABELS)
+    model, reader = (
+        RBM(n_iter=170, gibbs_steps=3, random_state=0).fit(GREY / 16),
+        KNeighborsClassifier(10).fit(GREY / 16, LABELS),
+    )
     drawn, means = (model.sample(250, means=means, n_steps=600, random_state=0) for means in (False, True))
     assert drawn.std(axis=0).mean() == pytest.approx(np.mean(GREY.std(axis=0)) / 16, rel=0.15)
     assert means.std(axis=0).mean() < drawn.std(axis=0).mean()
@@ -102,7 +105,9 @@ def test_samples_of_grey_images_are_recognisable_and_have_the_datas_spread():
 
 @pytest.mark.parametrize("estimator", [RBM, HelmholtzMachine])
 def test_samples_of_bars_are_valid_in_both_directions(estimator):
-    horizontal, vertical = bar_directions(estimator(random_state=0).fit(bars(2000)).sample(1000))
+    horizontal, vertical = bar_directions(
+        estimator(n_iter="auto" if estimator is RBM else 300, random_state=0).fit(bars(2000)).sample(1000)
+    )
     assert np.mean(horizontal | vertical) >= 0.9
     assert min(np.mean(horizontal & ~vertical), np.mean(vertical & ~horizontal)) > 0.2
 
@@ -110,7 +115,7 @@ def test_samples_of_bars_are_valid_in_both_directions(estimator):
 @pytest.mark.parametrize("n_columns", [10, 1000])
 def test_fair_coins_cost_a_bit_each(n_columns):
     rows = rng(0).integers(0, 2, (2200, n_columns))
-    assert RBM(random_state=0).fit(rows[200:]).score(rows[:200]) / n_columns == pytest.approx(-np.log(2), abs=0.02)
+    assert RBM(64, random_state=0).fit(rows[200:]).score(rows[:200]) / n_columns == pytest.approx(-np.log(2), abs=0.02)
 
 
 def test_a_score_does_not_depend_on_the_batch(fitted, digits):

@@ -20,6 +20,7 @@ class Trial(NamedTuple):
     score: float  # the mean log-likelihood of the held-out rows
     model: Any
     is_tempered: bool  # then more trials would be several times as dear, and their scores far less sure
+    memorises: bool  # then a stronger penalty is worth even that
 
 
 @dataclass
@@ -30,11 +31,10 @@ class Search:
     tolerance: float
     tunes_penalties: bool
     tunes_pretraining: bool
-    may_overfit: bool  # then a stronger penalty is worth even a tempered trial
 
     def run(self, first: Choice, most_steps: int) -> Choice:
         """The choice for the final fit. If longer trials gain to the last, it is longer still, untried."""
-        self.best = self.attempt(first)
+        self.best = self.last = self.attempt(first)
         self.is_cut_short = self.best.is_tempered
         gain = self._lengthen(most_steps)  # first, or else a fit that is too short would judge the penalties
         if self.tunes_pretraining:
@@ -89,8 +89,8 @@ class Search:
         return self.best is trial
 
     def _changed(self, choice: Choice, **changes: Any) -> Trial | None:
-        if self.is_cut_short and not (self.may_overfit and changes.get("strength", 0) > choice.strength):
+        if self.is_cut_short and not (self.last.memorises and changes.get("strength", 0) > choice.strength):
             return None
-        trial = self.attempt(choice._replace(**changes))
+        self.last = trial = self.attempt(choice._replace(**changes))
         self.is_cut_short |= trial.is_tempered
         return trial

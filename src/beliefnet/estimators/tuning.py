@@ -24,8 +24,9 @@ from beliefnet.training.trainer import Outcome, Trainer
 FEWEST_ROWS, HELD_OUT_SHARE = 50, 0.15
 ROWS_TO_SCORE, GAPPY_ROWS_TO_SCORE, CELLS_TO_SCORE = 2_000, 400, 2**22
 PARTICLES, FEWEST_TEMPERATURES, MOST_TEMPERATURES = 100, 300, 2_000
-STRAY_MASS = 0.5  # nats
-TOLERANCE, NOISE = 0.001, 0.04  # as shares of a row's entropy under independent columns; the second for one row
+STRAY_MASS, MOST_CREDIT = 0.5, 2.0  # nats
+LARGE_GAP = 0.1  # between training and held-out rows, as a share of a row's entropy under independent columns
+TOLERANCE, NOISE = 0.001, 0.04  # as such shares too; the second for one row
 
 
 class Split(NamedTuple):
@@ -42,11 +43,15 @@ def split(course: Course, groups: Any, seed: int) -> Split | None:
         if held is None or training.n_rows < FEWEST_ROWS:
             return None
         training, validation = (Feed(training.backend, training.rows, weights) for weights in (kept, held))
-    rows = validation.rows
+    return Split(training, _some_rows(validation, rng))
+
+
+def _some_rows(feed: Feed, rng: np.random.Generator) -> Rows:
+    rows = feed.rows
     assert isinstance(rows, Rows)
     most = min(GAPPY_ROWS_TO_SCORE if rows.encoding.has_gaps else ROWS_TO_SCORE, 1 + CELLS_TO_SCORE // rows.n_units)
-    cells = rows.source.take(np.sort(validation.shuffled(rng, min(validation.n_rows, most))))
-    return Split(training, Rows(Source(rows.source.form, cells), rows.encoding))
+    cells = rows.source.take(np.sort(feed.shuffled(rng, min(feed.n_rows, most))))
+    return Rows(Source(rows.source.form, cells), rows.encoding)
 
 
 def _merit(trial: Trial) -> tuple[bool, float]:
@@ -67,7 +72,7 @@ class Tuning:
         held_out, planner = self.split.held_out, self.planner
         tolerance = max(TOLERANCE, NOISE / math.sqrt(len(held_out))) * held_out.encoding.entropy()
         may_overfit, usual = not (planner.is_plentiful and rows_are_alike), planner.usual_steps()
-        search = Search(self._trial, tolerance, planner.tunes_penalties, planner.tunes_pretraining, may_overfit)
+        search = Search(self._trial, tolerance, planner.tunes_penalties, planner.tunes_pretraining)
         choice = search.run(planner.first_choice(), planner.most_steps())
         if choice.n_steps < usual and planner.is_plentiful and may_overfit:
             search.improves(n_steps=usual, by=0)  # an unlucky trial may have ended the search
@@ -101,21 +106,29 @@ class Tuning:
     def _attempt(self, choice: Choice, course: Course, *, is_trial: bool) -> Trial:
         recipe = self.recipe_for(replace(self.planner, n_rows=course.training.n_rows, choice=choice, is_trial=is_trial))
         model = course.journal.once(partial(self._fit_and_score, choice, recipe, course))
-        return Trial(choice, recipe, model["score"], model, Parameters(*model["parameters"]).reservoir is not None)
+        is_tempered = Parameters(*model["parameters"]).reservoir is not None
+        return Trial(choice, recipe, model["score"], model, is_tempered, model["memorises"])
 
     def _fit_and_score(self, choice: Choice, recipe: Recipe, course: Course) -> Tree:
         """Annealing this short errs in each direction by about as much, so the score is the mean of the two.
 
         But where forward chains find the more mass, that is real: a mode far from the rows, which training never met.
+        And where they miss the rows' own mode they flatter without limit, so they get little credit.
         """
         network, _, history, chains, n_steps = Trainer(self.planner.architecture, self.seed).train(recipe, course)
         n_temperatures = int(np.clip(choice.n_steps // 5, FEWEST_TEMPERATURES, MOST_TEMPERATURES))
         effort = Effort(PARTICLES, CHAINS, (n_temperatures,), allow_exact=False)
-        result = Likelihood(network, self.seed, effort).evaluate(self.split.held_out)
-        surplus = 0.0 if result.reverse_ais is None else result.reverse_ais - result.log_likelihood
+        likelihood, held_out = Likelihood(network, self.seed, effort), self.split.held_out
+        result, gap = likelihood.evaluate(held_out), 0.0
+        if getattr(network.prior, "reservoir", None) is not None:  # log Z, which is unsure there, drops out of this
+            seen = _some_rows(self.split.training, np.random.default_rng(self.seed))
+            gap = float(likelihood.score(seen).mean()) - result.log_likelihood
+        forward, entropy = result.log_likelihood, held_out.encoding.entropy()
+        reverse = forward if result.reverse_ais is None else result.reverse_ais
         return {
-            "score": result.log_likelihood + min(surplus, 0) / 2,
-            "strays": surplus > STRAY_MASS,
+            "score": min(forward, (forward + reverse) / 2, reverse + MOST_CREDIT),
+            "memorises": gap > LARGE_GAP * entropy,
+            "strays": reverse - forward > STRAY_MASS or forward - reverse > entropy / 2,
             "parameters": list(network.parameters()),
             "chains": None if chains is None else network.backend.numpy(chains),
             "history": history,
