@@ -100,7 +100,9 @@ def test_ordinary_forms_of_a_file_read_alike(read, form, header):
     assert_frame_equal(read(FORMS[form](header + BODY)), expected)
 
 
-@pytest.mark.parametrize("above", [HEADER + ",,km/h,h\n", "weather,weather,measured,measured\n" + HEADER])
+@pytest.mark.parametrize(
+    "above", [HEADER + ",,km/h,h\n", HEADER + "-,-,km/h,-\n", "weather,weather,measured,measured\n" + HEADER]
+)
 def test_a_row_of_units_or_of_group_names_is_no_data(read, above):
     assert_frame_equal(read(above + BODY), TABLE)
 
@@ -207,6 +209,10 @@ def test_what_is_not_obvious_is_noted(tmp_path, cells, note, last):
 def test_one_decimal_comma_leaves_other_columns_alone(read):
     for contents in 'a,b\n1,1.125\n"2,5",2.375\n', workbook(data=[["a", "b"], [1, 1.125], ["2,5", 2.375]]):
         assert read(contents).to_dict("list") == {"a": [1, 2.5], "b": [1.125, 2.375]}
+
+
+def test_a_workbook_of_text_may_have_thousands_points(read):
+    assert read(workbook(data=[["a", "b"], ["1,5", "1.125"], ["2,5", "7"]]))["b"].tolist() == [1125, 7]
 
 
 def test_parquet_keeps_its_own_types(read):

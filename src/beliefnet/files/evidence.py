@@ -60,10 +60,11 @@ class Evidence:
         return votes["word"] + votes["new"] > 1 and not votes["number"] + votes["known"]
 
     def has_units(self, row: int) -> bool:
-        """Words that begin no number or bound, above two columns of numbers or more."""
+        """Words above two columns of numbers or more, of which some begin no number or bound."""
         cells = [cell for column, cell in enumerate(self.cells[row]) if self._below(row, column)]
         n_units = sum(bool(re.match(r"[^\W\d]|[%°‰$€£(\[]", cell)) for cell in cells)
-        return n_units > 1 and self.votes(row)["word"] > 1 and self.has_only_names(row)
+        has_dashes = len(cells) > 1 and set(filter(None, self.cells[row])) == {"-"}  # they stand for no unit
+        return (n_units > 0 or has_dashes) and self.votes(row)["word"] > 1 and self.has_only_names(row)
 
     def has_row_names(self, row: int) -> bool:
         """Whether it names all but a first column of names, as R has it, and is no title above another header."""

@@ -163,7 +163,9 @@ def _from_workbook(contents: bytes, options: Options) -> Sheet:
 
 def _as_typed(cell: Any) -> str:
     """On one line, so that lines and the workbook's rows have the same numbers."""
-    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else " ".join(str(cell).splitlines())
+    if not isinstance(cell, float):
+        return " ".join(str(cell).splitlines())
+    return str(int(cell)) if cell.is_integer() else re.sub(r"\.\d{3}(?!\d)", r"\g<0>0", str(cell))  # never thousands
 
 
 def _from_parquet(contents: bytes, options: Options) -> Sheet:

@@ -129,11 +129,11 @@ class Sheet:
         if not (numeric or given or remembered):
             return {}
         pointed = {j for j, cells in columns.items() if cells.dtype.kind == "f" and np.any(np.floor(cells) < cells)}
-        if self.has_points:
+        if self.has_points and not (self.options.is_workbook and shown == {","}):
             self.decimal = given or (None if "," in shown else ".")
         else:
             self.decimal = given or (shown.pop() if len(shown) == 1 else remembered or ("." if pointed else None))
-        if self.decimal != "," or not pointed or self.options.is_workbook or self.is_typed or self.is_array:
+        if self.decimal != "," or not pointed or self.is_typed or self.is_array:
             return {}
         self.notes.append("The decimal mark is taken to be a comma, so 1.234 is over a thousand. See --decimal.")
         again = self._raw(pointed)
