@@ -166,6 +166,7 @@ def test_the_header_is_told_from_data(read, contents, names, n_rows):
         ("0,1,1\n1,0\n1,1,1\n", "line 2 has 2 cells"),
         ("0,1\n" * 300 + "1,0,1\n", "line 301 has 3 cells"),
         ("0,1\n" * 300 + "1,0,1,1,1\n", "line 301 has 5 cells"),
+        ("0,1\n" * 300 + "1,0,?\n", "line 301 has 3 cells"),
         ("a,b,c,d\n0,1,1\n", "line 1 names 4 columns, but line 2 has 3"),
         ('a,b\n1,x\n2,"y\n3,z\n', "line 3 .* quotation mark"),
         ("a,a\n0,1\n", "same name"),
@@ -180,6 +181,18 @@ def test_the_header_is_told_from_data(read, contents, names, n_rows):
 def test_a_doubtful_file_is_refused_with_its_line(read, contents, message):
     with pytest.raises(ValueError, match=message):
         read(contents)
+
+
+def test_a_word_far_down_a_large_file_is_found(read):
+    """pandas settles a column's type anew for each part of a file."""
+    with pytest.raises(ValueError, match="line 300001, column 1 holds 'x'"):
+        read("0,1\n" * 300_000 + "1,x\n")
+
+
+def test_a_table_that_is_read_can_be_changed(read):
+    table = read(HEADER + BODY)
+    table.iloc[0, 1:] = 1
+    assert table.iloc[0].tolist() == ["grey", 1, 1, 1]
 
 
 def test_options_settle_the_doubts(read):
@@ -235,6 +248,20 @@ def test_a_table_that_is_written_reads_back(read, name):
 def test_numbers_that_are_written_read_back_exactly(read, name):
     numbers = np.random.default_rng(0).normal(size=(30, 4))
     assert_array_equal(read(written(numbers, name)), numbers)
+
+
+@pytest.mark.parametrize("columns", [slice(None), ["gaps"]])
+def test_text_is_written_as_pandas_writes_it(columns):
+    table = pd.DataFrame(
+        {
+            "single": np.array([0.1, 1e-9, np.nan], np.float32),
+            "double": [1 / 3, -np.inf, 1e22],
+            "bytes": np.array([0, 255, 0], np.uint8),
+            "gaps": pd.array([2**60 + 1, None, -1], "Int64"),
+            "a,b": ['say "no"', None, "two\nlines"],
+        }
+    )[columns]
+    assert written(table, "t.csv").decode() == table.to_csv(index=False, lineterminator="\n")
 
 
 def test_a_workbook_with_a_title_an_offset_and_a_sheet_of_notes(read):

@@ -27,7 +27,7 @@ class TextColumn:
         texts = [None if (text := cleaned(str(cell))) in missing else text for cell in found.tolist()]
         merged, self.texts = pd.factorize(np.array([*texts, None], object))
         self.codes = merged[codes]  # -1 in a gap, which picks the last entry of a table of values
-        self.counts = np.bincount(self.codes[self.codes >= 0], minlength=len(self.texts))
+        self.counts = np.bincount(self.codes + 1, minlength=len(self.texts) + 1)[1:]
 
     @cached
     def _parsed(self) -> list[Number | None]:
@@ -90,7 +90,7 @@ class TextColumn:
         if not marks:
             rarer = by_point if 2 * self.counts[by_point].sum() < self.counts.sum() else ~by_point
             raise self._error(rarer, "but others there have another decimal mark. Write them all one way.")
-        if len(marks) == 2 and usual_mark is None and (has_comma := self._matches(lambda n, text: "," in text)).any():
+        if len(marks) == 2 and usual_mark is None and any(has_comma := ["," in text for text in self.texts]):
             raise self._error(has_comma, "which may be a fraction or thousands. Give --decimal , or --decimal .")
         if self.unit:
             self.notes.append(f"Column {self.title} is read as numbers, without the {self.unit!r}.")
@@ -98,11 +98,11 @@ class TextColumn:
         return np.array([*(number[side] for number in self._numbers), np.nan])[self.codes]
 
     def as_typed(self) -> Array:
-        return np.array([*self.texts, None], object)[self.codes]
+        return self._in_rows(self.texts)
 
     def labels(self) -> Array:
         """A label in another letter case becomes its usual spelling."""
-        labels, usual = np.array([*self.texts, None], object), dict[str, int]()
+        labels, usual = self.texts.copy(), dict[str, int]()
         for own in np.argsort(-self.counts, kind="stable").tolist():
             other = usual.setdefault(labels[own].casefold(), own)
             if other != own and (
@@ -110,11 +110,11 @@ class TextColumn:
             ):
                 self.notes.append(f"In column {self.title}, {labels[own]!r} is read as {labels[other]!r}.")
                 labels[own] = labels[other]
-        return labels[self.codes]
+        return self._in_rows(labels)
 
-    def _matches(self, test: Callable[[Number, str], bool]) -> Array:
-        return np.array(list(map(test, self._numbers, self.texts)), bool)
+    def _in_rows(self, texts: Array) -> Array:
+        return np.array([*texts, None], object)[self.codes]
 
-    def _error(self, is_wrong: Array, cause: str) -> ValueError:
+    def _error(self, is_wrong: Array | list[bool], cause: str) -> ValueError:
         row = int(np.append(is_wrong, False)[self.codes].argmax())
         return ValueError(f"{self.place(row)}, column {self.title} holds {self.texts[self.codes[row]]!r:.80}, {cause}")

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import Any, TypeAlias
 
-from beliefnet.files.spelling import TRUTHS, as_number
+from beliefnet.files.spelling import TRUTHS, as_number, is_plain
 
 COLUMNS_AT_EACH_END = 30
 SURELY_A_COUNT = 8  # columns; no row of data happens to count 0, 1, 2 as far as this
@@ -17,13 +18,15 @@ Row: TypeAlias = list[str]
 
 
 def _value_and_unit(cell: str) -> tuple[Any, str]:
+    if is_plain(cell):
+        return float(cell), ""
     if (number := as_number(cell)) is None:
         return None, ""
     value = number.by_comma if number.by_point is None else number.by_point
     return value, "truth" if cell.lower() in TRUTHS else number.unit
 
 
-def _is_monotone(values: list[Any]) -> bool:
+def _is_monotone(values: Sequence[Any]) -> bool:
     return None not in values and {(a < b) - (b < a) for a, b in pairwise(values)} in ({1}, {-1})
 
 
@@ -32,28 +35,30 @@ class Evidence:
 
     def __init__(self, rows: list[Row], width: int, missing: Collection[str], labels: Collection[str]) -> None:
         studied = sorted({*range(width)[:COLUMNS_AT_EACH_END], *range(width)[-COLUMNS_AT_EACH_END:]})
-        self.cells = [[row[j] if j < len(row) and row[j] not in missing else "" for j in studied] for row in rows]
-        parsed = [list(map(_value_and_unit, row)) for row in self.cells]
-        self.values = [[value for value, _ in row] for row in parsed]
-        self.units = [[unit for _, unit in row] for row in parsed]
-        self.labels = {label.casefold() for label in labels}
+        padded = (row + [""] * (width - len(row)) for row in rows)
+        self.cells = [["" if row[j] in missing else row[j] for j in studied] for row in padded]
+        self.columns, parse = list(zip(*self.cells, strict=True)), cache(_value_and_unit)
+        parsed = [tuple(zip(*map(parse, cells), strict=True)) for cells in self.columns]
+        self.values, self.units = [values for values, _ in parsed], [units for _, units in parsed]  # by column
+        self.labels, self._votes = {label.casefold() for label in labels}, dict[int, Counter[str]]()
 
     def votes(self, row: int) -> Counter[str]:
         """A label that recurs is "known". Other cells are a "word" or "number" over numbers, or "new" over labels."""
-        votes = Counter[str]()
-        for column, cell in enumerate(self.cells[row]):
-            below = [cells[column].casefold() for cells in self.cells[row + 1 :] if cells[column]]
-            recurs = cell.casefold() in below or cell.casefold() in self.labels
-            if cell and below and 2 * len(self._below(row, column)) >= len(below):
-                units = {"", *(units[column] for units in self.units[row + 1 :])}
-                is_number = self.values[row][column] is not None and self.units[row][column] in units
-                votes["number" if is_number else "known" if recurs else "word"] += 1
-            elif cell and (recurs or len(set(below)) < len(below)):
-                votes["known" if recurs else "new"] += 1
-        return votes
+        if row not in self._votes:
+            self._votes[row] = Counter(self._vote(row, column) for column, cell in enumerate(self.cells[row]) if cell)
+        return self._votes[row]
+
+    def _vote(self, row: int, column: int) -> str:
+        cell, below = self.cells[row][column].casefold(), list(filter(None, self.columns[column][row + 1 :]))
+        different, units = set(map(str.casefold, set(below))), self.units[column]
+        recurs = cell in different or cell in self.labels
+        if below and 2 * len(self._below(row, column)) >= len(below):
+            is_number = self.values[column][row] is not None and units[row] in ("", *units[row + 1 :])
+            return "number" if is_number else "known" if recurs else "word"
+        return "known" if recurs else "new" if len(different) < len(below) else "none"
 
     def has_numbers(self, row: int) -> bool:
-        return any(value is not None for value in self.values[row])
+        return any(values[row] is not None for values in self.values)
 
     def has_only_names(self, row: int) -> bool:
         votes = self.votes(row)
@@ -68,15 +73,15 @@ class Evidence:
 
     def has_row_names(self, row: int) -> bool:
         """Whether it names all but a first column of names, as R has it, and is no title above another header."""
-        names = [cells[0] for cells in self.cells[row + 1 :]]
+        names = self.columns[0][row + 1 :]
         are_names = len(set(names)) == len(names) > 1 and len(self.cells[row]) > 2
         return are_names and not (self.has_numbers(row) or self.has_only_names(row + 1))
 
     def names_by_number(self, row: int, line: int) -> bool:
         """Whether its numbers are positions, years or wavelengths: in order, unlike the rows below, and set apart."""
-        own = {column: value for column, value in enumerate(self.values[row]) if value is not None}
+        own = {column: values[row] for column, values in enumerate(self.values) if values[row] is not None}
         below, numbers = {j: values for j in own if (values := self._below(row, j))}, list(own.values())
-        others = [[values[column] for column in own] for values in self.values[row + 1 :]]
+        others = list(zip(*(self.values[column][row + 1 :] for column in own), strict=True))
         if not self.cells[row][0] and numbers[:1] == [0] and self._below(row, 0)[:2] == [0, 1]:
             return True  # as pandas writes a table without names
         if len(below) < 2 or not _is_monotone(numbers):
@@ -102,4 +107,4 @@ class Evidence:
         return False
 
     def _below(self, row: int, column: int) -> list[float]:
-        return [value for values in self.values[row + 1 :] if (value := values[column]) is not None]
+        return [value for value in self.values[column][row + 1 :] if value is not None]

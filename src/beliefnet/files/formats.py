@@ -38,12 +38,14 @@ def open_sheet(path: PathLike, options: Options) -> Sheet:
             sheet = _from_bytes(_read(sys.stdin.buffer), options)
         else:
             with Path(path).open("rb") as file:
-                if Path(path).is_file() and file.peek(len(NPY)).startswith(NPY):
+                if not Path(path).is_file():
+                    sheet = _from_bytes(_read(file), options)
+                elif file.peek(len(NPY)).startswith(NPY):
                     with _damaged("NumPy file of numbers"):
                         sheet = _from_array(np.lib.format.open_memmap(path, mode="r"), options)
                 else:
                     _check_size(Path(path).stat().st_size)
-                    sheet = _from_bytes(_read(file), options)
+                    sheet = _from_bytes(Path(path).read_bytes(), options)
     sheet.title = title
     return sheet
 
@@ -67,6 +69,7 @@ def _check_size(n_bytes: int) -> None:
 
 
 def _read(file: IO[bytes] | gzip.GzipFile) -> bytes:
+    """A stream, whose size shows only as it is read."""
     contents = io.BytesIO()
     while block := file.read(2**24):
         contents.write(block)
@@ -104,7 +107,7 @@ def _from_bytes(contents: bytes, options: Options) -> Sheet:
     opener = openers.get(contents[:4], _from_idx if contents[:2] == b"\0\0" else TextSheet)
     if options.part is not None and opener not in (_from_zip, _from_workbook):
         raise ValueError("--array and --sheet pick a part of an .npz file or of a workbook, and this is neither.")
-    return (_from_fasta if opener is TextSheet and FASTA_START.match(contents[: 2**20]) else opener)(contents, options)
+    return (_from_fasta if opener is TextSheet and FASTA_START.match(contents, 0, 2**20) else opener)(contents, options)
 
 
 def _from_array(values: Array, options: Options) -> Sheet:

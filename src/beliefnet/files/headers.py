@@ -19,7 +19,7 @@ class Layout(NamedTuple):
 
 
 def extent(row: Row) -> int:
-    return next((place + 1 for place in reversed(range(len(row))) if row[place]), 0)
+    return next((place + 1 for place in reversed(range(len(row))) if row[place].strip()), 0)
 
 
 def _start(rows: list[Row]) -> int:

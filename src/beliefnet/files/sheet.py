@@ -144,7 +144,7 @@ class Sheet:
 
     def _raw(self, as_text: Collection[int]) -> Sequence[Array]:
         """Every column. A file that is not text knows its own types."""
-        if isinstance(self.cells, pd.DataFrame):
+        if self.is_typed:
             return [_values(column) for _, column in self.cells.items()]
         return list(self.cells.astype(str).T if self.cells.dtype.kind == "S" else self.cells.T)
 
@@ -154,9 +154,14 @@ class Sheet:
 
 def narrowed(numbers: Array) -> Array:
     """Whole numbers as integers, and bits as bytes."""
-    if numbers.dtype.kind != "f" or not np.all(np.abs(numbers) < 2**53) or np.any(np.floor(numbers) < numbers):
-        return numbers.astype(np.float64, copy=False) if numbers.dtype == np.float32 else numbers
-    return numbers.astype(np.uint8 if np.all((numbers == 0) | (numbers == 1)) else np.int64)
+    if numbers.dtype.kind == "f" and _are_whole(numbers[:1]) and _are_whole(numbers):  # the first cell mostly tells
+        numbers = numbers.astype(np.int64)
+    are_bits = numbers.dtype == np.int64 and np.bitwise_or.reduce(numbers) in (0, 1)
+    return numbers.astype(np.uint8) if are_bits else numbers
+
+
+def _are_whole(numbers: Array) -> bool:
+    return bool((np.floor(numbers) == numbers).all() and np.abs(numbers).max(initial=0) < 2**53)
 
 
 def _values(column: pd.Series) -> Array:

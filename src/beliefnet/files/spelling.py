@@ -10,6 +10,7 @@ TRUTHS = {"true": 1.0, "false": 0.0}
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 LONGEST_NUMBER = 100  # characters
 
+_PLAIN = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _NUMBER = re.compile(
     r"([+-]?) ?((?:[A-Z]{0,2}[$¢-¥₠-₿])?) ?([+-]?)([.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)([eE][+-]?[0-9]+)?(-?)"
     r" ?((?:[^\W\d_]|[%°‰$¢-¥₠-₿])\S{0,11})?"
@@ -30,6 +31,11 @@ class Number(NamedTuple):
     by_point: float | None
     by_comma: float | None
     unit: str = ""
+
+
+def is_plain(text: str) -> bool:
+    """Whether it is a number as programs write them, which `float` and pandas read."""
+    return len(text) <= LONGEST_NUMBER and _PLAIN.fullmatch(text) is not None
 
 
 def as_number(text: str) -> Number | None:

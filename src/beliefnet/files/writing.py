@@ -1,8 +1,9 @@
 """Write a table in the format that a file's name asks for. Text stays text in a spreadsheet."""
 
-import csv
 import gzip
+import re
 import string
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import IO, Any
@@ -10,12 +11,14 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
+from beliefnet.backends.primitives import Array
 from beliefnet.files.spelling import guarded
 from beliefnet.tables.source import library_of
 
 FASTA = ".fa", ".fasta", ".fas", ".faa", ".fna", ".afa"
 UNWRITTEN = ".xls", ".xlsm", ".xlsb", ".ods"
 SHEET_ROWS, SHEET_COLUMNS = 2**20, 2**14
+CELLS_AT_ONCE, FEWEST_ROWS_AT_ONCE = 2**19, 256
 
 
 def as_frame(table: Any) -> pd.DataFrame:
@@ -58,16 +61,36 @@ def write_table(file: IO[bytes], table: Any, name: str = "") -> None:
 
 
 def _write_text(file: Any, frame: pd.DataFrame, texts: list[int], has_header: bool, separator: str) -> None:
-    header, frame = [guarded(str(name)) for name in frame.columns], frame.set_axis(range(frame.shape[1]), axis=1)
-    frame = frame.astype({place: np.uint8 for place, dtype in enumerate(frame.dtypes) if dtype.kind == "b"})
-    words = set(header)
+    """Each different value of a column is spelled once, where `to_csv` would spell every cell."""
+    header, columns = [guarded(str(name)) for name in frame.columns], [column.values for _, column in frame.items()]
+    words = {}
     for place in texts:
-        codes, found = pd.factorize(frame[place])
-        words.update(safe := [guarded(str(text)) for text in found])
-        frame[place] = np.array([*safe, ""], object)[codes]
-    # A spreadsheet may part cells at these too, and find a formula after one.
-    quoting = csv.QUOTE_NONNUMERIC if any(mark in word for word in words for mark in ";\t\r") else csv.QUOTE_MINIMAL
-    frame.to_csv(file, sep=separator, header=has_header and header, index=False, quoting=quoting)
+        columns[place], found = pd.factorize(columns[place])
+        words[place] = [guarded(str(text)) for text in found]
+    # A spreadsheet may part cells at these too, and find a formula after one. Then all text is quoted.
+    is_risky = any(re.search("[;\t\r]", "".join(own)) for own in (header, *words.values()))
+    needs_quotes = re.compile(f'["\n{separator}]').search
+
+    def quoted(own: list[str]) -> list[str]:
+        return ['"' + text.replace('"', '""') + '"' if is_risky or needs_quotes(text) else text for text in own]
+
+    def write(rows: Iterable[Sequence[str]]) -> None:
+        file.write("".join([(separator.join(row) or '""') + "\n" for row in rows]).encode())  # no line is blank
+
+    write([quoted(header)] * has_header)
+    labels = {place: np.array([*quoted(own), ""], object) for place, own in words.items()}
+    for first in range(0, len(frame), size := max(FEWEST_ROWS_AT_ONCE, CELLS_AT_ONCE // len(columns))):
+        parts = (cells[first : first + size] for cells in columns)
+        spelled = (labels[place][part] if place in labels else _spelled(part) for place, part in enumerate(parts))
+        write(zip(*(cells.tolist() for cells in spelled), strict=True))
+
+
+def _spelled(numbers: Any) -> Array:
+    """With the fewest digits that read back the same."""
+    codes, found = pd.factorize(numbers)
+    found = np.asarray(found) + 0  # truths become 0 and 1, and no zero keeps a sign
+    is_narrow = found.dtype.kind == "f" and found.itemsize < 8
+    return np.array([*map(str, found if is_narrow else found.tolist()), ""], object)[codes]
 
 
 def _write_workbook(file: Any, frame: pd.DataFrame, has_header: bool) -> None:
