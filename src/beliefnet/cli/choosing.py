@@ -10,7 +10,7 @@ import pandas as pd
 
 import beliefnet
 from beliefnet.cli.options import Kind
-from beliefnet.cli.output import tell
+from beliefnet.estimators.progress import say
 from beliefnet.files.formats import read_table
 
 MOST_CLASSES, ROWS_FOR_A_CLASS = 20, 5  # a target of so few whole numbers, each so often on average, holds labels
@@ -66,9 +66,7 @@ def estimator_for(request: Request, y: pd.DataFrame | None, labels: Sequence[Any
         )
         if request.verbose:
             other = "regressor" if classifies else "classifier"
-            tell(
-                f"The target is read as {'labels' if classifies else 'a quantity'}; --model {other} would change that."
-            )
+            say(f"The target is read as {'labels' if classifies else 'a quantity'}; --model {other} would change that.")
     for name, value in map(_setting, request.settings):
         if name not in (known := estimator.get_params()):
             raise ValueError(f"Invalid parameter {name!r}. A {type(estimator).__name__} takes {', '.join(known)}.")

@@ -1,17 +1,16 @@
 """What `info` says of a model."""
 
 import json
+from collections import Counter
 from typing import Any
 
-import numpy as np
-
-from beliefnet.cli.reading import roles_of
+from beliefnet.files.roles import Roles
 
 ITEMS_SHOWN = 30
 
 
 def of_model(model: Any) -> dict[str, Any]:
-    roles, inner = roles_of(model), getattr(model, "estimators_", [model])
+    roles, inner = Roles.of(model), getattr(model, "estimators_", [model])
     history = [record for part in inner for record in part.history_]
     if hasattr(model, "graph_"):
         shape = {"weights": model.weights_, "biases": model.biases_}
@@ -41,7 +40,7 @@ def show(facts: dict[str, Any], as_json: bool) -> None:
         return
     facts = json.loads(text)
     if "kinds" in facts:
-        facts["kinds"] = dict(zip(*np.unique(facts["kinds"], return_counts=True), strict=True))
+        facts["kinds"] = Counter(sorted(facts["kinds"]))
     for name, fact in facts.items():
         if fact not in (None, [], {}):
             print(f"{name.replace('_', ' '):18}{_in_words(fact)}")

@@ -16,12 +16,12 @@ import beliefnet
 from beliefnet.backends.primitives import Array
 from beliefnet.cli import facts
 from beliefnet.cli.choosing import Request, estimator_for, files_in
-from beliefnet.cli.output import check_output, tell
+from beliefnet.cli.output import check_output
 from beliefnet.cli.reading import Matched, lies_outside, outside_column
-from beliefnet.files import sheet as sheets
+from beliefnet.estimators.progress import say
 from beliefnet.files.formats import open_sheet
 from beliefnet.files.roles import Roles, is_identifier
-from beliefnet.files.sheet import Options, Sheet, find_name, narrowed
+from beliefnet.files.sheet import Kind, Options, Sheet, find_name, narrowed
 
 NAMES_SHOWN = 8
 
@@ -73,7 +73,7 @@ def fit(
     if y is not None and not (is_known := y.notna().all(axis=1).to_numpy()).all():
         pretrains = "X_unlabeled" in accepted and estimator.pretrain is True
         fate = "serve pre-training alone" if pretrains else "are left out"
-        tell(f"{np.sum(~is_known):,} rows have no target, and {fate}.")
+        say(f"{np.sum(~is_known):,} rows have no target, and {fate}.")
         extras = {name: values[is_known] for name, values in extras.items()} | (
             {"X_unlabeled": X[~is_known]} if pretrains else {}
         )
@@ -113,7 +113,7 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
     special = {
         name: sheet.position(key) for name, key in (("sample_weight", asked.weights), ("groups", asked.groups)) if key
     }
-    kinds: dict[int, sheets.Kind] = dict.fromkeys(range(sheet.width), "auto")
+    kinds: dict[int, Kind] = dict.fromkeys(range(sheet.width), "auto")
     kinds |= dict.fromkeys(dropped, "verbatim")
     kinds |= dict.fromkeys(labels, "labels")
     kinds |= {place: "numbers" if name == "sample_weight" else "labels" for name, place in special.items()}
@@ -134,11 +134,11 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
     answers = [columns[place] for place in targets]
     answers += [outside_column(key, data, len(columns[0]), "auto") for key in outside]
     if verbose:
-        tell(_describe(sheet, columns, inputs))
-    tell(*dict.fromkeys(sheet.notes))
+        say(_describe(sheet, columns, inputs))
+    say("\n".join(dict.fromkeys(sheet.notes)))
     if identifiers:
         names = ", ".join(repr(sheet.name(place)) for place in identifiers[:NAMES_SHOWN])
-        tell(f"Identifiers or dates, which are carried through and not modelled (see --keep): {names}")
+        say(f"Identifiers or dates, which are carried through and not modelled (see --keep): {names}")
     return Training(
         Roles(sheet.names, sheet.width, inputs, targets, sheet.decimal, {j: x for j, x in sheet.units.items() if x}),
         sheet.table(

@@ -36,8 +36,3 @@ def write(output: Path | None, table: Any, *, as_json: bool = False) -> None:
     with opened(output) as file:
         name = output.name if output else ""
         write_table(file, table, "out.json" if as_json and "." not in name else name)
-
-
-def tell(*lines: str) -> None:
-    for line in lines:
-        print(line, file=sys.stderr)

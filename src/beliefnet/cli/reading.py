@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from beliefnet.backends.primitives import Array
-from beliefnet.cli.output import tell
+from beliefnet.estimators.progress import say
 from beliefnet.files.formats import open_sheet
 from beliefnet.files.roles import Roles
 from beliefnet.files.sheet import Expected, Kind, Options, Sheet, find_name
@@ -16,13 +16,6 @@ from beliefnet.files.writing import as_frame
 from beliefnet.tables.text import numbers_of
 
 FEWEST_TO_JUDGE = 10  # cells; among fewer, most may be new labels by chance
-
-
-def roles_of(model: Any) -> Roles:
-    """A model from Python knows only its own columns."""
-    if "roles" in model.notes_:
-        return Roles(**model.notes_["roles"])
-    return Roles(model.columns_, model.n_features_in_, list(range(model.n_features_in_)))
 
 
 def lies_outside(key: str, data: Path, sheet: Sheet) -> bool:
@@ -48,14 +41,14 @@ class Matched:
     """`inputs` is what the model's methods take."""
 
     def __init__(self, model: Any, data: Path, reading: Mapping[str, Any]) -> None:
-        self.data, self.roles = data, roles_of(model)
+        self.data, self.roles = data, Roles.of(model)
         labels, roles = model.labels_, self.roles
         known = {str(label) for own in labels.values() for label in own}
         expected = Expected(roles.names or (), known, set(map(len, roles.forms())), roles.decimal)
         self.sheet = sheet = open_sheet(data, Options(**reading, expected=expected))
         found = roles.find(sheet)
-        self.places = [found[column] for column in self.roles.inputs]
-        self.target_places = [found[column] for column in self.roles.targets if column in found]
+        self.places = [found[column] for column in roles.inputs]
+        self.target_places = [found[column] for column in roles.targets if column in found]
         kinds: dict[int, Kind] = dict.fromkeys(range(sheet.width), "verbatim")
         kinds |= {place: "labels" if own in labels else "numbers" for own, place in enumerate(self.places)}
         self.columns = sheet.columns(kinds, {self.places[own]: known for own, known in labels.items()})
@@ -63,12 +56,12 @@ class Matched:
             title, place = f"Column {sheet.name(self.places[own])!r}", self.places[own]
             self.columns[place] = _as_known(self.columns[place], own_labels, title, least=FEWEST_TO_JUDGE)
         for column, unit in roles.units.items():
-            if unit and column in found and sheet.units.get(found[column], "") not in ("", unit):
+            if column in found and sheet.units.get(found[column], "") not in ("", unit):
                 now = sheet.units[found[column]]
                 raise ValueError(f"Column {roles.name(column)!r} is in {now!r}, but was in {unit!r} in training.")
         table = sheet.table(self.columns, self.places, model.columns_)
         self.inputs = table if model.columns_ else np.asanyarray(table)
-        tell(*dict.fromkeys(sheet.notes))
+        say("\n".join(dict.fromkeys(sheet.notes)))
 
     def beside_identifiers(self, result: Any) -> pd.DataFrame:
         """The columns that the model does not know, and then the result's."""
@@ -89,18 +82,23 @@ class Matched:
     def answers(self, keys: Sequence[str], classes: Any) -> pd.DataFrame:
         """The right values of the targets, with gaps where the file has them. A regressor has no `classes`."""
         classes = [None] * max(len(keys), len(self.roles.targets), 1) if classes is None else classes
-        classes, answers = classes if isinstance(classes, list) else [classes], []
+        classes, sheet = classes if isinstance(classes, list) else [classes], self.sheet
         if len(keys or self.target_places) != len(classes):
-            raise ValueError(f"{self.sheet.title} lacks the right answers. Say where they are with --target.")
-        for key, known in zip(keys or self.target_places, classes, strict=True):
-            kind: Kind = "numbers" if known is None or known.dtype.kind in "biuf" else "labels"
-            if isinstance(key, str) and lies_outside(key, self.data, self.sheet):
-                values = outside_column(key, self.data, len(self.inputs), kind)
-            else:
-                place = key if isinstance(key, int) else self.sheet.position(key)
-                values = self.sheet.columns({place: kind}, {} if known is None else {place: known.tolist()})[place]
+            raise ValueError(f"{sheet.title} lacks the right answers. Say where they are with --target.")
+        places = [key if lies_outside(key, self.data, sheet) else sheet.position(key) for key in keys]
+        targets: list[tuple[Any, Any]] = list(zip(places or self.target_places, classes, strict=True))
+        inside = {place: known for place, known in targets if isinstance(place, int)}
+        kinds = {place: _kind_of(known) for place, known in inside.items()}
+        labels = {place: known.tolist() for place, known in inside.items() if known is not None}
+        columns, answers, n_rows = sheet.columns(kinds, labels) if inside else {}, [], len(self.inputs)
+        for place, known in targets:
+            values = columns[place] if place in inside else outside_column(place, self.data, n_rows, _kind_of(known))
             answers.append(values if known is None else _as_known(values, known.tolist(), "The target", least=1))
         return pd.DataFrame(dict(enumerate(answers)))
+
+
+def _kind_of(classes: Array | None) -> Kind:
+    return "numbers" if classes is None or classes.dtype.kind in "biuf" else "labels"
 
 
 def _as_known(values: Array, known: list[Any], title: str, *, least: int) -> Array:
@@ -116,6 +114,6 @@ def _as_known(values: Array, known: list[Any], title: str, *, least: int) -> Arr
         )
         if 2 * n_new > n_present >= least:
             raise ValueError(f"{mismatch} The labels do not match: spell them as in the training file.")
-        tell(f"warning: {mismatch}")
+        say(f"warning: {mismatch}")
     spelled = [known[number] if number >= 0 else label for number, label in zip(numbers, found.tolist(), strict=True)]
     return np.array([*spelled, None], object)[codes]

@@ -14,9 +14,10 @@ import pandas as pd
 
 import beliefnet
 from beliefnet.cli import facts
-from beliefnet.cli.output import check_output, opened, tell, write
-from beliefnet.cli.reading import Matched, roles_of
-from beliefnet.estimators.progress import progress_bars
+from beliefnet.cli.output import check_output, opened, write
+from beliefnet.cli.reading import Matched
+from beliefnet.estimators.progress import progress_bars, say
+from beliefnet.files.roles import Roles
 from beliefnet.files.sheet import find_name, position_of
 from beliefnet.files.spelling import as_number
 from beliefnet.files.writing import as_frame
@@ -38,12 +39,8 @@ class Job:
         check_output(self.output, self.model_path, self.data)
         model = beliefnet.load(self.model_path, device=self.device)
         if not hasattr(model, method):
-            kind, cure = (
-                type(model).__name__,
-                CURES.get(
-                    method.removeprefix("de"), "without --target" if hasattr(model, "predict") else "with beliefnet fit"
-                ),
-            )
+            usual = "without --target" if hasattr(model, "predict") else "with beliefnet fit"
+            kind, cure = type(model).__name__, CURES.get(method.removeprefix("de"), usual)
             raise ValueError(f"{self.model_path} holds a {kind}, which cannot {method}. Fit a model {cure}.")
         return model
 
@@ -124,7 +121,8 @@ def predict(job: Job, probabilities: bool, coverage: float | None) -> None:
     ):
         if is_wanted and not hasattr(model, f"predict_{method}"):
             raise ValueError(f"{job.model_path} holds a {type(model).__name__}, which gives no --{option}.")
-    rows, roles = job.read(model), roles_of(model)
+    rows = job.read(model)
+    roles = rows.roles
 
     def columns(block: Any) -> pd.DataFrame:
         best = as_frame(model.predict(block))
@@ -177,7 +175,8 @@ def transform(job: Job, layer: int | None) -> None:
 
 def sample(job: Job, n_rows: int, given: Sequence[str], seed: int | None, means: bool) -> None:
     model = job.load("sample")
-    roles, pairs = roles_of(model), [_column_and_value(text, roles_of(model).names or []) for text in given]
+    roles = Roles.of(model)
+    pairs = [_column_and_value(text, roles.names or []) for text in given]
     if hasattr(model, "classes_"):
         labels = {str(label).casefold(): label for label in model.classes_.tolist()}
         if len(pairs) != 1 or (roles.targets and [position_of(pairs[0][0], roles.names, roles.width)] != roles.targets):
@@ -203,7 +202,7 @@ def compress(job: Job, n_particles: int | None, dropped: Sequence[str]) -> None:
     with opened(job.output) as file:
         file.write(data)
     n_rows, n_columns = rows.inputs.shape
-    tell(f"{n_rows:,} rows in {len(data):,} bytes: {8 * len(data) / (n_rows * n_columns):.3f} bits a cell.")
+    say(f"{n_rows:,} rows in {len(data):,} bytes: {8 * len(data) / (n_rows * n_columns):.3f} bits a cell.")
 
 
 def decompress(job: Job) -> None:

@@ -1,7 +1,6 @@
 """What each view shows for the values of its controls: a picture, and a sentence with its figures."""
 
 from functools import lru_cache
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +8,12 @@ from matplotlib.figure import Figure
 
 from beliefnet import DBN, RBM, BayesNet, HelmholtzMachine, plots
 from beliefnet.backends.primitives import Array
+from beliefnet.inference.exact import states_numbered
 from beliefnet.plots.images import mosaic
 from beliefnet.plots.style import BLUE, GREY, ORANGE, axes
 
 SIDE = 4
+PAIRS, TRIPLES = (states_numbered(np.arange(2**n), n) for n in (2, 3))
 
 
 class View(NamedTuple):
@@ -26,12 +27,8 @@ def _figure(*widths: float, height: float = 3.3) -> tuple[Figure, Any]:
     return figure, [axes(ax) for ax in figure.subplots(1, len(widths), width_ratios=widths, squeeze=False)[0]]
 
 
-def _states(n_units: int) -> Array:
-    return np.array(list(product((0, 1), repeat=n_units)), np.uint8)
-
-
-def _frequencies(rows: Array) -> Array:
-    return np.array([np.all(rows == state, axis=1).mean() for state in _states(rows.shape[1])])
+def _frequencies(rows: Array, states: Array) -> Array:
+    return np.array([np.all(rows == state, axis=1).mean() for state in states])
 
 
 def _side_by_side(ax: Any, names: Any, bars: dict[str, Any]) -> None:
@@ -118,9 +115,9 @@ def settling(n_samples: int) -> View:
     model = DBN.from_parameters(
         [2 * rng.normal(size=size) for size in ((3, 3), (3, 2))], [np.zeros(n) for n in (3, 3, 2)]
     )
-    exact, seen = np.exp(model.score_samples(_states(3))), _frequencies(model.sample(n_samples, random_state=0))
+    exact, seen = np.exp(model.score_samples(TRIPLES)), _frequencies(model.sample(n_samples, random_state=0), TRIPLES)
     plots.diagram(model, graph)
-    _side_by_side(bars, _states(3), {"exact probability": exact, "share of the samples": seen})
+    _side_by_side(bars, TRIPLES, {"exact probability": exact, "share of the samples": seen})
     bars.set_xlabel("visible state")
     return View(figure, f"With {n_samples:,} samples, the largest error is {np.abs(exact - seen).max():.3f}.")
 
@@ -138,10 +135,10 @@ def second_rbm(scale: float) -> View:
     )
     data.set_title("The rows")
     own = {
-        "first RBM's own prior": np.exp(prior.score_samples(_states(3))),
-        "what the rows cause": _frequencies(hidden),
+        "first RBM's own prior": np.exp(prior.score_samples(TRIPLES)),
+        "what the rows cause": _frequencies(hidden, TRIPLES),
     }
-    _side_by_side(bars, _states(3), own)
+    _side_by_side(bars, TRIPLES, own)
     bars.set(xlabel="state of the first hidden layer", ylabel="probability")
     before, after = prior.score(hidden), second.score(hidden)
     return View(
@@ -155,10 +152,10 @@ def upward_pass(weight: float) -> View:
         {"effect": dict.fromkeys(causes, weight)}, {**dict.fromkeys(causes, prior), "effect": -weight / 2}
     )
     stack = HelmholtzMachine.from_parameters([[[weight, weight]]], [[-weight / 2], [prior, prior]])
-    exact = [net.query(dict(zip(causes, state, strict=True)), {"effect": 1}).value for state in _states(2)]
-    upward = _frequencies(stack.recognize(np.ones((20_000, 1)), random_state=0)[0])
+    exact = [net.query(dict(zip(causes, state, strict=True)), {"effect": 1}).value for state in PAIRS]
+    upward = _frequencies(stack.recognize(np.ones((20_000, 1)), random_state=0)[0], PAIRS)
     plots.diagram(net, graph)
-    _side_by_side(bars, ["neither", "B alone", "A alone", "both"], {"exact posterior": exact, "upward pass": upward})
+    _side_by_side(bars, ["neither", "A alone", "B alone", "both"], {"exact posterior": exact, "upward pass": upward})
     bars.set(xlabel="the causes, once the effect is seen", ylabel="probability", ylim=(0, 1))
     means = stack.transform([[1]])[0, 0], net.query("cause A", {"effect": 1}).value
     return View(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -45,6 +45,13 @@ class Roles:
     targets: list[int] = field(default_factory=list)
     decimal: str | None = None
     units: dict[int, str] = field(default_factory=dict)  # that stood beside the numbers
+
+    @classmethod
+    def of(cls, model: Any) -> Self:
+        """A model from Python knows only its own columns."""
+        if "roles" in model.notes_:
+            return cls(**model.notes_["roles"])
+        return cls(model.columns_, model.n_features_in_, list(range(model.n_features_in_)))
 
     def name(self, column: int) -> Any:
         return self.names[column] if self.names else column

@@ -35,7 +35,9 @@ def as_numbers(model: Any, table: Any) -> Array:
 def complete_rows(model: Any, X: Any) -> Any:
     """Those without gaps or new labels; None if there are none."""
     known = model._rows(X).take(slice(None)).known
-    return X if known is None else rows_at(X, np.flatnonzero(known.all(axis=1))) if known.all(axis=1).any() else None
+    if known is None:
+        return X
+    return rows_at(X, places) if len(places := np.flatnonzero(known.all(axis=1))) else None
 
 
 def weights_by_column(model: Any) -> Array:
@@ -55,20 +57,17 @@ def nearest(model: Any, table: Any, X: Any) -> tuple[Array, Array]:
     for first in range(0, len(rows), size := 1 + 2**21 // max(rows.n_units, len(wanted))):
         block = rows.take(slice(first, first + size)).states.astype(float)
         distances = (wanted**2).sum(axis=1)[:, None] + (block**2).sum(axis=1) - 2 * wanted @ block.T
-        places = np.where(distances.min(axis=1) < least, first + distances.argmin(axis=1), places)
-        least = np.minimum(least, distances.min(axis=1))
+        own = distances.min(axis=1)
+        places, least = np.where(own < least, first + distances.argmin(axis=1), places), np.minimum(least, own)
     return places, least
 
 
 def shares(model: Any, X: Any, drawn: Any) -> tuple[list[str], Array, Array]:
     """Events of single columns, and how often each holds in the two tables."""
-    tables, labels, events = (
-        [as_numbers(model, at_most(table, ROWS_TO_COUNT)) for table in (X, drawn)],
-        model.labels_,
-        [],
-    )
+    tables = [as_numbers(model, at_most(table, ROWS_TO_COUNT)) for table in (X, drawn)]
+    labels, titles, events = model.labels_, model.columns_, []
     for column, kind in enumerate(model.visible_):
-        name = model.columns_[column] if model.columns_ else f"column {column}"
+        name = titles[column] if titles else f"column {column}"
         both = [cells[~np.isnan(cells[:, column]), column] for cells in tables]
         if not len(real := both[0]):
             continue

@@ -57,54 +57,26 @@ def as_html(model: Any, X: Any = None, *, title: str = "Model", shape: Sequence[
 def _pictures(model: Any, X: Any, rows: Any, drawn: Any, shape: Sequence[int] | None) -> Iterator[Picture]:
     is_generative = hasattr(model, "evaluate")
     if is_generative:
-        caption = (
-            "New rows. A sample that equals its nearest row may have been copied." if X is not None else "New rows."
-        )
-        yield "Samples", caption, partial(plots.samples, model, X, shape=shape), 2.6 if X is not None else 1.3
+        caption = "New rows." + " A sample that equals its nearest row may have been copied." * (X is not None)
+        yield "Samples", caption, partial(plots.samples, model, X, shape=shape), 1.3 if X is None else 2.6
     if rows is not None and drawn is not None:
-        yield (
-            "Columns",
-            "How often each value comes, in the data and in samples.",
-            partial(plots.marginals, model, rows, drawn=drawn),
-            4.6,
-        )
+        caption = "How often each value comes, in the data and in samples."
+        yield "Columns", caption, partial(plots.marginals, model, rows, drawn=drawn), 4.6
     if getattr(model, "history_", None):
-        yield (
-            "Learning curves",
-            "Higher is better. Each stage has a measure of its own.",
-            partial(plots.learning_curves, model),
-            3.4,
-        )
-    if hasattr(model, "weights_"):
-        yield (
-            "The network",
-            "Arrows are directed links, and plain lines undirected ones.",
-            partial(plots.diagram, model),
-            3.4,
-        )
-    if isinstance(getattr(model, "weights_", None), list):
-        yield (
-            "Weights",
-            "What the strongest hidden units respond to: red for more, blue for less.",
-            partial(plots.weights, model, shape=shape),
-            3.6,
-        )
+        caption = "Higher is better. Each stage has a measure of its own."
+        yield "Learning curves", caption, partial(plots.learning_curves, model), 3.4
+    if (weights := getattr(model, "weights_", None)) is not None:
+        caption = "Arrows are directed links, and plain lines undirected ones."
+        yield "The network", caption, partial(plots.diagram, model), 3.4
+    if isinstance(weights, list):
+        caption = "What the strongest hidden units respond to: red for more, blue for less."
+        yield "Weights", caption, partial(plots.weights, model, shape=shape), 3.6
     if is_generative:
-        studied = drawn if rows is None else rows
-        yield (
-            "Reconstructions",
-            "What a pass up to each layer and back keeps.",
-            partial(plots.reconstructions, model, studied, shape=shape),
-            2.8,
-        )
+        studied, caption = drawn if rows is None else rows, "What a pass up to each layer and back keeps."
+        yield "Reconstructions", caption, partial(plots.reconstructions, model, studied, shape=shape), 2.8
         complete = comparisons.complete_rows(model, studied)
-        caption = "The bits that it takes to send a complete row, layer by layer."
-        yield (
-            "Description length",
-            caption,
-            partial(plots.description_length, model, drawn if complete is None else complete),
-            2.8,
-        )
+        draw = partial(plots.description_length, model, drawn if complete is None else complete)
+        yield "Description length", "The bits that it takes to send a complete row, layer by layer.", draw, 2.8
 
 
 def _png(draw: Callable[..., Any], height: float) -> str:
