@@ -1,0 +1,73 @@
+"""How each command's time grows with the rows, and the private memory of a fit on a mapped file of 4 GB.
+
+python benchmarks/commands.py [growth] [mapped]
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import chdir, suppress
+
+import numpy as np
+import pandas as pd
+import psutil
+
+COMMANDS = (
+    "fit rows.csv --epochs 2 --hidden 64 -q -o model",
+    "fit rows.csv --epochs 2 --set pretrain_iter=1 --target sky -q -o predictor",
+    "score model rows.csv",
+    "predict predictor rows.csv -o out.csv",
+    "impute model rows.csv -o out.csv",
+    "surprise model rows.csv -o out.csv",
+    "transform model rows.csv -o out.csv",
+    "sample model -n {n_rows} -o out.csv",
+)
+
+
+def run(command):
+    """Its seconds, and the peak of its memory less the pages of files, in bytes."""
+    began, peak = time.perf_counter(), 0
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with psutil.Popen([sys.executable, "-m", "beliefnet", *command.split()], **quiet) as process:
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                memory = process.memory_info()
+                peak = max(peak, memory.rss - memory.shared)
+            time.sleep(0.01)
+    assert process.returncode == 0, command
+    return time.perf_counter() - began, peak
+
+
+def table(n_rows):
+    rng = np.random.default_rng(0)
+    cause = rng.normal(size=(n_rows, 1))
+    frame = pd.DataFrame((cause + rng.normal(size=(n_rows, 4))).round(3)).add_prefix("number")
+    frame = frame.join(pd.DataFrame(np.where(cause > rng.normal(size=(n_rows, 8)), "y", "n")).add_prefix("vote"))
+    frame = frame.mask(rng.random(frame.shape) < 0.002)
+    return frame.assign(sky=np.array(["blue", "grey", "red"])[np.digitize(cause[:, 0], [-0.5, 0.5])])
+
+
+def growth():
+    seconds = {}
+    for n_rows in 5_000, 50_000:
+        table(n_rows).to_csv("rows.csv", index=False)
+        seconds[n_rows] = [run(command.format(n_rows=n_rows))[0] for command in COMMANDS]
+    for command, few, many in zip(COMMANDS, *seconds.values(), strict=True):
+        print(f"{few:5.1f} s {many:6.1f} s {many / few:5.1f}x  {command}")
+
+
+def mapped():
+    rows = np.lib.format.open_memmap("rows.npy", "w+", np.uint8, (2**32 // 784, 784))
+    block = np.random.default_rng(0).random((10_000, 784)) < 0.1
+    for first in range(0, len(rows), len(block)):
+        rows[first : first + len(block)] = block[: len(rows) - first]
+    rows.flush()
+    seconds, peak = run("fit rows.npy --epochs 1 --hidden 64 -q -o model")
+    print(f"{rows.nbytes / 2**30:.1f} GB in {seconds:.0f} s, with {peak / 2**20:.0f} MB of private memory")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        for name in sys.argv[1:] or ["growth", "mapped"]:
+            {"growth": growth, "mapped": mapped}[name]()
