@@ -25,7 +25,8 @@ import beliefnet
 
 BUDGET, LEAST_COST = 6e9, 40_000  # weights that a slow job meets in all, and at least for a row
 SWEEPS, FEWEST_UPDATES, TRAINED_UPDATES = 50, 20, 200
-GENERATIVE = "fit partial_fit fit_transform transform inverse_transform reconstruct sample impute surprise score_samples score evaluate description_length from_parameters save load"
+GENERATIVE = """fit partial_fit fit_transform transform inverse_transform reconstruct sample impute surprise
+    score_samples score evaluate description_length from_parameters save load"""
 CLASSIFYING = "fit predict predict_proba predict_log_proba score save load"
 METHODS = {
     "RBM": f"{GENERATIVE} gibbs free_energy log_partition",

@@ -1,4 +1,4 @@
-"""The matrix's cells for commands: each inside this process, and as a whole process, beside a script of pandas and PyTorch."""
+"""The matrix's cells for commands: each in this process and as a whole process, beside a minimal script."""
 
 import socket
 import subprocess

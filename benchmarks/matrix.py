@@ -22,7 +22,8 @@ import numpy as np
 
 # These run on every table. The other methods wrap or inherit them, and run on a few.
 EVERYWHERE = {
-    "RBM": "fit partial_fit transform inverse_transform reconstruct sample gibbs impute surprise free_energy evaluate log_partition",
+    "RBM": "fit partial_fit transform inverse_transform reconstruct sample gibbs impute surprise "
+    "free_energy evaluate log_partition",
     "DBN": "fit transform sample score_samples impute",
     "HelmholtzMachine": "fit sample score_samples impute surprise description_length recognize compress decompress",
     "DBNClassifier": "fit predict",

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logsumexp
 
 from beliefnet.backends import backend_for
 from beliefnet.backends.primitives import Factors, Noise, Rule, Trainable
 from beliefnet.backends.randomness import noise_by_content, seeded_noise, uniform
+from beliefnet.models.mixed import Layout
 
 SHAPES = [(1, 1), (7, 33), (65, 1025), (128, 64), (3, 66_000), (66_000, 3)]
 shapes = pytest.mark.parametrize("shape", SHAPES, ids=str)
@@ -188,6 +190,72 @@ def test_groups_of_units(tuned, sizes, spread):
         assert_allclose(ours, plain, rtol=1e-6, atol=1e-6)
     probabilities = REFERENCE.softmax(field, edges)[0]
     assert_array_equal(*(each.choose(probabilities, edges, seeded_noise(0)) for each in (tuned, REFERENCE)))
+
+
+LAYOUTS = [
+    Layout(0, (1,)),
+    Layout(0, (), (0.1,)),
+    Layout(3, (2, 1, 3), (0.1,) * 2),
+    Layout(37, (16, 17, 100), (0.1,) * 50),
+]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS, ids=lambda layout: str(layout.n_units))
+@pytest.mark.parametrize("spread", [1, 1e4])
+def test_a_mixed_layer_in_one_pass_is_its_parts_in_turn(layout, spread):
+    log_scale, field = normal(len(layout.finest_spreads)), normal((39, layout.n_units), spread)
+    both = [layout.units(backend_for(device), log_scale) for device in ("cpu", "reference")]
+    states, keys = (
+        both[1].draw(normal((13, layout.n_units), seed=1), seeded_noise(0)),
+        rng(3).integers(2**63, size=13, dtype=np.uint64),
+    )
+    known = np.repeat(rng(2).random((13, len(layout.cell_sizes))) < 0.7, layout.cell_sizes, axis=1)
+
+    def results(units):
+        noise = Noise(keys)
+        yield from (
+            units.mean(field),
+            units.log_normalizer(field),
+            units.log_base(states),
+            units.by_cell(field, states),
+        )
+        yield from (*units.compare(field, states), *units.compare(field, states, known))
+        yield from (units.draw(field, noise, repeats=2), units.observe(units.mean(field), noise), noise.counter)
+
+    for ours, plain in zip(*map(results, both), strict=True):
+        assert_allclose(ours, plain, rtol=2e-6, atol=1e-5 * spread)
+
+
+@row_shapes
+def test_rows_with_gaps(tuned, shape):
+    field, states, known = normal((3 * shape[0], shape[1]), 3), bits(shape), rng(2).random(shape) < 0.6
+    for ours, plain in zip(tuned.compare(field, states, known), REFERENCE.compare(field, states, known), strict=True):
+        assert_allclose(ours, plain, rtol=1e-6, atol=1e-6)
+    for others in field, bits(field.shape, 5):
+        assert_array_equal(
+            tuned.where(known, states, others), np.where(known.repeat(3, 0), states.repeat(3, 0), others)
+        )
+    assert_allclose(tuned.totals(field), field.sum(axis=0, dtype=float), rtol=1e-6)
+
+
+@pytest.mark.parametrize("n_units", [1, 33, 1025])
+@pytest.mark.parametrize("spread", [1, 1e4])
+def test_alternatives_to_a_row(tuned, n_units, spread):
+    field, shifts, scales = normal((35, n_units), spread), normal((3, n_units), seed=1), normal((35, 3)) * bits((35, 3))
+    expected = np.logaddexp(0, field[:, None] + scales[..., None] * shifts.astype(float)).sum(axis=-1)
+    assert_allclose(tuned.softplus_sums(field, shifts, scales), expected, rtol=1e-6, atol=1e-6)
+    log_weights = np.append(normal((5, 6), spread) - 1e5, np.full((5, 1), -np.inf), axis=1)
+    expected = logsumexp(log_weights[..., None] - field.reshape(5, 7, -1), axis=1)
+    assert_allclose(tuned.total_without(log_weights, field), expected, atol=2e-6 * spread)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_an_exact_field_follows_the_weights_and_not_the_other_rows(tuned, transposed):
+    states, bias, weights = bits((70, 37)), normal(37), tuned.backend.weights(normal((37, 37)), two_way=True)
+    few, many = (tuned.field(x, weights, bias, transposed=transposed, exact=True) for x in (states[::9], states))
+    assert_array_equal(few, many[::9])
+    tuned.backend.overwrite(weights, np.zeros((37, 37), np.float32))
+    assert_array_equal(tuned.field(states, weights, bias, transposed=transposed, exact=True)[0], bias)
 
 
 def test_certain_units_are_certain(tuned):

@@ -200,10 +200,10 @@ def test_an_update_climbs_the_likelihood_of_the_known_cells(kind, gaps, fast_dev
     settings |= {} if kind == "Helmholtz" else {"gibbs_steps": 60}
     settings |= {"fine_tune_rate": rate} if kind == "DBN" else {}
     scale, steps, rescalings = np.append(np.ones(4), np.sqrt(truth.precision)), [], []
-    for seed in range(16):
-        model = fresh(kind, "mixed", fast_device, batch_size=800, **settings)[0]
+    for seed in range(64):  # in larger batches, the few values that an error can take would all be rounded alike
+        model = fresh(kind, "mixed", fast_device, batch_size=200, **settings)[0]
         model._seed = seed
-        model.partial_fit(pd.concat([rows] * 20))
+        model.partial_fit(pd.concat([rows] * 5))
         new_scale = np.append(np.ones(4), np.sqrt(model.precisions_))
         steps.append((model.weights_[0] * new_scale[:, None] - truth.w[0] * scale[:, None]) / rate)
         rescalings.append(np.log(new_scale[-1] / scale[-1]))

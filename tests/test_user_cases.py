@@ -42,12 +42,13 @@ def test_defaults_learn_on_raw_tables(name, allowance):
 
 def test_depth_and_batch_size_hardly_matter():
     train, test, train_labels, test_labels = SPLIT
-    models = (
-        DBNClassifier((100,) * depth, batch_size=size, random_state=0) for depth in (1, 2, 3) for size in (10, 256)
-    )
-    scores = [model.fit(train, train_labels).score(test, test_labels) for model in models]
-    assert np.ptp(scores) < 0.02
-    assert min(scores) > 0.95
+    models = [DBNClassifier((100,) * depth, batch_size=size) for depth in (1, 2, 3) for size in (10, 256)]
+    scores = [
+        [model.set_params(random_state=seed).fit(train, train_labels).score(test, test_labels) for model in models]
+        for seed in (0, 1)  # the seed alone moves a score by up to a point
+    ]
+    assert np.ptp(np.mean(scores, axis=0)) < 0.02
+    assert np.min(scores) > 0.95
 
 
 def test_one_switch_turns_pretraining_off_and_unlabelled_rows_help_it():

@@ -19,6 +19,8 @@ from beliefnet.backends.primitives import Array
 
 FORMAT_VERSION = 2
 MOST_PADDING = 100
+LARGEST_HEADER = 99_000_000  # safetensors reads none above 100 MB
+PLAIN = {str, int, float, bool, type(None)}
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
@@ -79,8 +81,10 @@ def _checksum(header: str, arrays: Mapping[str, Array]) -> str:
 
 def _flatten(tree: Any, place: str, arrays: dict[str, Array]) -> Any:
     """The tree as JSON can hold it. Its arrays of numbers move to `arrays`, named by their place."""
+    if type(tree) in PLAIN or (type(tree) is list and PLAIN.issuperset(map(type, tree))):
+        return tree
     if isinstance(tree, np.ndarray) and tree.dtype.kind in "biuf":
-        arrays[place] = np.ascontiguousarray(tree)
+        arrays[place] = np.ascontiguousarray(tree, tree.dtype.newbyteorder("<"))  # as it is stored
         return {"$array": place}
     if isinstance(tree, np.ndarray):
         return {"$labels": [tree.dtype.kind, _flatten(tree.tolist(), place, arrays)]}
@@ -96,6 +100,8 @@ def _flatten(tree: Any, place: str, arrays: dict[str, Array]) -> Any:
 
 def _revive(arrays: dict[str, Array], node: dict[str, Any]) -> Any:
     """No array serves twice, and no long label pads the others, so that a small file cannot stand for a large tree."""
+    if len(node) != 1:
+        return node
     match node:
         case {"$array": name}:
             return arrays.pop(name)
@@ -116,6 +122,10 @@ def write(path: PathLike, tree: dict[str, Any]) -> None:
     arrays: dict[str, Array] = {}
     text = json.dumps(_flatten(tree, "", arrays))
     metadata = {"beliefnet_format": str(FORMAT_VERSION), "header": text, "crc32": _checksum(text, arrays)}
+    if len(json.dumps(text)) > LARGEST_HEADER:
+        raise ValueError(
+            f"Cannot write {path}: labels, history and notes take over {LARGEST_HEADER:,} bytes, the limit."
+        )
     with replacing(path) as file:
         file.write(safetensors.numpy.save(arrays, metadata))
 
@@ -128,7 +138,7 @@ def read(path: PathLike) -> Any:
             metadata = file.metadata() or {}
             _check_version(path, metadata.get("beliefnet_format"))
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (safetensors.SafetensorError, TypeError) as error:
+    except (safetensors.SafetensorError, AttributeError, TypeError) as error:
         raise ModelFileError(f"{path} is truncated, damaged or not a beliefnet model file ({error}).") from error
     text = metadata.get("header", "")
     if metadata.get("crc32") != _checksum(text, arrays):

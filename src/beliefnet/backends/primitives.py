@@ -8,7 +8,7 @@ a run of consecutive rows of the longer: that is how the particles of a row shar
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypeGuard
 
 from numpy.typing import NDArray
 
@@ -17,8 +17,10 @@ Weights: TypeAlias = Any  # a float32 matrix (n_inputs, n_outputs), in whatever 
 Field: TypeAlias = Any  # a float32 array, or a product that its back end puts off until it knows the use
 Scale: TypeAlias = Any  # a number, or one element of an array, which a replay reads anew
 Average: TypeAlias = Callable[[Array], None]  # replaces an array by its mean over the ranks
+Result: TypeAlias = Literal["slopes", "by_cell", "totals"]  # in the field; and log-probabilities by cell and by row
 
 ADAM_MOMENTUM, ADAM_MEMORY, ADAM_EPSILON = 0.9, 0.999, 1e-8
+CERTAIN = 1e4  # a field at which the other state has no probability left in float32
 L1_KNEE = 1 / 32  # below this size the L1 penalty is quadratic, so that weights come to rest and do not flicker
 
 
@@ -71,6 +73,13 @@ class Trainable(NamedTuple):
     moments: list[Array]
 
 
+class Cells(NamedTuple):
+    """A layer of bits, then one-hot groups, then Gaussians."""
+
+    edges: Array  # group g has the units edges[g] : edges[g + 1]
+    log_scale: Array  # of each Gaussian
+
+
 class Backend(Protocol):
     name: str  # the `device` that it serves
     cells_at_once: int  # how large a block of work should be
@@ -115,6 +124,9 @@ class Backend(Protocol):
     def dot(self, states: Array, vector: Array) -> Array:
         """states @ vector, as float64."""
 
+    def totals(self, states: Array) -> Array:
+        """Of each column, as float64."""
+
     def sigmoid(self, field: Field) -> Array: ...
 
     def uniform(self, noise: Noise, n_rows: int, n_units: int) -> Array:
@@ -141,10 +153,13 @@ class Backend(Protocol):
     def softplus_sum(self, field: Field) -> Array:
         """sum log(1 + exp(field)) over each row, as float64."""
 
-    def log_probability(self, field: Field, states: Array) -> Array:
-        """sum states * field - softplus(field) over each row, as float64."""
+    def softplus_sums(self, field: Array, shifts: Array, scales: Array) -> Array:
+        """At [r, k], the `softplus_sum` of field[r] + scales[r, k] * shifts[k]."""
 
-    def compare(self, field: Field, states: Array) -> tuple[Array, Array]:
+    def log_probability(self, field: Field, states: Array, known: Array | None = None) -> Array:
+        """sum states * field - softplus(field) over what is `known` of each row, as float64."""
+
+    def compare(self, field: Field, states: Array, known: Array | None = None) -> tuple[Array, Array]:
         """`log_probability`, and its slope: the errors states - sigmoid(field)."""
 
     def errors(self, field: Field, states: Array) -> Array:
@@ -155,6 +170,12 @@ class Backend(Protocol):
 
     def choose(self, probabilities: Array, edges: Array, noise: Noise) -> Array:
         """Bits of which one is on in each group."""
+
+    def where(self, known: Array, kept: Array, others: Array) -> Array:
+        """`kept` where it is `known`, and `others` elsewhere. All must be finite."""
+
+    def total_without(self, log_weights: Array, terms: Array) -> Array:
+        """At [r, c], log sum_k exp(log_weights[r, k] - terms[r * n_particles + k, c])."""
 
     def thin(self, values: Array, keep: float, noise: Noise) -> Array:
         """Dropout: each value over `keep` with that probability, and otherwise zero."""
@@ -178,3 +199,30 @@ class Backend(Protocol):
 
         `work` must not read a value back, and must change nothing but the contents of arrays.
         """
+
+
+class FusingBackend(Backend, Protocol):
+    """It treats a layer of several unit types in one pass. Other back ends take one type at a time."""
+
+    def compare_cells(
+        self, cells: Cells, field: Array, states: Array | None, known: Array | None, *wanted: Result
+    ) -> list[Array]:
+        """Without states, the slopes are the means, and the totals are minus the log-normalisers."""
+
+    def draw_cells(
+        self, cells: Cells, field: Array, noise: Noise, *, repeats: int = 1, observes: bool = False
+    ) -> Array:
+        """If it `observes`, the field is rows of data."""
+
+
+def fuses(backend: Backend) -> TypeGuard[FusingBackend]:
+    return hasattr(backend, "compare_cells")
+
+
+def stretch(xp: Any, rows: Array, n_rows: int) -> Array:
+    """Each row repeated for its particles."""
+    if len(rows) == n_rows:
+        return rows
+    shape = len(rows), n_rows // len(rows), rows.shape[1]
+    stretched: Array = xp.broadcast_to(rows[:, None], shape).reshape(n_rows, rows.shape[1])
+    return stretched

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from beliefnet.backends import randomness
+from beliefnet.backends.composed import Composed
 from beliefnet.backends.primitives import (
     ADAM_EPSILON,
     ADAM_MEMORY,
@@ -20,10 +21,11 @@ from beliefnet.backends.primitives import (
     Rule,
     Scale,
     Trainable,
+    stretch,
 )
 
 
-class HostBackend:
+class HostBackend(Composed):
     """What is the same wherever arrays are NumPy's and calls run as they are made."""
 
     cells_at_once = 2**20  # their fields stay in the last-level cache
@@ -51,6 +53,17 @@ class HostBackend:
     def propose(self: Any, field: Array, noise: Noise, *, repeats: int = 1) -> tuple[Array, Array]:
         states = self.draw(field, noise, repeats=repeats)
         return states, self.log_probability(field, states)
+
+    def softmax(self, field: Array, edges: Array) -> tuple[Array, Array]:
+        totals = np.stack([logsumexp(field[:, a:b].astype(np.float64), axis=1) for a, b in pairwise(edges)], axis=1)
+        return np.exp(field - np.repeat(totals, np.diff(edges), axis=1)).astype(np.float32), totals.astype(np.float32)
+
+    def choose(self: Any, probabilities: Array, edges: Array, noise: Noise) -> Array:
+        uniform, states = self.uniform(noise, len(probabilities), len(edges) - 1), np.zeros(probabilities.shape, "B")
+        for group, (first, end) in enumerate(pairwise(edges)):
+            passed = np.cumsum(probabilities[:, first : end - 1], axis=1) <= uniform[:, [group]]
+            states[np.arange(len(states)), first + passed.sum(axis=1)] = 1
+        return states
 
     def together(self, *works: Callable[[], Any]) -> list[Any]:
         return [work() for work in works]
@@ -109,27 +122,17 @@ class ReferenceBackend(HostBackend):
     def softplus_sum(self, field: Array) -> Array:
         return _softplus(field).sum(axis=1)
 
-    def log_probability(self, field: Array, states: Array) -> Array:
-        return self.compare(field, states)[0]
+    def log_probability(self, field: Array, states: Array, known: Array | None = None) -> Array:
+        return self.compare(field, states, known)[0]
 
-    def compare(self, field: Array, states: Array) -> tuple[Array, Array]:
+    def compare(self, field: Array, states: Array, known: Array | None = None) -> tuple[Array, Array]:
+        field, states = self._without_gaps(field, states, known)
         n_rows = max(len(field), len(states))
-        field, states = _stretch(field, n_rows), _stretch(states, n_rows)
+        field, states = stretch(np, field, n_rows), stretch(np, states, n_rows)
         return (states * field - _softplus(field)).sum(axis=1), states - self.sigmoid(field)
 
     def errors(self, field: Array, states: Array) -> Array:
         return self.compare(field, states)[1]
-
-    def softmax(self, field: Array, edges: Array) -> tuple[Array, Array]:
-        totals = np.stack([logsumexp(field[:, a:b].astype(np.float64), axis=1) for a, b in pairwise(edges)], axis=1)
-        return np.exp(field - np.repeat(totals, np.diff(edges), axis=1)).astype(np.float32), totals.astype(np.float32)
-
-    def choose(self, probabilities: Array, edges: Array, noise: Noise) -> Array:
-        uniform, states = self.uniform(noise, len(probabilities), len(edges) - 1), np.zeros(probabilities.shape, "B")
-        for group, (first, end) in enumerate(pairwise(edges)):
-            passed = np.cumsum(probabilities[:, first : end - 1], axis=1) <= uniform[:, [group]]
-            states[np.arange(len(states)), first + passed.sum(axis=1)] = 1
-        return states
 
     def thin(self, values: Array, keep: float, noise: Noise) -> Array:
         return np.where(self.uniform(noise, *values.shape) < keep, values / keep, 0).astype(np.float32)
@@ -145,7 +148,7 @@ class ReferenceBackend(HostBackend):
         self, trainable: Trainable, gradient: Sequence[Factors], rule: Rule, rate: Scale, average: Average | None = None
     ) -> None:
         (matrix, mask), input_bias, output_bias, input_centre, output_centre, moments = trainable
-        states = np.concat([_stretch(part.states, len(part.errors)) for part in gradient]) - input_centre
+        states = np.concat([stretch(np, part.states, len(part.errors)) for part in gradient]) - input_centre
         errors = np.concat([part.errors for part in gradient]) - output_centre
         row_weights = np.concat([np.full(len(part.errors), part.row_weights, np.float64) for part in gradient])
         slopes = (states.T * row_weights) @ errors, row_weights @ states, row_weights @ errors
@@ -162,10 +165,6 @@ class ReferenceBackend(HostBackend):
 
 def _softplus(field: Array) -> Array:
     return np.logaddexp(0, field.astype(np.float64))
-
-
-def _stretch(rows: Array, n_rows: int) -> Array:
-    return np.repeat(rows, n_rows // len(rows), axis=0)
 
 
 def _step(gradient: Array, moments: Array, rule: Rule) -> Array:

@@ -48,6 +48,7 @@ class Particles:
         self.network, self.n_particles, n_hidden = network, n_particles, sum(network.hidden_sizes)
         shifts = np.frombuffer(fixed_bytes(b"shifts", 2 * n_particles * n_hidden), "<u2") % DIE
         self.shifts = shifts.astype(np.int32).reshape(n_particles, n_hidden)
+        self.costs = minus_log(np.arange(DIE) * (ONE // DIE))  # of each number of sides
         self.rows_behind_a_row = max(16, n_hidden // 4)
 
     def draw(self, stack: Stack, rows: Array) -> list[Array]:
@@ -80,12 +81,11 @@ class Particles:
     def _particles(self, rows: Array, rolls: Array) -> tuple[list[Array], Array]:
         """Their hidden states, and their log p / q with shape (n_rows, n_particles)."""
         shifted = ((rolls[:, None] + self.shifts) & (DIE - 1)).reshape(len(rows) * self.n_particles, -1)
-        costs = minus_log(np.arange(DIE) * (ONE // DIE))
         states, log_weights = [rows.repeat(self.n_particles, axis=0)], np.zeros(len(shifted), np.int64)
         for depth, own in enumerate(np.split(shifted, np.cumsum(self.network.hidden_sizes[:-1], dtype=int), axis=1)):
             on = self._sides_on(depth, states[-1]) if depth else self._sides_on(0, rows).repeat(self.n_particles, 0)
             states.append((own < on).view(np.uint8))
-            log_weights += costs[np.where(states[-1], on, DIE - on)].sum(axis=1)
+            log_weights += self.costs[np.where(states[-1], on, DIE - on)].sum(axis=1)
         log_weights -= sum(layer.cost(inputs, outputs) for layer, inputs, outputs in self.network.links(states))
         return states[1:], log_weights.reshape(len(rows), -1)
 

@@ -8,9 +8,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from beliefnet.backends import backend_for
 from beliefnet.backends.primitives import Array
+from beliefnet.models.layer import Layer
 from beliefnet.models.mixed import Layout
 from beliefnet.models.network import Parameters
+from beliefnet.models.units import Bernoulli
 
 NAT = 1024  # fields and logarithms count in this part of a nat
 FARTHEST = 16 * NAT  # a field beyond this is as good as certain
@@ -43,6 +46,16 @@ def sigmoid(field: Array) -> Array:
     return _sigmoids()[0].take(field + FARTHEST, mode="clip")
 
 
+@cache
+def _as_floats() -> tuple[Array, Array]:
+    return _sigmoids()[0] / ONE, falling_exp().astype(float)
+
+
+def probability(field: Array) -> Array:
+    """`sigmoid` over ONE, which a float holds exactly."""
+    return _as_floats()[0].take(field + FARTHEST, mode="clip")
+
+
 def cost_of_bits(field: Array, bits: Array) -> Array:
     """-log p of each row."""
     signs = 2 * bits.view(np.int8) - 1
@@ -50,44 +63,38 @@ def cost_of_bits(field: Array, bits: Array) -> Array:
 
 
 def odds(field: Array) -> Array:
-    """In proportion to exp(field) along the last axis."""
-    return falling_exp().take(field.max(axis=-1, keepdims=True) - field, mode="clip")
+    """In proportion to exp(field) along the last axis: whole numbers, as floats."""
+    largest = np.maximum.reduceat(field.ravel(), np.arange(0, field.size, field.shape[-1]))
+    return _as_floats()[1].take(largest.reshape(*field.shape[:-1], 1) - field, mode="clip")
 
 
 def cost_of_groups(field: Array, one_hot: Array) -> Array:
     """-log p of each row, given arrays of shape (n_rows, n_groups, size)."""
-    weights = odds(field)
+    weights = odds(field).astype(np.int64)
     return minus_log((weights * one_hot).sum(axis=-1) * ONE // weights.sum(axis=-1)).sum(axis=-1)
 
 
-class WholeLayer(NamedTuple):
+class WholeLayer:
     """Its numbers are held as floats. Sums of whole numbers within a float's precision are exact in any order."""
 
-    weights: Array  # (n_inputs, n_outputs)
-    bias: Array
-    layout: Layout
-
-    @classmethod
-    def rounded(cls, weights: Array, bias: Array, layout: Layout | None = None) -> Self:
-        weights, bias = (np.rint(x.astype(float) * NAT).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT) for x in (weights, bias))
-        is_small = np.max(np.abs(weights).sum(axis=0) + np.abs(bias)) < 2**24
-        return cls(
-            weights.astype(np.float32 if is_small else float, order="C"), bias.astype(int), layout or Layout(len(bias))
-        )
-
-    def field(self, bits: Array) -> Array:
-        whole = np.int32 if self.weights.dtype == np.float32 else np.int64
-        return (bits.astype(self.weights.dtype) @ self.weights).astype(whole) + self.bias.astype(whole)
-
-    def groups(self) -> Iterator[Array]:
-        """The units of all the one-hot groups of one size, with shape (n_groups, size), for each size."""
+    def __init__(self, weights: Array, bias: Array, layout: Layout | None = None) -> None:
+        weights, bias = (np.rint(x * np.float32(NAT)).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT) for x in (weights, bias))
+        self.weights, self.bias, self.layout = weights, bias.astype(int), layout or Layout(len(bias))
+        is_small = np.max(np.abs(weights).sum(axis=0, dtype=float) + np.abs(bias)) < 2**24
+        self._layer = Layer.from_arrays(Bernoulli(backend_for("cpu")), weights, bias) if is_small else None
         sizes = np.array(self.layout.group_sizes, int)
         firsts = self.layout.n_bits + np.cumsum(sizes) - sizes
-        return (firsts[sizes == size, None] + np.arange(size) for size in sorted(set(self.layout.group_sizes)))
+        # For each size of one-hot group, the units of all that have it, with shape (n_groups, size).
+        self.groups = [firsts[sizes == size, None] + np.arange(size) for size in np.unique(sizes)]
+
+    def field(self, bits: Array) -> Array:
+        if self._layer:
+            return self._layer.field(bits).astype(np.int32)
+        return (bits.astype(float) @ self.weights).astype(np.int64) + self.bias
 
     def cost(self, inputs: Array, states: Array) -> Array:
         field, n_bits = self.field(inputs), self.layout.n_bits
-        groups = (cost_of_groups(field[:, units], states[:, units]) for units in self.groups())
+        groups = (cost_of_groups(field[:, units], states[:, units]) for units in self.groups)
         return sum(groups, cost_of_bits(field[:, :n_bits], states[:, :n_bits]))
 
 
@@ -100,9 +107,9 @@ class WholeNetwork(NamedTuple):
     @classmethod
     def rounded(cls, parameters: Parameters, visible: Layout) -> Self:
         w, b, r, c, *_ = parameters
-        downward = [*(matrix.T for matrix in w), np.empty((0, len(b[-1])))]
-        generative = [WholeLayer.rounded(matrix, b[k], None if k else visible) for k, matrix in enumerate(downward)]
-        return cls(generative, [WholeLayer.rounded(*pair) for pair in zip(r, c, strict=True)])
+        downward = [*(matrix.T for matrix in w), np.empty((0, len(b[-1])), np.float32)]
+        generative = [WholeLayer(matrix, b[k], None if k else visible) for k, matrix in enumerate(downward)]
+        return cls(generative, [WholeLayer(*pair) for pair in zip(r, c, strict=True)])
 
     @property
     def hidden_sizes(self) -> list[int]:

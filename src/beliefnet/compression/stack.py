@@ -6,7 +6,7 @@ import numpy as np
 from constriction import stream
 
 from beliefnet.backends.primitives import Array
-from beliefnet.compression.integers import ONE, WholeLayer, odds, sigmoid
+from beliefnet.compression.integers import WholeLayer, odds, probability
 
 model, stack = stream.model, stream.stack
 
@@ -31,25 +31,25 @@ class Stack:
     def push_choice(self, choices: Array, field: Array) -> None:
         """By the softmax of the field's last axis."""
         if field.shape[-1] > 1:
-            self._push(choices, self._group, odds(field).reshape(-1, field.shape[-1]).astype(float))
+            self._push(choices, self._group, odds(field).reshape(-1, field.shape[-1]))
 
     def pop_choice(self, field: Array) -> Array:
         if field.shape[-1] == 1:
             return np.zeros(field.shape[:-1], int)
-        return self._pop(self._group, odds(field).reshape(-1, field.shape[-1]).astype(float)).reshape(field.shape[:-1])
+        return self._pop(self._group, odds(field).reshape(-1, field.shape[-1])).reshape(field.shape[:-1])
 
     def push_layer(self, layer: WholeLayer, inputs: Array, states: Array) -> None:
         field, n_bits = layer.field(inputs), layer.layout.n_bits
-        for units in reversed(list(layer.groups())):
-            self.push_choice(states[:, units].argmax(axis=-1), field[:, units])
-        self._push(states[:, :n_bits], self._bit, sigmoid(field[:, :n_bits]).ravel() / ONE)
+        for units in reversed(layer.groups):
+            self.push_choice(states.take(units, axis=1).argmax(axis=-1), field.take(units, axis=1))
+        self._push(states[:, :n_bits], self._bit, probability(field[:, :n_bits]).ravel())
 
     def pop_layer(self, layer: WholeLayer, inputs: Array) -> Array:
         field, n_bits = layer.field(inputs), layer.layout.n_bits
-        states = np.empty(field.shape, np.uint8)
-        states[:, :n_bits] = self._pop(self._bit, sigmoid(field[:, :n_bits]).ravel() / ONE).reshape(len(field), n_bits)
-        for units in layer.groups():
-            states[:, units] = self.pop_choice(field[:, units])[..., None] == np.arange(units.shape[1])
+        states = np.zeros(field.shape, np.uint8)
+        states[:, :n_bits] = self._pop(self._bit, probability(field[:, :n_bits]).ravel()).reshape(len(field), n_bits)
+        for units in layer.groups:
+            states[np.arange(len(states))[:, None], units[:, 0] + self.pop_choice(field.take(units, axis=1))] = 1
         return states
 
     def _push(self, symbols: Array, family: Any, parameters: Array) -> None:

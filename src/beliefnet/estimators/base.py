@@ -1,6 +1,7 @@
 """The public methods of the three generative models."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,11 @@ from beliefnet.tables import source
 from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
+
+
+@lru_cache(8)
+def _hidden_encoding(n_units: int) -> Encoding:
+    return Encoding.of_bits(np.full(n_units, 0.5))
 
 
 class _TopLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
@@ -92,7 +98,7 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
         depth, cells = self._ready()._depth(layer), source.read(X)
         if cells.n_columns != (size := self.network_.sizes[depth]):
             raise ValueError(f"X has {cells.n_columns} columns, but hidden layer {depth} has {size} units.")
-        return self._expected(Rows(cells, Encoding.of_bits(np.full(size, 0.5))), depth, lambda batch: batch.states)
+        return self._expected(Rows(cells, _hidden_encoding(size)), depth, lambda batch: batch.states)
 
     def reconstruct(self, X: Any, layer: int = 1) -> Any:
         """Each column's mean, or likeliest label, after a pass up to a hidden layer and back down."""
@@ -182,7 +188,7 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
                 network, network.units.scaled(batch.states), n_particles, self._seed, log_partition
             )
 
-        bits = rows.map(network.backend, code_lengths)
+        bits = rows.map(network, code_lengths)
         bits[:, 0, 0] -= rows.log_density() / np.log(2)
         return description.DescriptionLength(bits[:, 0], bits[:, 1])
 
@@ -231,8 +237,7 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
         return Rows(cells, self._encoding)
 
     def _map(self, rows: Rows, function: Callable[[Batch], Array]) -> Array:
-        backend = self.network_.backend
-        return rows.map(backend, lambda batch: backend.numpy(function(batch)))
+        return rows.map(self.network_, lambda batch: self.network_.backend.numpy(function(batch)))
 
     def _expected(self, rows: Rows, depth: int, hidden: Callable[[Batch], Array]) -> Any:
         network, encoding = self.network_, self._encoding
@@ -241,7 +246,7 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
             means = network.units.unscaled(mean_pass(network.downward[:depth][::-1], hidden(batch)))
             return encoding.expect(network.backend.numpy(means))
 
-        return encoding.table(rows.map(network.backend, cells), keep_types=False)
+        return encoding.table(rows.map(network, cells), keep_types=False)
 
     def _scorer(
         self, n_particles: int, n_chains: int, n_temperatures: int | None, allow_exact: bool

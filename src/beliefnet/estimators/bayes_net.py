@@ -13,6 +13,7 @@ from beliefnet.estimators import arguments, filling, limits, structure
 from beliefnet.estimators.arguments import count
 from beliefnet.estimators.checkpoint import journal_at
 from beliefnet.estimators.defaults import graph_stage
+from beliefnet.estimators.migration import upgrade_graph
 from beliefnet.estimators.progress import progress_bars
 from beliefnet.estimators.shell import Shell
 from beliefnet.inference import queries
@@ -26,6 +27,7 @@ from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Form, as_array, library_of
 from beliefnet.training.delta_rule import DeltaRule
 from beliefnet.training.feed import Feed
+from beliefnet.training.greedy import random_weights
 from beliefnet.training.loop import Course, Loop
 
 MOST_UNITS = 2_000
@@ -94,8 +96,10 @@ class BayesNet(Shell, name_in_files="BayesNet"):
         net = cls({name: list(weights.get(name, ())) for name in (*biases, *weights)}, **settings)
         names, links = _links(net.parents)
         matrix = np.zeros(links.shape)
+        places = {name: place for place, name in enumerate(names)}
         for child, own in weights.items():
-            matrix[[names.index(parent) for parent in own], names.index(child)] = list(own.values())
+            for parent, weight in own.items():
+                matrix[places[parent], places[child]] = weight
         form = Form("pandas", ["uint8"] * len(names), names)
         net._begin(replace(Encoding.of_bits(np.full(len(names), 0.5)), form=form))
         net._adopt(links, matrix, np.array([biases.get(name, 0) for name in names], float), [])
@@ -114,8 +118,9 @@ class BayesNet(Shell, name_in_files="BayesNet"):
             with journal_at(checkpoint, self, rows, weights) as journal, progress_bars(bool(self.verbose)) as report:
                 loop, feed = Loop(self._seed), Feed(backend, rows, weights)
                 biases = np.log(self._encoding.means / (1 - self._encoding.means))
-                self._adopt(links, STARTING_SPREAD * loop.rng.standard_normal(links.shape) * links, biases, [])
+                self._adopt(links, random_weights(loop.rng, links.shape, STARTING_SPREAD), biases, [])
                 stage = graph_stage(self.get_params(), feed.n_rows)
+                upgrade_graph(journal.recall(), self.graph_.levels)
                 self.history_ = loop.run(DeltaRule(self.graph_), stage, Course(feed, None, report, journal))
         return self
 
@@ -151,12 +156,10 @@ class BayesNet(Shell, name_in_files="BayesNet"):
     def score_samples(self, X: Any) -> Array:
         """The log-likelihood of each row's known cells, in nats. It is exact for up to 12 gaps that bear on them."""
         rows = self._rows(_by_name(X, self.units_))
-        if self._encoding.is_plain and not all(np.all((x == 0) | (x == 1) | (x != x)) for _, x in rows.source.blocks()):
+        has_fractions = (np.any((block > 0) & (block < 1)) for _, block in rows.source.blocks())
+        if self._encoding.is_plain and not rows.source.extent.only_bits and any(has_fractions):
             raise ValueError("X holds a value between 0 and 1, but a unit is either on or off.")
-        return (
-            rows.map(self.graph_.backend, lambda batch: queries.score(self.graph_, batch, self._seed))
-            + rows.log_density()
-        )
+        return rows.map(self.graph_, lambda batch: queries.score(self.graph_, batch, self._seed)) + rows.log_density()
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-likelihood of the rows in nats."""
@@ -217,8 +220,7 @@ def _links(parents: Any) -> tuple[list[str], Array]:
     if len(places) > MOST_UNITS:
         raise ValueError(f"There are {len(places):,} units; the limit is {MOST_UNITS:,}.")
     names, links = list(places), np.zeros((len(places), len(places)), bool)
-    for child, own in parents.items():
-        links[[places[parent] for parent in own], places[child]] = True
+    links.put([places[parent] * len(names) + places[child] for child, own in parents.items() for parent in own], True)
     try:
         levels_of(links)
     except CycleError as error:
@@ -228,6 +230,8 @@ def _links(parents: Any) -> tuple[list[str], Array]:
 
 def _by_name(X: Any, names: list[str]) -> Any:
     if library_of(X) != "numpy":
+        if list(X.columns) == names:
+            return X
         if absent := [name for name in names if name not in X.columns]:
             raise ValueError(f"X has no column {absent[0]!r}. For a unit that is never seen, add one that is all NaN.")
         return X[names]

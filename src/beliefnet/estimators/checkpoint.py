@@ -117,7 +117,6 @@ def _header(model: Shell, data: Any) -> Tree:
     tree, network = model._tree(with_state=False), vars(model).get("network_")
     settings = tree["settings"] | tree["estimators"] | {"device": model.device}
     return {
-        "version of beliefnet": __version__,
         "number of ranks": current_ranks().size,
         "kind of model": tree["estimator"],
         "table of data": _digest(data),
@@ -147,7 +146,7 @@ def journal_at(path: storage.PathLike | None, model: Shell, *data: Any) -> Itera
             )
         entries = saved["entries"]
         model._reseed(int(saved["checkpoint"]["seed"]))
-    journal = Checkpoint(path, header | {"seed": str(model._seed)}, entries)
+    journal = Checkpoint(path, header | {"seed": str(model._seed), "written_by": __version__}, entries)
     journal.listen()
     try:
         yield journal

@@ -1,10 +1,10 @@
 """The classifier that is fine-tuned by backpropagation."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
 
 from beliefnet.backends.primitives import Array
@@ -81,16 +81,14 @@ class DBNClassifier(ClassifierMixin, Predictor, name_in_files="DBNClassifier"):
 
     def predict_log_proba(self, X: Any) -> Any:
         """With shape (n_rows, n_classes); for several outputs, a list of such arrays."""
-        return self._for_outputs(self._log_probabilities(X))
+        return self._for_outputs([targets.log_shares(field) for field in self._fields(X)])
 
     def predict_proba(self, X: Any) -> Any:
         """With shape (n_rows, n_classes); for several outputs, a list of such arrays."""
-        return self._for_outputs([np.exp(values) for values in self._log_probabilities(X)])
+        return self._for_outputs([np.exp(targets.log_shares(field)) for field in self._fields(X)])
 
     def predict(self, X: Any) -> Array:
-        labels = [
-            own[values.argmax(axis=1)] for values, own in zip(self._log_probabilities(X), self._classes, strict=True)
-        ]
+        labels = [own[field.argmax(axis=1)] for field, own in zip(self._fields(X), self._classes, strict=True)]
         return labels[0] if len(labels) == 1 else np.stack(labels, axis=1)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -100,9 +98,9 @@ class DBNClassifier(ClassifierMixin, Predictor, name_in_files="DBNClassifier"):
             return float(super().score(X, y, sample_weight))
         return float(np.average(np.all(predicted == np.asarray(y), axis=1), weights=sample_weight))
 
-    def _log_probabilities(self, X: Any) -> list[Array]:
-        fields = np.split(self._output_field(X), self._outputs.layout.first_units[1:], axis=1)
-        return [log_softmax(field, axis=1) for field in fields]
+    def _fields(self, X: Any) -> list[Array]:
+        field, edges = self._output_field(X), accumulate(self._outputs.layout.group_sizes, initial=0)
+        return [field[:, first:end] for first, end in pairwise(edges)]
 
     @staticmethod
     def _for_outputs(values: list[Array]) -> Any:

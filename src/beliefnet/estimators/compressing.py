@@ -36,7 +36,11 @@ class Codec:
             return stream.encode(self.network, self.mark, 0, np.empty, n_particles)  # type: ignore[arg-type]
         self._check_exact(X, rows)
         return stream.encode(
-            self.network, self.mark, len(rows), lambda block: rows.take(block).states.astype(np.uint8), n_particles
+            self.network,
+            self.mark,
+            len(rows),
+            lambda block: rows.take(block).states.astype(np.uint8, copy=False),
+            n_particles,
         )
 
     def decompress(self, data: bytes) -> Any:
@@ -48,17 +52,17 @@ class Codec:
         return encoding.table(cells)
 
     def _cells(self, states: Array) -> Array:
-        return self.encoding.guess(states.astype(np.float32)) if not self.encoding.is_plain else states
+        return states if self.encoding.is_plain else self.encoding.guess(states)
 
     def _check_exact(self, X: Any, rows: Rows) -> None:
         form = self.encoding.form
-        for column, labels in source.read(X).form.labels.items():
+        for column, labels in source.read(X).form.labels.items() if form.labels else ():
             if new := [label for label in labels if label not in form.labels.get(column, [])]:
                 raise ValueError(
                     f"{form.title(column)} holds {new[0]!r}, which training never showed in that spelling."
                 )
-        for first, block in () if self.encoding.is_plain and rows.source.only_bits else rows.source.blocks():
-            back = self._cells(self.encoding.encode(block).states.astype(np.uint8))
+        for first, block in () if rows.own_type == np.uint8 else rows.source.blocks():
+            back = self._cells(self.encoding.encode(block).states.astype(np.uint8, copy=False))
             if len(lost := np.argwhere((back != block) | (np.abs(back) >= 2**53))):
                 row, column = lost[0]
                 fault = "is missing" if np.isnan(block[row, column]) else f"holds {block[row, column]:g}"

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beliefnet.backends.primitives import Array
-from beliefnet.backends.ranks import current_ranks
 from beliefnet.estimators.arguments import HIGHEST_ADAM_RATE, is_auto
 from beliefnet.models.network import Architecture
 from beliefnet.training.feed import Feed
-from beliefnet.training.settings import Stage
+from beliefnet.training.settings import Stage, count_batches
 
 EPOCHS, MOST_STEPS = 100, 50_000
 RBM_STEPS, WAKE_SLEEP_STEPS = 3_000, 5_000  # at least
@@ -45,13 +44,16 @@ class Choice(NamedTuple):
 
 def share_of_noise(feed: Feed) -> float:
     """How much of the mean squared correlation between columns so few rows would show by chance alone."""
-    states = feed.rows.take(feed.spaced(max(64, min(1024, 2**21 // feed.rows.n_units)))).states.astype(np.float32)
-    states = states[:, states.std(axis=0) > 0]
-    n_rows, n_units = states.shape
+    states = feed.rows.take(feed.spaced(max(64, min(1024, 2**21 // feed.rows.n_units)))).states
+    states = states - states[0].astype(np.float32)  # so that a constant column is exactly zero
+    states -= states.sum(axis=0) / len(states)
+    norms = np.sqrt(np.einsum("ru,ru->u", states, states))
+    n_rows, n_units = len(states), int(np.count_nonzero(norms))
     if min(n_rows, n_units) < 3:
         return 0.0
-    states = (states - states.mean(axis=0)) / states.std(axis=0)
-    squares = np.sum((states @ states.T if n_rows < n_units else states.T @ states) ** 2, dtype=float) / n_rows**2
+    states /= np.where(norms > 0, norms, 1)
+    products = states @ states.T if n_rows < states.shape[1] else states.T @ states
+    squares = np.einsum("ij,ij->i", products, products).sum(dtype=float)
     real = max((squares - n_units) / (n_units * (n_units - 1)) - 1 / (n_rows - 1), 0)
     return float(1 / (1 + real * feed.n_rows))
 
@@ -140,7 +142,7 @@ class Planner:
 
     @property
     def _n_batches(self) -> int:
-        return math.ceil(self.n_rows / (self.settings["batch_size"] * current_ranks().size))
+        return count_batches(self.n_rows, self.settings["batch_size"])
 
     def _epochs(self, setting: Any, share: float, fewest_steps: int) -> int:
         n_iter = self.settings["n_iter"]
@@ -212,8 +214,8 @@ class Planner:
 
 def graph_stage(settings: Mapping[str, Any], n_rows: int) -> Stage:
     """A graph has few weights, and they must grow large."""
-    n_batches = math.ceil(n_rows / (settings["batch_size"] * current_ranks().size))
-    usual = {
+    n_batches = count_batches(n_rows, settings["batch_size"])
+    usual: dict[str, Any] = {
         "n_iter": math.ceil(min(max(GRAPH_EPOCHS * n_batches, GRAPH_STEPS), MOST_STEPS) / n_batches),
         "learning_rate": HIGHEST_ADAM_RATE,
         "weight_decay": 1 / (GRAPH_WEIGHT_SPREAD**2 * n_rows),

@@ -41,9 +41,13 @@ def sample(
             network.backend.numpy(x.states) if x.known is None else conditional.draws(x, rng, means=means)
             for x in batches
         )
-    cells = np.concat([encoding.expect(block) if means else encoding.draw(block, rng) for block in blocks])
-    if given:
-        cells = np.where(np.isnan(fixed), cells, fixed)
+    cells, first = None, 0
+    for block in blocks:
+        own = encoding.expect(block) if means else encoding.draw(block, rng)
+        own = np.where(np.isnan(fixed), own, fixed) if given else own
+        cells = np.empty((n_rows, encoding.n_columns), own.dtype) if cells is None else cells
+        cells[first : (first := first + len(own))] = own
+    assert cells is not None
     return encoding.table(cells, keep_types=not means and _types_hold(encoding, fixed))
 
 
@@ -96,7 +100,7 @@ def impute(conditional: Conditional, X: Any, rows: Rows, rng: np.random.Generato
 
 def surprise(conditional: Conditional, X: Any, rows: Rows) -> Any:
     encoding = rows.encoding
-    by_cell = rows.map(conditional.backend, lambda batch: conditional.surprise(batch).astype(np.float64))
+    by_cell = rows.map(conditional.network, lambda batch: conditional.surprise(batch).astype(np.float64))
     order = np.argsort(encoding.cell_columns)
     by_column, first_units = by_cell if encoding.is_plain else by_cell[:, order], encoding.layout.first_units[order]
     for first, block in rows.source.blocks():

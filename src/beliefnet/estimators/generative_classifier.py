@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin, clone
 
 from beliefnet.backends.primitives import Array
@@ -27,7 +26,7 @@ class ClassifiesByJoint(ClassifierMixin):
         raise NotImplementedError
 
     def predict_log_proba(self, X: Any) -> Array:
-        return log_softmax(self._log_joint(X), axis=1)
+        return targets.log_shares(self._log_joint(X))
 
     def predict_proba(self, X: Any) -> Array:
         return np.exp(self.predict_log_proba(X))

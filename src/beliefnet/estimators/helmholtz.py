@@ -44,6 +44,7 @@ class HelmholtzMachine(DeepModel, name_in_files="HelmholtzMachine"):
     """
 
     _boltzmann_top = False
+    _known_codec: Codec | None = None
 
     def __init__(
         self,
@@ -113,4 +114,9 @@ class HelmholtzMachine(DeepModel, name_in_files="HelmholtzMachine"):
         return self._codec().decompress(memoryview(data).tobytes())
 
     def _codec(self) -> Codec:
-        return Codec(self._ready().network_, self._encoding)
+        self._known_codec = self._ready()._known_codec or Codec(self.network_, self._encoding)
+        return self._known_codec
+
+    def _forget(self) -> None:
+        super()._forget()
+        self._known_codec = None

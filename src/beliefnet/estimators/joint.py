@@ -120,7 +120,7 @@ class JointDBNClassifier(ClassifiesByJoint, DBNTraining, NetworkModel, name_in_f
     @explains_memory
     def _log_joint(self, X: Any) -> Array:
         rows, network = self._rows(X), self.network_
-        return rows.map(network.backend, lambda batch: network.backend.numpy(labels.log_weights(network, batch)))
+        return rows.map(network, lambda batch: network.backend.numpy(labels.log_weights(network, batch)))
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {"classes": self.classes_}

@@ -27,13 +27,13 @@ from beliefnet.training.trainer import Trainer
 
 class NetworkModel(Shell):
     _boltzmann_top: ClassVar[bool]
-    _size_setting: ClassVar[str] = "hidden_layer_sizes"
     _chains: Array | None
     _trainer: Trainer | None
     history_: list[dict[str, Any]]
     trials_: list[dict[str, Any]]
     chosen_: dict[str, Any]
     masks: Any
+    n_iter: Any
 
     def _recipe(self, planner: Planner) -> Recipe:
         raise NotImplementedError
@@ -43,7 +43,8 @@ class NetworkModel(Shell):
 
     def _hidden_sizes(self, n_rows: int) -> Sequence[int]:
         """Where they are "auto", those of the network that there is, or of the masks, come before the rule."""
-        if not arguments.is_auto(given := getattr(self, self._size_setting)):
+        (setting,) = self._size_settings([1])
+        if not arguments.is_auto(given := getattr(self, setting)):
             return arguments.layer_sizes(given)
         if network := vars(self).get("network_"):
             return network.sizes[1:]
@@ -123,6 +124,11 @@ class NetworkModel(Shell):
     def _adopt(self, network: Network) -> None:
         self.network_, self._n_features_out = network, network.sizes[-1]
         self._likelihood = Likelihood(network, self._seed)
+        self._forget()
+
+    def _forget(self) -> None:
+        """All that was worked out from the weights."""
+        self._likelihood.forget()
 
     def _train(
         self,
@@ -136,7 +142,7 @@ class NetworkModel(Shell):
     ) -> None:
         """On from the network that there is, if any."""
         backend, network = backend_for(self.device), vars(self).get("network_")
-        feed = Feed(backend, rows, weights)
+        feed = Feed(backend, rows, weights, once=streaming or self.n_iter == 0)
         planner = self._planner(feed, streaming)
         recipe, rows_are_alike = self._whole_recipe(planner), validation is None and groups is None
         self._check_ranks_agree(rows, recipe, planner.sizes)
@@ -176,7 +182,7 @@ class NetworkModel(Shell):
         } | ({"gibbs_steps": stage.gibbs_steps} if self._boltzmann_top else {"pretrain": recipe.greedy is not None})
 
     def _whole_recipe(self, planner: Planner) -> Recipe:
-        return replace(self._recipe(planner), is_whole=not planner.streaming)
+        return replace(self._recipe(planner), is_whole=not planner.streaming, is_scored=planner.choice is not None)
 
     def _planner(self, feed: Feed, streaming: bool) -> Planner:
         sizes, network = self._hidden_sizes(feed.n_rows), vars(self).get("network_")
@@ -189,7 +195,7 @@ class NetworkModel(Shell):
             limits.check_training(architecture, self.get_params(), feed.n_rows)
         self.n_samples_seen_ = self.n_samples_seen_ + feed.n_rows if streaming else feed.n_rows
         scarcity = self._encoding.entropy() / self.n_samples_seen_
-        noise = 0.0 if streaming or scarcity < SCARCE else share_of_noise(feed)
+        noise = 0.0 if streaming or self.n_iter == 0 or scarcity < SCARCE else share_of_noise(feed)
         architecture = architecture._replace(n_labels=self._n_labels())
         return Planner(self.get_params(), feed.n_rows, architecture, scarcity, streaming, noise)
 
@@ -199,5 +205,5 @@ class NetworkModel(Shell):
         if network and self._encoding.layout.finest_spreads and self.optimizer == "sgd":  # may diverge: keep a copy
             return copy.deepcopy(trainer)
         if network:  # training changes it in place, and an interrupted call keeps its steps
-            self._likelihood.forget()
+            self._forget()
         return trainer

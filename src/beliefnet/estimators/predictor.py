@@ -215,7 +215,9 @@ class Predictor(Shell):
         """The rows as the first layer takes them: scaled, one-hot, and with their gaps filled."""
         rows = self._rows(X)
         perceptron = self.perceptron_
-        return rows.map(perceptron.backend, lambda x: perceptron.backend.numpy(perceptron.inputs(x)).astype(np.float32))
+        if rows.own_type:  # nothing to scale or to fill
+            return np.require(rows.source.take(slice(None), np.float32), requirements="O")
+        return rows.map(perceptron, lambda x: perceptron.backend.numpy(perceptron.inputs(x)).astype(np.float32))
 
     def to_torch(self) -> Any:
         """An `nn.Sequential` that takes rows as `predict` does, and gives what `predict_proba` or `predict` gives."""
@@ -226,10 +228,10 @@ class Predictor(Shell):
     @explains_memory
     def _output_field(self, X: Any) -> Array:
         rows = self._rows(X)
-        return rows.map(self.perceptron_.backend, self._field_of)
+        return rows.map(self.perceptron_, self._field_of)
 
     def _field_of(self, batch: Batch) -> Array:
-        return self.perceptron_.backend.numpy(self.perceptron_.output_field(batch)).astype(np.float64)
+        return self.perceptron_.backend.numpy(self.perceptron_.output_field(batch))
 
     def _state(self) -> dict[str, Any]:
         state = {"outputs": self._outputs.tree(), "history": self.history_, "n_iter": self.n_iter_}

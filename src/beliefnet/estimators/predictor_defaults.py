@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from beliefnet.backends.ranks import current_ranks
 from beliefnet.estimators.arguments import is_auto, layer_sizes
 from beliefnet.estimators.widths import NARROWEST, WIDEST
 from beliefnet.tables.encoding import Encoding
+from beliefnet.training.settings import count_batches
 
 PRETRAIN_EPOCHS, PRETRAIN_STEPS, MOST_PRETRAIN_STEPS, PRETRAIN_BATCH = 20, 500, 12_000, 100
 ROWS_TO_STOP_EARLY, ROWS_FOR_INTERVALS, HELD_OUT_ROWS = 2_000, 45, 2_000
@@ -29,7 +29,7 @@ class PredictorDefaults:
         return layer_sizes(self._or("hidden_layer_sizes", (width, width)))
 
     def pretrain_epochs(self) -> int:
-        n_batches = math.ceil(self.n_rows / (PRETRAIN_BATCH * current_ranks().size))
+        n_batches = count_batches(self.n_rows, PRETRAIN_BATCH)
         n_steps = min(max(PRETRAIN_EPOCHS * n_batches, PRETRAIN_STEPS), MOST_PRETRAIN_STEPS)
         return int(self._or("pretrain_iter", math.ceil(n_steps / n_batches))) if self.settings["pretrain"] else 0
 

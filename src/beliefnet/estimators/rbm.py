@@ -82,7 +82,7 @@ class RBM(GenerativeModel, name_in_files="RBM"):
         The model itself, for single steps and draws.
     """
 
-    _boltzmann_top, _size_setting = True, "n_components"
+    _boltzmann_top = True
 
     def __init__(
         self,

@@ -40,7 +40,8 @@ class DBNRegressor(RegressorMixin, Predictor, name_in_files="DBNRegressor"):
         return self._in_units(field - self._errors[rank - 1]), self._in_units(field + self._errors[rank - 1])
 
     def _in_units(self, field: Array) -> Array:
-        values = self._outputs.parts[0].unclipped(field)  # type: ignore[union-attr]
+        reals: Any = self._outputs.parts[0]
+        values = reals.centre + reals.spread * field
         return values[:, 0] if self._is_flat else values
 
     def _learn_targets(self, y: Any, n_rows: int, sample_weight: Any) -> tuple[Rows, Array | None]:

@@ -13,6 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from beliefnet import storage
+from beliefnet.backends.caching import cached
 from beliefnet.backends.ranks import current_ranks
 from beliefnet.tables import source
 from beliefnet.tables.encoding import Encoding
@@ -59,6 +60,12 @@ class Shell(BaseEstimator):
         super().__init_subclass__(**options)
         if name_in_files:
             cls._name_in_files, Shell.by_name[name_in_files] = name_in_files, cls
+
+    @classmethod
+    @functools.cache
+    def _get_param_names(cls) -> list[str]:
+        """scikit-learn inspects the signature at every call, which takes longer than a step of `partial_fit`."""
+        return super()._get_param_names()
 
     def _state(self) -> dict[str, Any]:
         """All that fitting made, as a tree for `storage.write`."""
@@ -141,17 +148,24 @@ class Shell(BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_") or name == "_encoding"]:
             delattr(self, name)
         cells = source.read(X)
-        validate_data(self, X if cells.form.names else cells.parts[0], reset=True, skip_check_array=True)
+        self._check_columns(X if cells.form.names else cells.parts[0], reset=True)
         return cells
 
     def _read(self, X: Any, form: source.Form, **options: Any) -> source.Source:
         is_frame = source.library_of(X) != "numpy"
-        if is_frame:  # first, or else a column that is out of place would be blamed for its values
-            validate_data(self, X, reset=False, skip_check_array=True)
+        if is_frame and list(X.columns) != form.names:  # first, or a column out of place would be blamed for its values
+            self._check_columns(X, reset=False)
         cells = source.read(X, form, **options)
-        if not is_frame:
-            validate_data(self, cells.parts[0], reset=False, skip_check_array=True)
+        if not is_frame and (form.names or cells.n_columns != self.n_features_in_):
+            self._check_columns(cells.parts[0], reset=False)
         return cells
+
+    def _check_columns(self, table: Any, *, reset: bool) -> None:
+        if source.library_of(table) == "polars":  # scikit-learn finds the names in its frames only from 1.9 on
+            import pandas as pd
+
+            table = pd.DataFrame(columns=table.columns)
+        validate_data(self, table, reset=reset, skip_check_array=True)
 
     def _rows(self, X: Any) -> Rows:
         return Rows(self._read(X, self._ready()._encoding.form), self._encoding)
@@ -162,7 +176,13 @@ class Shell(BaseEstimator):
         self._reseed(current_ranks().gather(self._next_seed(self.random_state))[0] if seed is None else seed)
 
     def _reseed(self, seed: int) -> None:
-        self._seed, self.random_state_ = seed, np.random.RandomState(seed >> 32)
+        self._seed = seed
+        self.__dict__.pop("random_state_", None)
+
+    @cached
+    def random_state_(self) -> np.random.RandomState:
+        """Made when it is first wanted, since that takes as long as loading a small model."""
+        return np.random.RandomState(self._seed >> 32)
 
     def _next_seed(self, random_state: Any = None) -> int:
         """Successive calls differ, and repeat from run to run only if something was seeded."""

@@ -54,6 +54,14 @@ def find_classes(y: Array) -> list[Array]:
     return [np.unique(column) for column in columns]
 
 
+def log_shares(log_weights: Array) -> Array:
+    """The log-softmax of each row. NumPy reduces a few long columns far faster than many short rows."""
+    by_class = np.array(log_weights.T, np.float64, order="C")
+    by_class -= by_class.max(axis=0)
+    by_class -= np.log(np.exp(by_class).sum(axis=0))
+    return by_class.T
+
+
 def label_encoding(classes: list[Array]) -> Encoding:
     parts: list[Any] = [Categories(np.array([output]), np.arange(len(own))) for output, own in enumerate(classes)]
     return Encoding(Form("numpy", ["int64"]), parts, 0, np.zeros(1, np.float32))

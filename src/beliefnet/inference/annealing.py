@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from beliefnet.backends.primitives import Array, Noise
+from beliefnet.backends.primitives import Array, Noise, stretch
 from beliefnet.backends.randomness import systematic_picks
-from beliefnet.models.batch import Batch, stretch
+from beliefnet.models.batch import Batch
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.models.units import Units
 
@@ -38,10 +38,10 @@ def base_fields(rbm: BoltzmannPrior, noise: Noise) -> list[Array]:
 
 def clamped(units: Units, states: Array, given: Batch | None, noise: Noise) -> Any:
     """With the known cells of one `given` row."""
-    if given is None:
+    if given is None or given.known is None:
         return states
-    xp = units.backend.xp
-    return xp.where(given.known, units.observe(stretch(xp, given.states, len(states)), noise), states)
+    observed = units.observe(stretch(units.backend.xp, given.states, len(states)), noise)
+    return units.backend.where(given.known, observed, states)
 
 
 class Path:
@@ -89,7 +89,7 @@ def _cool(
         visited.append(visible)
         growths.append(growth)
         new = rbm.down.units.draw(replace(rbm.down, bias=bias).field(hidden, exact=False, scale=betas[step + 1]), noise)
-        visible = new if known is None else xp.where(known, visible, new)
+        visible = new if known is None else backend.where(known, visible, new)
     linear = backend.dot(xp.concat(visited), gap).reshape(len(visited), -1) * (betas[1:] - betas[:-1])[:, None]
     return [visible, xp.concat([linear, *growths]).sum(axis=0)]
 

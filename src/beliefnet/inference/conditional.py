@@ -1,5 +1,6 @@
 """What a network says of rows with gaps: their likelihood, the gaps' means and draws, and each cell's surprise."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
@@ -10,11 +11,11 @@ from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array, Noise
 from beliefnet.backends.randomness import noise_by_content, seeded_noise
 from beliefnet.inference import annealing, exact, explanations, sampling
-from beliefnet.inference.cells import conditional_log_probabilities
-from beliefnet.inference.estimates import log_mean_exp
+from beliefnet.inference.cells import Alternatives
+from beliefnet.inference.estimates import importance_estimate, log_mean_exp
 from beliefnet.inference.explanations import Causes, Explanations
 from beliefnet.inference.importance import PARTICLES, group_size
-from beliefnet.models.batch import Batch, shares_of, stretch
+from beliefnet.models.batch import Batch, shares_of
 from beliefnet.models.network import Network
 from beliefnet.models.priors import BoltzmannPrior
 
@@ -24,6 +25,7 @@ Method = Callable[[Batch, Noise], Explanations]
 MOST_LISTED_UNITS = 10
 MOST_COMPLETIONS = 64
 CHAINS, SWEEPS = 16, 64
+CHAIN_COPIES = 4  # of a row, that one plain chain keeps at a time
 POOL, POOL_SWEEPS = 1024, 400
 VIEWS = 4  # for surprise: each hides another share of the cells
 FEWEST_EFFECTIVE = 10  # particles behind a mean
@@ -48,7 +50,7 @@ class Conditional:
         """log p(known cells) + log Z, and its variance."""
 
         def summarize(rows: Batch, found: Explanations, noise: Noise, is_exact: bool) -> Array:
-            value, variance = log_mean_exp(found.log_weights, self.xp)
+            value, variance = importance_estimate(found.log_weights, self.xp)
             return self.xp.stack([value, 0 * variance if is_exact else variance], axis=1)
 
         return self._explain(batch, "score", summarize, n_particles=n_particles)
@@ -58,11 +60,14 @@ class Conditional:
 
         def summarize(rows: Batch, found: Explanations, noise: Noise, is_exact: bool) -> Array:
             shares = shares_of(found.log_weights, self.xp)
-            for power in () if is_exact else (1 / 2, 1 / 4, 1 / 8, 1 / 16):  # a lone particle's mean is too noisy
+            for power in (
+                () if is_exact or found.are_means else (1 / 2, 1 / 4, 1 / 8, 1 / 16)
+            ):  # a lone particle's mean is too noisy
                 too_few = (shares**2).sum(axis=1, keepdims=True) * FEWEST_EFFECTIVE > 1
                 shares = self.xp.where(too_few, shares_of(found.log_weights * power, self.xp), shares)
-            means = self.network.units.mean(found.field).reshape(*shares.shape, -1)
-            return self.network.units.unscaled((self.xp.asarray(shares, dtype=means.dtype)[:, None] @ means)[:, 0])
+            means = found.field if found.are_means else self.network.units.mean(found.field)
+            shares = self.xp.asarray(shares, dtype=means.dtype)
+            return self.network.units.unscaled((shares[:, None] @ means.reshape(*shares.shape, -1))[:, 0])
 
         return self._explain(batch, "means", summarize)
 
@@ -86,19 +91,17 @@ class Conditional:
         units, rbm = self.network.units, self.network.prior
         sums_hidden = isinstance(rbm, BoltzmannPrior) and not self.network.generative and not self.lists
         if sums_hidden and batch.known is None:
-            return -self.backend.numpy(conditional_log_probabilities(self.network, units.scaled(batch.states)))
+            return -self.backend.numpy(self._alternatives.log_probabilities(units.scaled(batch.states)))
 
         def summarize(rows: Batch, found: Explanations, noise: Noise, is_exact: bool) -> Array:
-            states = stretch(self.xp, units.scaled(rows.states), len(found.field))
+            states = units.scaled(rows.states)
             if sums_hidden:
-                known = stretch(self.xp, rows.known, len(states))  # type: ignore[arg-type]
-                by_cell = conditional_log_probabilities(
-                    self.network, self.xp.where(known, states, units.draw(found.field, noise))
-                )
+                filled = self.backend.where(rows.known, states, units.draw(found.field, noise))  # type: ignore[arg-type]
+                by_cell = self._alternatives.log_probabilities(filled)
             else:
                 by_cell = units.by_cell(found.field, states)
-            without = found.log_weights[:, None] - by_cell.reshape(*found.log_weights.shape, -1).mT
-            return log_mean_exp(without, self.xp)[0] - log_mean_exp(found.log_weights, self.xp)[0][:, None]
+            log_total = log_mean_exp(found.log_weights, self.xp) + math.log(found.log_weights.shape[1])
+            return self.backend.total_without(found.log_weights, by_cell) - log_total[:, None]
 
         return self._explain(batch, "surprise", summarize)
 
@@ -113,8 +116,6 @@ class Conditional:
         for number, plan in enumerate(plans.tolist()):
             method, count, is_exact = self._method(plan, purpose, n_particles)
             rows, size = np.flatnonzero(which == number), group_size(self.network, count)
-            if method.func is _chained:  # type: ignore[attr-defined]  # it keeps no hidden states
-                size = max(1, self.backend.cells_at_once // (count * self.network.sizes[0]))
             for first in range(0, len(rows), size):
                 places.append(rows[first : first + size])
                 group, noise = batch.at(self.backend.array(places[-1])), Noise(keys[places[-1]])
@@ -137,13 +138,13 @@ class Conditional:
         """With its particles for each row, and whether it is exact."""
         network = self.network
         if self.lists:
-            return partial(_listed, network, self._log_causes), len(self._log_causes), True
+            return lambda batch, _: explanations.listed(network, batch, self._log_causes), len(self._log_causes), True
         if network.generative:
             return partial(self._proposed, purpose, n_particles), n_particles, False
         if plan < 0:
-            return partial(_completions, network, -plan), -plan, True
+            return lambda batch, _: explanations.completions(network, batch, -plan), -plan, True
         if plan == 0:
-            return partial(_chained, network), SWEEPS, False
+            return partial(explanations.chained, network, n_sweeps=SWEEPS), CHAIN_COPIES, False
         return partial(explanations.annealed, network, base=self._base, n_chains=CHAINS, n_steps=plan), CHAINS, False
 
     def _proposed(self, purpose: Purpose, n_particles: int, batch: Batch, noise: Noise) -> Explanations:
@@ -157,6 +158,10 @@ class Conditional:
                 usual = self.xp.where(shown, network.units.unscaled(views[0]), self._usual)
                 views.append(network.filled(Batch(usual, shown)))
         return explanations.proposed(network, batch, noise, views, self._causes, -(-n_particles // (1 + len(views))))
+
+    @cached
+    def _alternatives(self) -> Alternatives:
+        return Alternatives(self.network)
 
     @cached
     def _log_causes(self) -> Array:
@@ -180,15 +185,3 @@ class Conditional:
         noise, pool, prior = seeded_noise(self.seed), self._causes.pool, self.network.prior
         dreams = self.network.descend(prior.draw(POOL, noise) if pool is None else pool, noise)[0]  # type: ignore[union-attr]
         return self.network.units.unscaled(dreams).mean(axis=0, dtype=self.xp.float32)
-
-
-def _listed(network: Network, log_causes: Array, batch: Batch, noise: Noise) -> Explanations:
-    return explanations.listed(network, batch, log_causes)
-
-
-def _completions(network: Network, n_ways: int, batch: Batch, noise: Noise) -> Explanations:
-    return explanations.completions(network, batch, n_ways)
-
-
-def _chained(network: Network, batch: Batch, noise: Noise) -> Explanations:
-    return explanations.chained(network, batch, noise, SWEEPS)

@@ -15,20 +15,21 @@ class Estimate(NamedTuple):
         return self.value
 
 
-def log_mean_exp(log_weights: Array, xp: Any = np) -> tuple[Array, Array]:
-    """log mean exp over the last axis, and its variance by the delta method.
-
-    Its expectation is at most the logarithm of the weights' true mean.
-    """
+def log_mean_exp(log_weights: Array, xp: Any = np) -> Array:
+    """Over the last axis. Its expectation is at most the logarithm of the weights' true mean."""
     largest = xp.amax(log_weights, axis=-1, keepdims=True)
-    weights = xp.exp(log_weights - largest)
-    mean = weights.mean(axis=-1)
-    spread = ((weights / mean[..., None] - 1) ** 2).mean(axis=-1)
-    return largest[..., 0] + xp.log(mean), spread / max(weights.shape[-1] - 1, 1)
+    return largest[..., 0] + xp.log(xp.exp(log_weights - largest).sum(axis=-1) / log_weights.shape[-1])
+
+
+def importance_estimate(log_weights: Array, xp: Any = np) -> tuple[Array, Array]:
+    """`log_mean_exp`, and its variance by the delta method."""
+    estimate, n_weights = log_mean_exp(log_weights, xp), log_weights.shape[-1]
+    spread = ((xp.exp(log_weights - estimate[..., None]) - 1) ** 2).sum(axis=-1) / n_weights
+    return estimate, spread / max(n_weights - 1, 1)
 
 
 def effective_size(variance: Array, n_weights: int) -> Array:
-    """(sum w)^2 / sum w^2, from the variance that `log_mean_exp` gave."""
+    """(sum w)^2 / sum w^2, from the variance that `importance_estimate` gave."""
     return n_weights / (1 + (n_weights - 1) * variance)
 
 

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array, Noise
+from beliefnet.backends.primitives import CERTAIN, Array, Noise, stretch
 from beliefnet.inference.estimates import log_mean_exp
 from beliefnet.inference.exact import states_numbered
-from beliefnet.models.batch import Batch, stretch
+from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network
 from beliefnet.models.priors import BoltzmannPrior
-from beliefnet.models.units import CERTAIN
 
 SWEEPS_FROM_THE_POOL = 2
 SETTLING_SWEEPS = 4
@@ -24,6 +23,7 @@ class Explanations(NamedTuple):
 
     log_weights: Array  # (n_rows, n_particles); the mean of their exp is p(known cells), times Z where there is one
     field: Array  # of the visible units, (n_rows * n_particles, n_units)
+    are_means: bool = False  # then the field is their means instead
 
 
 def listed(network: Network, batch: Batch, log_causes: Array) -> Explanations:
@@ -75,31 +75,31 @@ def annealed(network: Network, batch: Batch, noise: Noise, base: Array, n_chains
     units, trust = rbm.down.units, batch.known.mean(axis=1, keepdims=True, dtype=xp.float32)
     settled = backend.values(rbm.up.field(network.filled(batch)))
     starts = base + trust * (backend.values(rbm.down.field(backend.sigmoid(settled))) - base), trust * settled
-    visible_start, hidden_start, rows, known = (
-        stretch(xp, array, n_rows) for array in (*starts, units.scaled(batch.states), batch.known)
-    )
+    visible_start, hidden_start = (stretch(xp, start, n_rows) for start in starts)
+    rows, known, gaps = units.scaled(batch.states), batch.known, ~batch.known
     field, log_weights = visible_start, backend.softplus_sum(hidden_start)
     for previous, beta in pairwise(np.linspace(0, 1, n_steps + 1).tolist()):
-        visible = xp.where(known, rows, units.draw(visible_start + previous * (field - visible_start), noise))
+        visible = backend.where(known, rows, units.draw(visible_start + previous * (field - visible_start), noise))
         own = backend.dot(visible, rbm.down.bias) + units.log_base(visible)
         rise = backend.values(rbm.up.field(visible)) - hidden_start
         before, after = hidden_start + previous * rise, hidden_start + beta * rise
-        log_weights += (beta - previous) * (own - units.log_probability(visible_start, visible, ~known))
+        log_weights += (beta - previous) * (own - units.log_probability(visible_start, visible, gaps))
         log_weights += backend.softplus_sum(after) - backend.softplus_sum(before)
         field = backend.values(rbm.down.field(backend.draw(after, noise)))
     return Explanations(log_weights.reshape(-1, n_chains), field)
 
 
 def chained(network: Network, batch: Batch, noise: Noise, n_sweeps: int) -> Explanations:
-    """The sweeps of one Gibbs chain for each row of an RBM. Their weights are equal, and give no likelihood."""
-    rbm, backend, xp, fields = network.prior, network.backend, network.backend.xp, []
+    """The means over one Gibbs chain for each row of an RBM, as one explanation. It gives no likelihood."""
+    assert batch.known is not None
+    rbm, backend, units, total = network.prior, network.backend, network.units, 0.0
     assert isinstance(rbm, BoltzmannPrior)
-    visible = rbm.gibbs(rbm.down.units.observe(batch.states, noise), SETTLING_SWEEPS, noise, batch.known)
+    visible = rbm.gibbs(units.observe(batch.states, noise), SETTLING_SWEEPS, noise, batch.known)
     for _ in range(n_sweeps):
-        fields.append(backend.values(rbm.down.field(rbm.up.draw(visible, noise, exact=False), exact=False)))
-        visible = xp.where(batch.known, visible, rbm.down.units.draw(fields[-1], noise))
-    log_weights = backend.array(np.zeros((len(visible), n_sweeps)))
-    return Explanations(log_weights, xp.stack(fields, axis=1).reshape(-1, visible.shape[1]))
+        field = backend.values(rbm.down.field(rbm.up.draw(visible, noise, exact=False), exact=False))
+        total += units.mean(field)  # type: ignore[assignment]
+        visible = backend.where(batch.known, visible, units.draw(field, noise))
+    return Explanations(backend.array(np.zeros((len(visible), 1))), total / n_sweeps, are_means=True)  # type: ignore[arg-type]
 
 
 class Causes(NamedTuple):
@@ -124,17 +124,17 @@ def proposed(
     else:
         top = prior.draw(n_rows * n_each, noise)
     recognized = [network.recognize(view, noise, n_each) for view in views]
-    sources = [network.descend(top, noise), *(particles.states for particles in recognized)]
+    above = Network(network.architecture, prior, network.generative[1:], network.recognition[1:])
+    sources = [above.descend(top, noise), *(particles.states[1:] for particles in recognized)]
     states = [network.units.scaled(batch.states)]
-    for depth, size in enumerate(network.sizes[1 : len(network.generative) + 1], start=1):
+    for depth, size in enumerate(network.sizes[1 : len(network.generative) + 1]):
         states.append(xp.concat([s[depth].reshape(n_rows, n_each, size) for s in sources], axis=1).reshape(-1, size))
 
     field = backend.values(network.generative[0].field(states[1]))
     fit = network.units.log_probability(field, states[0], batch.known)
-    above = Network(network.architecture, prior, network.generative[1:], network.recognition[1:])
     log_causes = sum(above.log_joint_terms(states[1:]))
     links = zip(above.recognition, states[1:], states[2:], strict=False)
     upper = sum(backend.log_probability(layer.field(below, exact=False), own) for layer, below, own in links)
     components = [backend.log_probability(particles.fields[0], states[1]) + upper for particles in recognized]
-    log_mixture = log_mean_exp(xp.stack([log_causes - causes.log_partition, *components], axis=1), xp)[0]
+    log_mixture = log_mean_exp(xp.stack([log_causes - causes.log_partition, *components]).T, xp)
     return Explanations((fit + log_causes - log_mixture).reshape(n_rows, -1), field)

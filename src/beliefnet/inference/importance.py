@@ -8,7 +8,7 @@ import numpy as np
 
 from beliefnet.backends.primitives import Array, Noise
 from beliefnet.backends.randomness import noise_by_content
-from beliefnet.inference.estimates import log_mean_exp
+from beliefnet.inference.estimates import importance_estimate
 from beliefnet.models.network import Network
 
 PARTICLES, PARTICLES_AT_ONCE = 500, 1000
@@ -48,7 +48,7 @@ def score(network: Network, rows: Array, n_particles: int, seed: int) -> Array:
         draws = (network.weigh(group, noise, count)[1] for count in rounds(n_particles))
         log_weights = xp.hstack([log_weights.reshape(len(group), -1) for log_weights in draws])
         bound = log_weights.mean(axis=1), xp.var(log_weights, axis=1, correction=1) / n_particles
-        scores.append(xp.stack([*log_mean_exp(log_weights, xp), *bound], axis=1))
+        scores.append(xp.stack([*importance_estimate(log_weights, xp), *bound], axis=1))
     return network.backend.numpy(xp.concat(scores))
 
 

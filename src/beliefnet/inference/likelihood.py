@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from beliefnet.backends.caching import cached
-from beliefnet.backends.primitives import Array, Backend
+from beliefnet.backends.primitives import Array
 from beliefnet.backends.randomness import noise_by_content, seeded_noise
 from beliefnet.backends.ranks import Ranks, current_ranks
 from beliefnet.inference import annealing, exact, importance
 from beliefnet.inference.conditional import Conditional
-from beliefnet.inference.estimates import Estimate, effective_size, log_mean_exp, mean_of
+from beliefnet.inference.estimates import Estimate, effective_size, importance_estimate, mean_of
 from beliefnet.inference.evaluation import Evaluation
 from beliefnet.inference.importance import PARTICLES
 from beliefnet.models.batch import Batch
@@ -31,7 +31,7 @@ class Table(Protocol):
 
     def take(self, indices: Array) -> Batch: ...
 
-    def map(self, backend: Backend, function: Callable[[Batch], Any], ranks: Ranks | None = None) -> Array: ...
+    def map(self, model: Network, function: Callable[[Batch], Any], ranks: Ranks) -> Array: ...
 
     def log_density(self) -> Any:
         """What turns the log-probability of each row's units into that of its values."""
@@ -75,7 +75,7 @@ class Likelihood:
         if n_temperatures not in self._forward_runs:
             ranks, path = current_ranks(), self._path(n_temperatures, reverse=False)
             log_weights = annealing.forward_log_weights(path, -(-self.n_chains // ranks.size), n_temperatures)
-            value, variance = log_mean_exp(ranks.join(log_weights))
+            value, variance = importance_estimate(ranks.join(log_weights))
             self._forward_runs[n_temperatures] = Estimate(float(value), math.sqrt(variance))
         return self._forward_runs[n_temperatures]
 
@@ -102,26 +102,24 @@ class Likelihood:
     def _log_partition_value(self) -> float:
         return self.log_partition.value
 
-    def _scores(self, batch: Batch, *, with_bound: bool) -> Array:
-        """The `importance.Scores` of each row as columns, with NaN where there is no bound."""
-        network, scores = self.network, np.full((len(batch.states), 4), [0, 0, np.nan, np.nan])
-        states = network.units.scaled(batch.states)
+    def _scores(self, batch: Batch, *, with_bound: bool) -> list[Any]:
+        """The `importance.Scores` of the rows, with NaN where there is no bound."""
+        network, no_bound = self.network, (np.nan, np.nan)
         if batch.known is not None:
-            scores[:, :2] = self.conditional.score(batch, self.n_particles)
-        elif not network.generative:
-            scores[:, 0] = network.backend.numpy(network.prior.log_weight(states))
-        else:
-            if self.samples or with_bound:
-                scores = importance.score(network, states, self.n_particles, self.seed)
-            if not self.samples:
-                scores[:, 0], scores[:, 1] = exact.marginalize(network.generative[0], self._log_first_causes, states), 0
-        return scores
+            return [*self.conditional.score(batch, self.n_particles).T, *no_bound]
+        states = network.units.scaled(batch.states)
+        if not network.generative:
+            return [network.backend.numpy(network.prior.log_weight(states)), 0, *no_bound]
+        sampled = (
+            list(importance.score(network, states, self.n_particles, self.seed).T) if self.samples or with_bound else []
+        )
+        if self.samples:
+            return sampled
+        return [exact.marginalize(network.generative[0], self._log_first_causes, states), 0, *(sampled[2:] or no_bound)]
 
     def log_weights(self, table: Table) -> Array:
         """log p(row) + log Z."""
-        log_weights = table.map(
-            self.network.backend, lambda b: self._scores(b, with_bound=False)[:, 0], current_ranks()
-        )
+        log_weights = table.map(self.network, lambda batch: self._scores(batch, with_bound=False)[0], current_ranks())
         return log_weights + table.log_density()
 
     def score(self, table: Table) -> Array:
@@ -174,9 +172,11 @@ class Likelihood:
             if batch.known is not None:
                 between &= backend.numpy(batch.known)[:, :n_bits]
             keys = noise_by_content(rows, self.seed).keys >> np.uint64(11)  # what a float64 holds
-            return np.column_stack([self._scores(batch, with_bound=True), keys, between.any(axis=1)])
+            return np.column_stack(
+                np.broadcast_arrays(*self._scores(batch, with_bound=True), keys, between.any(axis=1))
+            )
 
-        *columns, keys, has_fractions = table.map(backend, facts, current_ranks()).T
+        *columns, keys, has_fractions = table.map(self.network, facts, current_ranks()).T
         scores, log_density = importance.Scores(*columns), table.log_density()
         # Equal rows share their noise, so their errors add up and do not average out.
         _, which, counts = np.unique(keys, return_inverse=True, return_counts=True)
@@ -204,7 +204,7 @@ class Likelihood:
         chosen = table.take(picks[ranks.rank :: ranks.size]).each(backend.array)
         if chosen.known is not None:
             draws = backend.array(self.conditional.draws(chosen, rng))
-            chosen = Batch(backend.xp.where(chosen.known, chosen.states, draws))
+            chosen = Batch(backend.where(chosen.known, chosen.states, draws))
         states = self.network.units.observe(chosen.states, seeded_noise(self.seed, 3))
         return importance.posterior_top(self.network, states, self.n_particles, self.seed)
 

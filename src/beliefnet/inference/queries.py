@@ -22,19 +22,20 @@ def _cases(
 ) -> Iterator[tuple[Array, Array]]:
     """Blocks of states that agree with one row, and the logarithms of weights that sum to p(known).
 
-    Without noise, that is exact.
+    Without noise, that is exact. Only the units that are `counted` bear on the weights.
     """
     backend, free = graph.backend, np.flatnonzero(counted & ~known)
     n_cases, size = n_particles if noise else 2 ** len(free), max(1, backend.cells_at_once // len(row))
+    given, weighed = backend.array(row[None]), backend.array((known if noise else counted)[None])
     for first in range(0, n_cases, size):
         numbers = np.arange(first, min(first + size, n_cases))
         if noise:
-            states, log_weights = graph.draw(backend.array(row[None]), backend.array(known[None]), noise, len(numbers))
-            yield backend.numpy(states), backend.numpy(log_weights) - math.log(n_cases)
+            states = np.ascontiguousarray(backend.numpy(graph.draw(given, weighed, noise, len(numbers))))
         else:
             states = np.tile(row, (len(numbers), 1))
             states[:, free] = states_numbered(numbers, len(free))
-            yield states, backend.numpy(graph.log_probability(backend.array(states), backend.array(counted[None])))
+        log_weights = backend.numpy(graph.log_probability(backend.array(states), weighed))
+        yield states, log_weights - math.log(n_cases if noise else 1)
 
 
 def _noise_if_many(known: Array, counted: Array, most: int, noise: Noise) -> Noise | None:
@@ -45,10 +46,14 @@ def probability(graph: Graph, event: Batch, given: Batch, seed: int, n_particles
     """Both are single rows of NumPy's, as vectors."""
     assert event.known is not None
     assert given.known is not None
-    counted = graph.ancestry(event.known | given.known)
+    counted, wanted = graph.ancestry(event.known | given.known), event.states[event.known]
     noise = _noise_if_many(given.known, counted, MOST_LISTED if allow_exact else -1, seeded_noise(seed))
-    blocks = _cases(graph, given.states, given.known, counted, noise, n_particles)
-    pairs = ((np.all(states[:, event.known] == event.states[event.known], axis=1), logs) for states, logs in blocks)
+    if not counted.any():
+        return Estimate(1.0)
+    blocks = _cases(
+        graph.part(counted), given.states[counted], given.known[counted], counted[counted], noise, n_particles
+    )
+    pairs = ((np.all(states[:, event.known[counted]] == wanted, axis=1), logs) for states, logs in blocks)
     holds, log_weights = map(np.concat, zip(*pairs, strict=True))
     shares = softmax(log_weights)
     value, n_effective = min(float(shares[holds].sum()), 1.0), 1 / np.sum(shares**2)
@@ -60,23 +65,26 @@ def probability(graph: Graph, event: Batch, given: Batch, seed: int, n_particles
 def sample(graph: Graph, given: Batch, n_rows: int, seed: int) -> Array:
     """The ancestry of what is known is picked by weight. The other units then follow from their parents."""
     assert given.known is not None
-    backend, noise, rng, counted = (
-        graph.backend,
-        seeded_noise(seed),
-        np.random.default_rng(seed),
-        graph.ancestry(given.known),
-    )
-    rows, total = np.empty((n_rows, len(counted)), np.uint8), -np.inf
-    n_particles = max(PARTICLES, PARTICLES_FOR_A_SAMPLE * n_rows)
-    sampler = _noise_if_many(given.known, counted, MOST_LISTED, noise)
-    for states, log_weights in _cases(graph, given.states, given.known, counted, sampler, n_particles):
+    backend, noise, counted = graph.backend, seeded_noise(seed), graph.ancestry(given.known)
+    rows = np.zeros((n_rows, len(counted)), np.uint8, order="F")
+    if counted.any():
+        rows[:, counted] = _picked(
+            graph.part(counted), given.states[counted], given.known[counted], n_rows, noise, seed
+        )
+    for block in np.array_split(rows, -(-rows.size // max(4 * backend.cells_at_once, len(counted)))):
+        kept, n_each = (block, 1) if counted.any() else (block[:1], len(block))
+        block[...] = backend.numpy(graph.draw(backend.array(kept), backend.array(counted[None]), noise, n_each))
+    return rows
+
+
+def _picked(graph: Graph, row: Array, known: Array, n_rows: int, noise: Noise, seed: int) -> Array:
+    rows, total, rng = np.empty((n_rows, len(row)), np.uint8), -np.inf, np.random.default_rng(seed)
+    n_particles, counted = max(PARTICLES, PARTICLES_FOR_A_SAMPLE * n_rows), np.ones(len(row), bool)
+    sampler = _noise_if_many(known, counted, MOST_LISTED, noise)
+    for states, log_weights in _cases(graph, row, known, counted, sampler, n_particles):
         total = np.logaddexp(total, own := logsumexp(log_weights))
         places = rng.choice(n_rows, rng.binomial(n_rows, math.exp(own - total)), replace=False)
         rows[places] = states[rng.choice(len(states), len(places), p=softmax(log_weights))]
-    for block in np.array_split(rows, -(-rows.size // max(backend.cells_at_once, len(counted)))):
-        block[...] = backend.numpy(
-            graph.draw(backend.array(block), backend.array(np.tile(counted, (len(block), 1))), noise)[0]
-        )
     return rows
 
 

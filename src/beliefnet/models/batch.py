@@ -21,15 +21,6 @@ class Batch(NamedTuple):
         return self.each(lambda array: array[rows])
 
 
-def stretch(xp: Any, rows: Array, n_rows: int) -> Array:
-    """Each row repeated for its particles."""
-    if len(rows) == n_rows:
-        return rows
-    shape = len(rows), n_rows // len(rows), rows.shape[1]
-    stretched: Array = xp.broadcast_to(rows[:, None], shape).reshape(n_rows, rows.shape[1])
-    return stretched
-
-
 def shares_of(log_weights: Array, xp: Any) -> Array:
     """Weights that sum to 1 over the last axis: the particles of a row."""
     weights = xp.exp(log_weights - xp.amax(log_weights, axis=-1, keepdims=True))

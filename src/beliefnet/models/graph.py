@@ -1,19 +1,21 @@
-"""Logistic units on any acyclic graph. Each level is a masked directed layer over all the earlier levels."""
+"""Logistic units on any acyclic graph: one masked directed layer, whose inputs are its own outputs."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 from graphlib import TopologicalSorter
 
 import numpy as np
 
+from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array, Backend, Noise
-from beliefnet.models.batch import stretch
-from beliefnet.models.layer import Comparison, Layer
+from beliefnet.models.layer import Layer
 from beliefnet.models.units import Bernoulli
 
 
 def levels_of(links: Array) -> list[Array]:
     """The units of each level, given links[parent, child]. A cycle raises `graphlib.CycleError`."""
-    sorter, levels = TopologicalSorter({child: np.flatnonzero(own).tolist() for child, own in enumerate(links.T)}), []
+    sorter, levels = TopologicalSorter[int](dict.fromkeys(range(len(links)), ())), []
+    for link in np.flatnonzero(links).tolist():
+        sorter.add(link % len(links), link // len(links))
     sorter.prepare()
     while sorter.is_active():
         levels.append(np.sort(ready := sorter.get_ready()))
@@ -22,23 +24,16 @@ def levels_of(links: Array) -> list[Array]:
 
 
 class Graph:
-    """Its arguments and results have the units in the order of `links`; its layers have them level by level."""
-
     def __init__(self, backend: Backend, links: Array, weights: Array, biases: Array) -> None:
-        self.backend, self.links, self.levels = backend, links, levels_of(links)
-        self.order, self.layers = np.concat(self.levels), []
-        self._forth, self._back = backend.array(self.order), backend.array(np.argsort(self.order))
-        for level, span in zip(self.levels, self._spans(), strict=True):
-            block = np.ix_(self.order[: span.start], level)
-            mask = links[block] if span.start else None
-            self.layers.append(Layer.from_arrays(Bernoulli(backend), weights[block], biases[level], mask))
+        self.backend, self.links, self.levels, self.sizes = backend, links, levels_of(links), [len(links)]
+        self.layer = Layer.from_arrays(Bernoulli(backend), weights, biases, links)
+        self._families = [
+            (backend.array(np.flatnonzero(links[:, level].any(axis=1))), backend.array(level)) for level in self.levels
+        ]
 
     def parameters(self) -> tuple[Array, Array]:
         """weights[parent, child] and the biases."""
-        weights, biases = np.zeros(self.links.shape, np.float32), np.empty(len(self.links), np.float32)
-        for layer, level in zip(self.layers, self.levels, strict=True):
-            weights[np.ix_(self.order[: layer.shape[0]], level)], biases[level] = layer.matrix(), layer.biases()
-        return weights, biases
+        return self.layer.matrix(), self.layer.biases()
 
     def ancestry(self, units: Array) -> Array:
         """Those that are true in `units`, and all that lead to them. No other unit bears on their probability."""
@@ -47,40 +42,29 @@ class Graph:
             units |= self.links[:, level[units[level]]].any(axis=1)
         return units
 
-    def draw(self, rows: Array, known: Array, noise: Noise, n_particles: int = 1) -> tuple[Array, Array]:
-        """Likelihood weighting: draw what is not known from its parents. Gives log p(known | drawn) as well."""
-        xp, n_rows = self.backend.xp, len(rows) * n_particles
-        rows, known = (stretch(xp, array[:, self._forth], n_rows) for array in (rows, known))
-        states, terms = xp.asarray(rows * known, dtype=self.backend.bits), []
-        for layer, span in zip(self.layers, self._spans(), strict=True):
-            field = stretch(xp, self.backend.values(_field(layer, states)), n_rows)
-            states[:, span] = xp.where(known[:, span], states[:, span], layer.units.draw(field, noise))
-            terms.append(layer.units.log_probability(field, states[:, span], known[:, span]))
-        return states[:, self._back], sum(terms)  # type: ignore[return-value]
+    def part(self, units: Array) -> "Graph":
+        """Of some units, which must include their own ancestry."""
+        (weights, biases), own = self.parameters(), np.ix_(units, units)
+        return self if units.all() else Graph(self.backend, self.links[own], weights[own], biases[units])
 
-    def log_probability(self, states: Array, counted: Array | None = None) -> Array:
-        """Of whole rows, or of the units that are `counted`, which must include their own ancestry."""
-        states, counted = states[:, self._forth], None if counted is None else counted[:, self._forth]
-        return sum(  # type: ignore[return-value]
-            layer.units.log_probability(
-                _field(layer, states), states[:, span], None if counted is None else counted[:, span]
-            )
-            for layer, span in zip(self.layers, self._spans(), strict=True)
-        )
+    def draw(self, rows: Array, known: Array, noise: Noise, n_particles: int = 1) -> Array:
+        """What is not known, from its parents. The work is unit by row, since a level's parents lie far apart."""
+        backend, xp, n_rows = self.backend, self.backend.xp, len(rows) * n_particles
+        weights = backend.values(replace(self.layer, bias=0 * self.layer.bias).field(self._each_unit))
+        states = xp.empty((rows.shape[1], n_rows), dtype=backend.bits, device=rows.device)
+        kept, is_free = xp.asarray(rows * known, dtype=backend.bits).T[..., None], ~known.T[..., None]
+        for parents, level in self._families:
+            field = weights[parents[None], level[:, None]] @ xp.asarray(states[parents], dtype=xp.float32)
+            field += self.layer.bias[level, None]
+            drawn = backend.draw(field, noise).reshape(len(level), len(rows), n_particles)
+            states[level] = (drawn * xp.asarray(is_free[level], dtype=backend.bits) + kept[level]).reshape(-1, n_rows)
+        return states.T
 
-    def compare(self, states: Array) -> list[Comparison]:
-        """For the delta rule."""
-        states = states[:, self._forth]
-        return [
-            layer.compare(states[:, : span.start], states[:, span], field=_field(layer, states), scored=False)
-            for layer, span in zip(self.layers, self._spans(), strict=True)
-        ]
+    def log_probability(self, states: Array, counted: Array | None = None, *, exact: bool = True) -> Array:
+        """Of the units that are `counted`, or of all, each given its parents."""
+        return self.layer.units.log_probability(self.layer.field(states, exact=exact), states, counted)
 
-    def _spans(self) -> Iterator[slice]:
-        first = 0
-        for level in self.levels:
-            yield slice(first, first := first + len(level))
-
-
-def _field(layer: Layer, states: Array) -> Array:
-    return layer.field(states[:, : layer.shape[0]]) if layer.shape[0] else layer.bias[None, :]
+    @cached
+    def _each_unit(self) -> Array:
+        """Its field is the weights as they are now, with nothing read back from the device."""
+        return self.backend.array(np.eye(len(self.links), dtype=np.float32))

@@ -3,15 +3,15 @@
 import numpy as np
 
 from beliefnet.backends.primitives import Array
+from beliefnet.models.mixed import Layout
 from beliefnet.models.priors import BoltzmannPrior
-from beliefnet.models.units import Categorical
 
 
 class Labels:
     def __init__(self, rbm: BoltzmannPrior, n_labels: int) -> None:
         self.rbm, self.n_labels, self.backend = rbm, n_labels, rbm.up.backend
-        self.n_features, self.units = rbm.down.n_units - n_labels, Categorical(self.backend, (n_labels,))
-        self._each = self.backend.array(np.eye(n_labels, rbm.down.n_units, self.n_features, np.uint8))
+        self.n_features, self.units = rbm.down.n_units - n_labels, Layout(0, (n_labels,)).units(self.backend)
+        self._each = self.backend.array(np.eye(n_labels, rbm.down.n_units, self.n_features, np.float32))
 
     def log_weights(self, features: Array) -> Array:
         """Minus the free energy with each label on, up to a constant of the row: shape (n_rows, n_labels)."""
@@ -19,5 +19,5 @@ class Labels:
         none = xp.zeros((len(features), self.n_labels), dtype=features.dtype, device=features.device)
         field = backend.values(up.field(xp.concat([features, none], axis=1)))
         shifts = backend.values(up.field(self._each)) - up.bias
-        totals = xp.stack([backend.softplus_sum(field + shift) for shift in shifts], axis=1)
+        totals = backend.softplus_sums(field, shifts, xp.ones_like(shifts[:, :1].T))
         return totals + self.rbm.down.bias[self.n_features :]

@@ -76,8 +76,10 @@ class Layer:
     def draw(self, inputs: Array, noise: Noise, *, exact: bool = True) -> Array:
         return self.units.draw(self.field(inputs, exact=exact), noise)
 
-    def log_probability(self, inputs: Array, outputs: Array, known: Array | None = None) -> Array:
-        return self.units.log_probability(self.field(inputs), outputs, known)
+    def log_probability(
+        self, inputs: Array, outputs: Array, known: Array | None = None, *, exact: bool = True
+    ) -> Array:
+        return self.units.log_probability(self.field(inputs, exact=exact), outputs, known)
 
     def compare(
         self, inputs: Array, outputs: Array, known: Array | None = None, field: Field = None, *, scored: bool = True

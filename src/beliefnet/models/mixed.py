@@ -1,12 +1,12 @@
 """A layer of several unit types side by side: bits, then one-hot groups, then Gaussians."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array, Backend, Field, Noise
+from beliefnet.backends.primitives import Array, Backend, Cells, Field, FusingBackend, Noise, fuses, stretch
 from beliefnet.models.units import Bernoulli, Categorical, Gaussian, Units
 
 
@@ -36,17 +36,20 @@ class Layout(NamedTuple):
 
     def units(self, backend: Backend, log_scale: Array | None = None) -> Units:
         """Without `log_scale`, each Gaussian starts with a precision of 1."""
+        if not self.group_sizes and not self.finest_spreads:
+            return Bernoulli(backend)
+        ceiling = -np.log(np.array(self.finest_spreads, np.float32))
+        log_scale = backend.array(np.minimum(ceiling, 0) if log_scale is None else np.array(log_scale, np.float32))
         parts: list[tuple[Units, slice]] = []
         if self.n_bits:
             parts.append((Bernoulli(backend), slice(self.n_bits)))
         if self.group_sizes:
             parts.append((Categorical(backend, self.group_sizes), slice(self.n_bits, self.n_discrete_units)))
         if self.finest_spreads:
-            ceiling = -np.log(np.array(self.finest_spreads, np.float32))
-            log_scale = np.minimum(ceiling, 0) if log_scale is None else np.array(log_scale, np.float32)
-            gaussian = Gaussian(backend, backend.array(log_scale), backend.array(ceiling))
-            parts.append((gaussian, slice(self.n_discrete_units, None)))
-        return Mixed(backend, parts) if len(parts) > 1 else parts[0][0]
+            parts.append((Gaussian(backend, log_scale, backend.array(ceiling)), slice(self.n_discrete_units, None)))
+        if fuses(backend):
+            return Fused(backend, parts, Cells(np.cumsum([self.n_bits, *self.group_sizes]), log_scale))
+        return Mixed(backend, parts)
 
 
 @dataclass(frozen=True)
@@ -80,13 +83,15 @@ class Mixed:
         return self._joined(self._each("errors", self.backend.values(field), states, known))
 
     def by_cell(self, field: Field, states: Array) -> Array:
-        return self._joined(self._each("by_cell", self.backend.values(field), states))
+        return self._joined(
+            self._each("by_cell", self.backend.values(field), stretch(self.backend.xp, states, len(field)))
+        )
 
     def scaled(self, rows: Array) -> Array:
-        return self._joined(self._each("scaled", rows))
+        return self._times_scale(rows, 1)
 
     def unscaled(self, states: Array) -> Array:
-        return self._joined(self._each("unscaled", states))
+        return self._times_scale(states, -1)
 
     def observe(self, rows: Array, noise: Noise) -> Array:
         return rows if rows.dtype == self.backend.bits else self._joined(self._each("observe", rows, noise=noise))
@@ -101,8 +106,53 @@ class Mixed:
             for units, span in self.parts
         ]
 
-    def _joined(self, parts: Iterable[Array]) -> Array:
-        return self.backend.xp.concat(list(parts), axis=1)
+    def _joined(self, parts: Sequence[Array]) -> Array:
+        return self.backend.xp.concat(parts, axis=1) if len(parts) > 1 else parts[0]
+
+    def _times_scale(self, rows: Array, power: int) -> Array:
+        if not (gaussians := gaussians_in(self)):
+            return rows
+        xp, log_scale = self.backend.xp, gaussians.log_scale
+        others = xp.zeros(self.parts[-1][1].start, dtype=log_scale.dtype, device=log_scale.device)
+        return rows * xp.exp(xp.concat([others, power * log_scale]))
+
+
+@dataclass(frozen=True)
+class Fused(Mixed):
+    """The same layer on a back end that treats all of its parts in one pass."""
+
+    backend: FusingBackend
+    cells: Cells
+
+    def mean(self, field: Field) -> Array:
+        return self.backend.compare_cells(self.cells, field, None, None, "slopes")[0]
+
+    def draw(self, field: Field, noise: Noise, *, repeats: int = 1) -> Array:
+        return self.backend.draw_cells(self.cells, field, noise, repeats=repeats)
+
+    def log_normalizer(self, field: Field) -> Any:
+        return -self.backend.compare_cells(self.cells, field, None, None, "totals")[0]
+
+    def log_base(self, states: Array) -> Any:
+        if not (n_gaussians := len(self.cells.log_scale)):
+            return 0.0
+        alone, no_field = self.cells._replace(edges=np.zeros(1, int)), np.zeros((1, n_gaussians), np.float32)
+        return self.backend.compare_cells(alone, no_field, states[:, -n_gaussians:], None, "totals")[0]
+
+    def log_probability(self, field: Field, states: Array, known: Array | None = None) -> Any:
+        return self.backend.compare_cells(self.cells, field, states, known, "totals")[0]
+
+    def compare(self, field: Field, states: Array, known: Array | None = None) -> Any:
+        return self.backend.compare_cells(self.cells, field, states, known, "totals", "slopes")
+
+    def errors(self, field: Field, states: Array, known: Array | None = None) -> Array:
+        return self.backend.compare_cells(self.cells, field, states, known, "slopes")[0]
+
+    def by_cell(self, field: Field, states: Array) -> Array:
+        return self.backend.compare_cells(self.cells, field, states, None, "by_cell")[0]
+
+    def observe(self, rows: Array, noise: Noise) -> Array:
+        return rows if rows.dtype == np.uint8 else self.backend.draw_cells(self.cells, rows, noise, observes=True)
 
 
 def gaussians_in(units: Units) -> Gaussian | None:

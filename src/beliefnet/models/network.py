@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array, Backend, Field, Noise
-from beliefnet.models.batch import Batch, stretch
+from beliefnet.backends.primitives import Array, Backend, Field, Noise, stretch
+from beliefnet.models.batch import Batch
 from beliefnet.models.layer import Layer
 from beliefnet.models.mixed import Layout, gaussians_in
 from beliefnet.models.priors import BoltzmannPrior, IndependentPrior, Prior
@@ -141,11 +141,13 @@ class Network:
             states.insert(0, layer.draw(states[0], noise, exact=exact))
         return states
 
-    def log_joint_terms(self, states: Sequence[Array], known: Array | None = None) -> list[Array]:
+    def log_joint_terms(
+        self, states: Sequence[Array], known: Array | None = None, *, exact: bool = True
+    ) -> list[Array]:
         """log p(s_l | s_l+1) for each layer, then the prior's `log_weight`, in nats. Gaps need a directed layer."""
         return [
             *(
-                layer.log_probability(states[depth + 1], states[depth], None if depth else known)
+                layer.log_probability(states[depth + 1], states[depth], None if depth else known, exact=exact)
                 for depth, layer in enumerate(self.generative)
             ),
             self.prior.log_weight(states[-1]),
@@ -162,18 +164,20 @@ class Network:
         return states, terms
 
     def weigh(
-        self, rows: Array, noise: Noise, n_particles: int = 1, known: Array | None = None
+        self, rows: Array, noise: Noise, n_particles: int = 1, known: Array | None = None, *, exact: bool = True
     ) -> tuple[list[Array], Any]:
         """Particles from q, and log p(x, h) - log q(h | x) for each, plus log Z where the prior is an RBM."""
         states, log_proposals = self.propose(rows, noise, n_particles)
-        return states, sum(self.log_joint_terms(states, known)) - sum(log_proposals)
+        return states, sum(self.log_joint_terms(states, known, exact=exact)) - sum(log_proposals)
 
     def filled(self, batch: Batch, *, exact: bool = True) -> Array:
         """The rows' states, with each gap at the mean that passes up and down settle on."""
         states = self.units.scaled(batch.states)
-        for _ in range(0 if batch.known is None else FILLING_PASSES):
+        if batch.known is None:
+            return states
+        for _ in range(FILLING_PASSES):
             means = self.downward[0].mean(self.upward[0].mean(states, exact=exact), exact=exact)
-            states = self.backend.xp.where(batch.known, states, means)
+            states = self.backend.where(batch.known, states, means)
         return states
 
 

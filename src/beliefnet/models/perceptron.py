@@ -54,12 +54,15 @@ class Perceptron:
     def backend(self) -> Backend:
         return self.layers[0].backend
 
+    @property
+    def sizes(self) -> list[int]:
+        return [self.layers[0].shape[0], *(layer.n_units for layer in self.layers)]
+
     def inputs(self, batch: Batch, *, exact: bool = True) -> Array:
         if batch.known is None or self.filler is None:
             return batch.states
-        return self.backend.xp.where(
-            batch.known, batch.states, self.filler.units.unscaled(self.filler.filled(batch, exact=exact))
-        )
+        filled = self.filler.units.unscaled(self.filler.filled(batch, exact=exact))
+        return self.backend.where(batch.known, batch.states, filled)
 
     def output_field(self, batch: Batch) -> Array:
         return self.backend.values(self.layers[-1].field(mean_pass(self.layers[:-1], self.inputs(batch))))

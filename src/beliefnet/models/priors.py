@@ -80,7 +80,7 @@ class BoltzmannPrior:
     def sweep(self, visible: Array, noise: Noise, known: Array | None = None) -> Array:
         """One step of block Gibbs sampling, which leaves any `known` cells as they are."""
         new = self.down.draw(self.up.draw(visible, noise, exact=False), noise, exact=False)
-        return new if known is None else self.up.backend.xp.where(known, visible, new)
+        return new if known is None else self.up.backend.where(known, visible, new)
 
     def gibbs(self, visible: Array, n_sweeps: int, noise: Noise, known: Array | None = None) -> Array:
         for _ in range(n_sweeps % SWEEPS_IN_A_REPLAY):

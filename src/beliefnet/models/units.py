@@ -11,10 +11,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 from scipy.special import logit
 
-from beliefnet.backends.primitives import Array, Backend, Field, Noise
-from beliefnet.models.batch import stretch
-
-CERTAIN = 1e4  # a field at which the other state has no probability left in float32
+from beliefnet.backends.primitives import Array, Backend, Cells, Field, Noise, fuses, stretch
 
 
 class Units(Protocol):
@@ -40,7 +37,7 @@ class Units(Protocol):
         """That slope alone."""
 
     def by_cell(self, field: Field, states: Array) -> Array:
-        """The log-probability of each cell, for equal numbers of rows. A group of one-hot units is one cell."""
+        """The log-probability of each cell, for each row of the field. A group of one-hot units is one cell."""
 
     def scaled(self, rows: Array) -> Array:
         """States for rows of data, with any fractions left as they are."""
@@ -102,30 +99,26 @@ class Bernoulli(_Defaults):
         return self.backend.softplus_sum(field)
 
     def log_probability(self, field: Field, states: Array, known: Array | None = None) -> Array:
-        return self.backend.log_probability(*self._without_gaps(field, states, known))
+        return self.backend.log_probability(field, states, known)
 
     def compare(self, field: Field, states: Array, known: Array | None = None) -> tuple[Array, Array]:
-        return self.backend.compare(*self._without_gaps(field, states, known))
+        return self.backend.compare(field, states, known)
 
     def errors(self, field: Field, states: Array, known: Array | None = None) -> Array:
-        return self.backend.errors(*self._without_gaps(field, states, known))
+        return self.backend.errors(field, states) if known is None else self.compare(field, states, known)[1]
 
     def by_cell(self, field: Field, states: Array) -> Array:
         xp, field = self.backend.xp, self.backend.values(field)
-        return states * field - field.clip(0, None) - xp.log1p(xp.exp(-abs(field)))
+        if fuses(self.backend):
+            cells = Cells(np.array([field.shape[1]]), np.empty(0, np.float32))
+            return self.backend.compare_cells(cells, field, states, None, "by_cell")[0]
+        return stretch(xp, states, len(field)) * field - field.clip(0, None) - xp.log1p(xp.exp(-abs(field)))
 
     def observe(self, rows: Array, noise: Noise) -> Array:
         return rows if rows.dtype == self.backend.bits else self.backend.binarize(rows, noise)
 
     def field_for(self, means: Array, n_rows: int) -> Array:
         return np.asarray(logit((means * n_rows + 1) / (n_rows + 2)), np.float32)
-
-    def _without_gaps(self, field: Field, states: Array, known: Array | None) -> tuple[Field, Array]:
-        """A unit that is off, and certain to be, adds nothing."""
-        if known is None:
-            return field, states
-        field, states, known = self._as_rows(field, states, known)
-        return self.backend.xp.where(known, field, -CERTAIN), states
 
 
 class Categorical(_Defaults):

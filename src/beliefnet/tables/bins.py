@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from beliefnet.backends.primitives import Array
-from beliefnet.tables.kinds import Coded, one_hot
 
 ATOM_SHARE = 0.1
 MOST_INTERVALS = 16
@@ -53,13 +52,14 @@ class Bins:
     def size(self) -> int:
         return len(self.atoms) + len(self.centres)
 
-    def encode(self, cells: Array) -> Coded:
-        values = np.nan_to_num(cells[:, 0].astype(np.float64))
-        atom, interval = np.searchsorted(self.atoms, values), self._interval(values)
-        is_atom = np.append(self.atoms, np.nan)[atom] == values
+    def levels(self) -> list[tuple[Array, Array]]:
+        return [(self.atoms, self.edges[:-1])]
+
+    def log_density(self, cells: Array) -> Array:
+        values = np.nan_to_num(cells.astype(np.float64))
+        interval = self._interval(values)
         log_density = self._log_logistic(values, interval) - np.log(self._masses())[interval]
-        states = one_hot(np.where(is_atom, atom, len(self.atoms) + interval), self.size)
-        return Coded(states, cells == cells, np.where(is_atom, 0, log_density)[:, None])
+        return np.where(np.isin(values, self.atoms), 0, log_density)
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
         levels = states.argmax(axis=1)

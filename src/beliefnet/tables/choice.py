@@ -1,17 +1,21 @@
 """What `visible` means: which kind of unit each column gets. See docs/tables.md."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from beliefnet.backends.caching import cached
+from beliefnet.backends.cpu.backend import CpuBackend
 from beliefnet.backends.primitives import Array
 from beliefnet.tables.bins import Bins
-from beliefnet.tables.encoding import Encoding, Part
+from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.kinds import Categories, Pairs, Probabilities, Reals
 from beliefnet.tables.source import CELLS_AT_ONCE, Source
-from beliefnet.tables.survey import Survey
+from beliefnet.tables.survey import Survey, sorted_columns
+from beliefnet.tables.translation import Part
 
 KINDS = "auto", "bernoulli", "gaussian", "categorical", "binned"
 CELLS_TO_STUDY, ROWS_TO_STUDY = 2**21, 50_000
@@ -22,50 +26,52 @@ IMAGE_COLUMNS = 16
 ROWS_FOR_BOTH, COLUMNS_FOR_BOTH = 2_000, 200
 MOST_CATEGORIES, MANY_CATEGORIES = 10_000, 100
 
+column_totals = CpuBackend().totals
+
 
 def choose_encoding(source: Source, visible: Any = "auto", *, for_prediction: bool = False) -> Encoding:
     """`for_prediction` needs no density, so it keeps numbers as numbers, and reads grey images as probabilities."""
     wanted = _wanted(visible, source)
     sample = source.spaced(int(np.clip(CELLS_TO_STUDY // source.n_columns, 200, ROWS_TO_STUDY)))
-    may_be_plain = not source.form.labels and np.isin(wanted, ["auto", "bernoulli"]).all()
-    if may_be_plain and source.only_bits:
-        return replace(
-            Encoding.of_bits(_smoothed(sample.sum(axis=0), len(sample))), form=source.form, n_rows=len(source)
-        )
+    asked, everything, extent = set(wanted), np.arange(source.n_columns), source.extent
+    may_be_plain = not source.form.labels and asked <= {"auto", "bernoulli"}
+    if may_be_plain and (
+        extent.only_bits or (asked == {"bernoulli"} and extent.is_within_bits and not extent.has_gaps)
+    ):
+        means = _smoothed(column_totals(sample), len(sample))
+        return Encoding(source.form, [Probabilities(everything)], len(source), means, not extent.only_bits)
 
-    survey, everything = Survey(source), np.arange(source.n_columns)
+    survey = Survey(source)
     has_fractions = not survey.whole.all()
     parts: list[Part]
     if may_be_plain and not has_fractions and survey.low.min() >= 0 and survey.high.max() <= 1:
         parts = [Probabilities(everything)]
-    elif for_prediction and may_be_plain and np.all(wanted == "auto") and _is_image(survey):
+    elif for_prediction and may_be_plain and asked == {"auto"} and _is_image(survey):
         parts, has_fractions = [Probabilities(everything, float(survey.high.max()), strict=False)], True
     else:
-        kinds = np.array([_kind(asked, j, sample, survey, for_prediction) for j, asked in enumerate(wanted)])
-        parts, has_fractions = _parts(kinds, sample, survey), not survey.whole[kinds == "bernoulli"].all()
-    encoding = Encoding(
-        source.form,
-        parts,
-        len(source),
-        np.zeros(1, np.float32),
-        has_fractions,
-        bool(survey.n_present.min() < len(source)),
-    )
+        values = _Values(sample)
+        kinds = np.array([_kind(own, j, values, survey, for_prediction) for j, own in enumerate(wanted)])
+        parts, has_fractions = _parts(kinds, values, survey), not survey.whole[kinds == "bernoulli"].all()
+    encoding = Encoding(source.form, parts, len(source), np.zeros(1, np.float32), has_fractions, extent.has_gaps)
     return replace(encoding, means=_means(encoding, sample))
 
 
-def _wanted(visible: Any, source: Source) -> Array:
+def _wanted(visible: Any, source: Source) -> Sequence[str]:
     n_columns = source.n_columns
     wanted: Sequence[Any] = [visible] * n_columns if isinstance(visible, str) else visible
     if isinstance(visible, dict):
         chosen = {source.form.position(key, n_columns): kind for key, kind in visible.items()}
         wanted = [chosen.get(column, "auto") for column in range(n_columns)]
-    if np.ndim(wanted) != 1 or len(wanted) != n_columns or not set(wanted) <= set(KINDS):
+    if (
+        (not isinstance(visible, str) and np.ndim(wanted) != 1)
+        or len(wanted) != n_columns
+        or not set(wanted) <= set(KINDS)
+    ):
         raise ValueError(
             f"visible must be one of {', '.join(map(repr, KINDS))}; a list of {n_columns} of them, one for each "
             f"column; or a dict from some columns to them. It is {visible!r:.200}."
         )
-    return np.array(wanted)
+    return wanted
 
 
 def _is_image(survey: Survey) -> bool:
@@ -75,12 +81,35 @@ def _is_image(survey: Survey) -> bool:
     return bool(len(survey.low) >= IMAGE_COLUMNS and starts_at_zero and np.mean(survey.high >= 0.9 * top) > 0.5)
 
 
-def _present(sample: Array, column: int) -> Array:
-    values = sample[:, column].astype(np.float64)
-    return values[values == values]
+@dataclass
+class _Values:
+    """Those of each column of a sample, in order and without the gaps."""
+
+    sample: Array
+
+    @cached
+    def _sorted(self) -> tuple[Array, Array]:
+        ordered = sorted_columns(self.sample)
+        return ordered, np.array([np.searchsorted(own, np.inf) for own in ordered])
+
+    def __getitem__(self, column: int) -> Array:
+        ordered, counts = self._sorted
+        return ordered[column, : counts[column]]
+
+    def quartiles(self, columns: Array) -> Array:
+        ordered, counts = self._sorted
+        places = np.outer([0.25, 0.5, 0.75], np.maximum(counts[columns] - 1, 0))
+        lower, upper = (ordered[columns, end(places).astype(int)].astype(float) for end in (np.floor, np.ceil))
+        return np.nan_to_num(lower + places % 1 * (upper - lower))
 
 
-def _kind(asked: str, column: int, sample: Array, survey: Survey, for_prediction: bool) -> str:
+def _recurs(values: Array, n_times: float) -> bool:
+    """Whether any of the sorted values is there so often."""
+    span = max(math.ceil(n_times), 1) - 1
+    return span < len(values) and bool((values[span:] == values[: len(values) - span]).any())
+
+
+def _kind(asked: str, column: int, sample: _Values, survey: Survey, for_prediction: bool) -> str:
     form, is_pair = survey.source.form, survey.is_pair[column]
     if column in form.labels:
         if asked in ("gaussian", "binned") or (asked == "bernoulli" and not is_pair):
@@ -99,13 +128,14 @@ def _kind(asked: str, column: int, sample: Array, survey: Survey, for_prediction
         return "gaussian" if numeric and (survey.low[column], survey.high[column]) != (0, 1) else "pair"
     if numeric and (len(survey.source) < ROWS_FOR_BOTH or survey.source.n_columns > COLUMNS_FOR_BOTH):
         return "gaussian"
-    counts = np.unique(_present(sample, column), return_counts=True)[1]
+    values = sample[column]
+    n_distinct = np.count_nonzero(values[1:] != values[:-1]) + bool(len(values))
     if numeric:  # a spike squeezes the other values together; bins beside the number set them apart again
-        return "both" if len(counts) > 2 * FEW_VALUES and counts.max() >= counts.sum() / 2 else "gaussian"
-    if asked == "auto" and survey.whole[column] and len(counts) <= min(FEW_VALUES, counts.sum() / ROWS_FOR_A_VALUE):
+        return "both" if n_distinct > 2 * FEW_VALUES and _recurs(values, len(values) / 2) else "gaussian"
+    if asked == "auto" and survey.whole[column] and n_distinct <= min(FEW_VALUES, len(values) / ROWS_FOR_A_VALUE):
         return "few"
-    is_spiked = counts.max(initial=0) >= max(SPIKE_SHARE * counts.sum(), SPIKE_ROWS)
-    return "binned" if is_spiked or (asked == "binned" and len(counts)) else "gaussian"
+    is_spiked = _recurs(values, max(SPIKE_SHARE * len(values), SPIKE_ROWS))
+    return "binned" if is_spiked or (asked == "binned" and n_distinct) else "gaussian"
 
 
 def _check_labels(column: int, survey: Survey) -> None:
@@ -123,24 +153,24 @@ def _check_labels(column: int, survey: Survey) -> None:
         raise ValueError(f"{name} has {len(labels):,} different values, like an identifier. Leave it out. {override}")
 
 
-def _parts(kinds: Array, sample: Array, survey: Survey) -> list[Part]:
-    bits, pairs, reals = (np.flatnonzero(np.isin(kinds, own)) for own in ("bernoulli", "pair", ["gaussian", "both"]))
-    parts: list[Part] = [Probabilities(bits), Pairs(pairs, survey.low[pairs], survey.high[pairs])]
-    distinct = survey.distinct(np.flatnonzero(np.isin(kinds, ["categorical", "few"])), MOST_CATEGORIES)
-    for column in np.flatnonzero(np.isin(kinds, ["categorical", "few", "binned", "both"])).tolist():
+def _parts(kinds: Array, sample: _Values, survey: Survey) -> list[Part]:
+    def columns(*own: str) -> Array:
+        return np.flatnonzero([kind in own for kind in kinds.tolist()])
+
+    pairs, reals = columns("pair"), columns("gaussian", "both")
+    parts: list[Part] = [Probabilities(columns("bernoulli")), Pairs(pairs, survey.low[pairs], survey.high[pairs])]
+    distinct = survey.distinct(columns("categorical", "few"), MOST_CATEGORIES)
+    for column in columns("categorical", "few", "binned", "both").tolist():
         if kinds[column] in ("binned", "both") or (kinds[column] == "few" and len(distinct[column]) > 2 * FEW_VALUES):
-            values = np.append(_present(sample, column), [survey.low[column], survey.high[column]])
+            values = np.append(sample[column], [survey.low[column], survey.high[column]])
             parts.append(Bins.of(column, values, bool(survey.whole[column])))
         else:
             parts.append(Categories(np.array([column]), distinct[column]))
-    return [part for part in (*parts, _reals(reals, sample, survey)) if len(part.columns)]
+    return [part for part in parts if len(part.columns)] + ([_reals(reals, sample, survey)] if len(reals) else [])
 
 
-def _reals(columns: Array, sample: Array, survey: Survey) -> Reals:
-    deviation, quartiles = survey.deviation[columns], np.zeros((3, len(columns)))
-    for place, column in enumerate(columns):
-        if len(values := _present(sample, column)):
-            quartiles[:, place] = np.quantile(values, [0.25, 0.5, 0.75])
+def _reals(columns: Array, sample: _Values, survey: Survey) -> Reals:
+    deviation, quartiles = survey.deviation[columns], sample.quartiles(columns)
     robust = (quartiles[2] - quartiles[0]) / 1.349  # the standard deviation, for a Gaussian
     heavy = (robust > 0) & (deviation > HEAVY * robust)
     centre = np.where(heavy, quartiles[1], survey.mean[columns])
@@ -154,13 +184,12 @@ def _smoothed(totals: Array, counts: Any, n_values: Any = 2) -> Array:
 
 def _means(encoding: Encoding, sample: Array) -> Array:
     """The encoding's own `means` must be zero."""
-    layout, totals, counts = encoding.layout, 0.0, 0
-    for block in np.array_split(sample, min(len(sample), -(-len(sample) * layout.n_units // CELLS_AT_ONCE))):
-        states, known, *_ = encoding.encode(block)
-        totals, counts = (
-            totals + states.sum(axis=0, dtype=float),
-            counts + (len(block) if known is None else known.sum(0)),
-        )
+    layout = encoding.layout
+    totals, counts = np.zeros((2, layout.n_units))
+    for first in range(0, len(sample), size := max(1, CELLS_AT_ONCE // layout.n_units)):
+        states, known, *_ = encoding.encode(sample[first : first + size])
+        totals += column_totals(states)
+        counts += len(states) if known is None else column_totals(known)
     n_values = np.repeat(layout.cell_sizes, layout.cell_sizes).astype(float)
     n_values[: layout.n_bits], n_values[layout.n_discrete_units :] = 2, np.inf
-    return _smoothed(np.asarray(totals), counts, n_values)
+    return _smoothed(totals, counts, n_values)

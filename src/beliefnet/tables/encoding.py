@@ -1,9 +1,8 @@
 """A whole table's columns as the units of a visible layer, and back."""
 
 import math
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, Self, TypeAlias
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import entr
@@ -13,21 +12,26 @@ from beliefnet.backends.primitives import Array
 from beliefnet.models.batch import Batch
 from beliefnet.models.mixed import Layout
 from beliefnet.tables.bins import Bins
-from beliefnet.tables.kinds import Categories, Coded, Pairs, Probabilities, Reals
+from beliefnet.tables.kinds import Categories, Pairs, Probabilities, Reals
 from beliefnet.tables.source import CELLS_AT_ONCE, Form, Source
-
-Part: TypeAlias = Probabilities | Pairs | Categories | Bins | Reals
+from beliefnet.tables.translation import Part, Translation
 
 FINEST_SPREAD = 0.1  # of a Gaussian unit, as a share of its column's
 FINEST_STEPS = 0.6  # the same in steps of a whole column, whose densities then add up to 1 within 0.2%
 ROWS_TO_COVER = 500
-_PARTS = {part.__name__: part for part in (Probabilities, Pairs, Categories, Bins, Reals)}
+_ORDER = {Probabilities: 0, Pairs: 1, Categories: 2, Bins: 2, Reals: 3}  # of their units
+_PARTS = {part.__name__: part for part in _ORDER}
+
+
+def _fields_of(value: Any) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in value.__match_args__}
 
 
 def _is_sound(part: Part) -> bool:
     arrays = [getattr(part, own.name) for own in fields(part) if own.type is Array]
     if isinstance(part, Bins):
-        return len(part.columns) == 1 and len(part.edges) - 1 == len(part.centres) == len(part.spreads) > 0
+        are_flat = all(array.ndim == 1 for array in arrays)
+        return are_flat and len(part.columns) == 1 and len(part.edges) - 1 == len(part.centres) == len(part.spreads) > 0
     if isinstance(part, Categories):
         return len(part.columns) == 1 and part.values.ndim == 1
     return getattr(part, "top", 1) > 0 and all(array.shape == part.columns.shape for array in arrays)
@@ -49,8 +53,8 @@ class Encoding:
         return cls(Form("numpy", ["uint8"]), [Probabilities(np.arange(len(means)))], 0, means.astype(np.float32))
 
     def tree(self) -> dict[str, Any]:
-        parts = [{"type": type(part).__name__, **asdict(part)} for part in self.parts]
-        return asdict(replace(self, parts=[])) | {"parts": parts}
+        parts = [{"type": type(part).__name__, **_fields_of(part)} for part in self.parts]
+        return _fields_of(self) | {"form": _fields_of(self.form), "parts": parts}
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
@@ -62,7 +66,7 @@ class Encoding:
 
     def _check(self) -> None:
         """A file may say anything. Kernels trust these sizes."""
-        order = [isinstance(part, Categories | Bins) + 2 * isinstance(part, Reals) for part in self.parts]
+        order = [_ORDER[type(part)] for part in self.parts]
         columns, form = self.cell_columns, self.form
         is_sound = order == sorted(order) and columns.dtype.kind == "i" and columns.ndim == 1 and columns.min() == 0
         is_sound = is_sound and len(np.unique(columns)) == self.n_columns and all(self.layout.group_sizes)
@@ -94,7 +98,7 @@ class Encoding:
     def n_columns(self) -> int:
         return int(self.cell_columns.max()) + 1
 
-    @property
+    @cached
     def is_plain(self) -> bool:
         """Whether the units are the columns themselves."""
         first = self.parts[0]
@@ -111,36 +115,40 @@ class Encoding:
         return float(discrete + len(layout.finest_spreads) * math.log(math.tau * math.e) / 2)
 
     def encode(self, cells: Array) -> Batch:
-        coded = self._coded(cells)
-        states = np.concat([part.states for part in coded], axis=1) if len(coded) > 1 else coded[0].states
-        if all(part.known.all() for part in coded):
-            return Batch(states)
-        known = np.repeat(np.concat([part.known for part in coded], axis=1), self.layout.cell_sizes, axis=1)
-        return Batch(np.where(known, states, self.means), known)
+        return self._translation.encode(cells)
 
     def log_density(self, cells: Array) -> Array:
-        """For each column, what to add to the log-probability of its units to get that of its value.
+        """For each cell, what to add to the log-probability of its units to get that of its value.
 
         A value that has no unit is read as missing, and costs as much as an event that `n_rows` rows never showed.
         """
-        terms = np.zeros(cells.shape)
-        for part, (_, known, log_density) in zip(self.parts, self._coded(cells), strict=True):
-            terms[:, part.columns] = np.where(known, log_density, -math.log(self.n_rows + 1))
-        return np.where(cells == cells, terms, 0)
+        terms = np.where(self._translation.new_cells(cells), -math.log(self.n_rows + 1), 0)
+        for part, columns, _ in self._translation.others:
+            if isinstance(part, Bins | Reals):
+                terms[:, columns] = np.where(np.isnan(own := cells[:, columns]), 0, part.log_density(own))
+        return terms
+
+    def row_log_density(self, cells: Array, has_gaps: bool) -> Array:
+        if isinstance(part := self.parts[0], Reals) and not has_gaps:  # as a rule, all rows have the same
+            return np.broadcast_to(part.log_density(cells).sum(axis=-1), len(cells))
+        return self.log_density(cells).sum(axis=1)
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
-        return self._decode(states, lambda part, own: part.draw(own, rng))
+        return self._translation.decode(states, lambda part, own: part.draw(own, rng))
 
     def guess(self, means: Array) -> Array:
         """The likeliest label, or the mean of a quantity."""
-        return self._decode(means, lambda part, own: part.guess(own, self.has_fractions))
+        return self._translation.decode(means, lambda part, own: part.guess(own, self.has_fractions))
 
     def expect(self, means: Array) -> Array:
         """The mean of each numeric column, and the likeliest label of the others."""
-        cells, text = self._decode(means, lambda part, own: part.expect(own)), list(self.form.labels)
-        if text:
-            cells[:, text] = self.guess(means)[:, text]
-        return cells
+
+        def expected(part: Any, own: Array) -> Array:
+            if not (self.form.labels and isinstance(part, Pairs)):
+                return part.expect(own)
+            return np.where(self._is_numeric[part.columns], part.expect(own), part.guess(own, False))
+
+        return self._translation.decode(means, expected, self._is_numeric)
 
     def table(self, cells: Array, *, keep_types: bool = True) -> Any:
         """Cells in the form of the training table."""
@@ -163,10 +171,7 @@ class Encoding:
     def check_covers(self, source: Source) -> None:
         """For rows to train on. Where most of a column has no unit, training would only seem to go on."""
         cells = source.spaced(max(1, min(ROWS_TO_COVER, CELLS_AT_ONCE // self.layout.n_units)))
-        is_present, is_new = cells == cells, np.zeros(cells.shape, bool)
-        for part, coded in zip(self.parts, self._coded(cells), strict=True):
-            is_new[:, part.columns] = is_present[:, part.columns] & ~coded.known
-        counts = is_new.sum(axis=0)
+        is_present, counts = cells == cells, self._translation.new_cells(cells).sum(axis=0)
         if counts.sum() > max(is_present.sum() / 2, 1) or np.any(counts > np.maximum(is_present.sum(axis=0) / 2, 10)):
             raise ValueError(
                 f"{self.form.title(int(counts.argmax()))} mostly holds values that the first rows lacked, and those "
@@ -176,16 +181,12 @@ class Encoding:
     def _parts_of(self, kind: Any) -> list[Any]:
         return [part for part in self.parts if isinstance(part, kind)]
 
-    def _coded(self, cells: Array) -> list[Coded]:
-        return [
-            part.encode(cells if len(part.columns) == self.n_columns else cells[:, part.columns]) for part in self.parts
-        ]
+    @cached
+    def _translation(self) -> Translation:
+        return Translation(self.parts, self.means, self.n_columns)
 
-    def _decode(self, states: Array, decode: Callable[[Part, Array], Array]) -> Array:
-        if self.is_plain:
-            return decode(self.parts[0], states)
-        cells, first = np.empty((len(states), self.n_columns)), 0
-        for part in self.parts:
-            end = first + getattr(part, "size", len(part.columns))
-            cells[:, part.columns], first = decode(part, states[:, first:end]), end
-        return cells
+    @cached
+    def _is_numeric(self) -> Array:
+        is_numeric = np.ones(self.n_columns, bool)
+        is_numeric[list(self.form.labels)] = False
+        return is_numeric

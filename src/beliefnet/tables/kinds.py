@@ -1,20 +1,17 @@
-"""The ways in which columns become units. Each takes the cells of its own `columns`, as a matrix of numbers."""
+"""The ways in which columns become units. A method takes the states or cells of its own `columns`."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
+from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
+from beliefnet.tables import kernels
 
 KNEE = 2.0  # in spreads from the centre: where a heavy tail starts to be drawn in
 FARTHEST = 1e12  # in spreads from the centre; its square fits float32
-
-
-class Coded(NamedTuple):
-    states: Array
-    known: Array  # for each cell: false where it is missing, or a value that has no unit
-    log_density: Any = 0.0  # of each cell, given its units' states
+NO_EDGES = np.empty(0)
 
 
 @dataclass
@@ -26,14 +23,16 @@ class Probabilities:
     top: float = 1.0
     strict: bool = True  # values out of range are an error, and are not clipped
 
-    def encode(self, cells: Array) -> Coded:
-        return Coded(np.clip(cells.astype(np.float32) / np.float32(self.top), 0, 1), cells == cells)
+    @cached
+    def line(self) -> Array:
+        """For `kernels.scale`."""
+        return np.repeat([[0], [1 / self.top], [0], [1]], len(self.columns), axis=1)
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
-        return states * self.top
+        return self.expect(states)
 
     def expect(self, means: Array) -> Array:
-        return means * self.top
+        return means if self.top == 1 else means * self.top
 
     def guess(self, means: Array, has_fractions: bool) -> Array:
         return self.expect(means if has_fractions else np.round(means))
@@ -48,9 +47,9 @@ class Pairs:
     off: Array
     on: Array
 
-    def encode(self, cells: Array) -> Coded:
-        is_off, is_on = cells == self.off, cells == self.on
-        return Coded((is_on & ~is_off).view(np.uint8), is_on | is_off)
+    def levels(self) -> list[tuple[Array, Array]]:
+        """For each column, the values that have a level of their own, and the edges of any intervals that do."""
+        return [(values[: 1 + (values[0] < values[1])], NO_EDGES) for values in np.column_stack([self.off, self.on])]
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
         return np.where(states, self.on, self.off)
@@ -62,15 +61,9 @@ class Pairs:
         return np.where(means > 0.5, self.on, self.off)
 
 
-def one_hot(levels: Array, size: int) -> Array:
-    states = np.zeros((len(levels), size), np.uint8)
-    states[np.arange(len(levels)), levels] = 1
-    return states
-
-
 @dataclass
 class Categories:
-    """A group of units for one column: one for each of its sorted `values`."""
+    """A group of units for one column: one for each of its sorted `values`. A table's groups are read all at once."""
 
     kind: ClassVar[str] = "categorical"
     columns: Array
@@ -80,18 +73,8 @@ class Categories:
     def size(self) -> int:
         return len(self.values)
 
-    def encode(self, cells: Array) -> Coded:
-        levels = np.searchsorted(self.values[:-1], cells[:, 0])
-        return Coded(one_hot(levels, self.size), self.values[levels, None] == cells)
-
-    def draw(self, states: Array, rng: np.random.Generator) -> Array:
-        return self.values[states.argmax(axis=1), None]
-
-    def expect(self, means: Array) -> Array:
-        return means @ self.values[:, None]
-
-    def guess(self, means: Array, has_fractions: bool) -> Array:
-        return self.values[means.argmax(axis=1), None]
+    def levels(self) -> list[tuple[Array, Array]]:
+        return [(self.values, NO_EDGES)]
 
 
 @dataclass
@@ -107,23 +90,41 @@ class Reals:
     low: Array
     high: Array
 
-    def encode(self, cells: Array) -> Coded:
-        values = np.clip((cells - self.centre) / self.spread, -FARTHEST, FARTHEST)
-        log_slope = -np.log(self.spread)
-        if self.heavy.any():
-            log_slope = log_slope - self.heavy * np.log1p((values / KNEE) ** 2) / 2
-            values = np.where(self.heavy, KNEE * np.arcsinh(values / KNEE), values)
-        return Coded(values.astype(np.float32), cells == cells, log_slope)
+    @cached
+    def line(self) -> Array:
+        farthest = np.full(len(self.columns), FARTHEST)
+        return np.stack([self.centre, 1 / self.spread, -farthest, farthest])
 
-    def unclipped(self, states: Array) -> Array:
-        values = np.where(self.heavy, KNEE * np.sinh(np.clip(states.astype(np.float64) / KNEE, -50, 50)), states)
-        return self.centre + self.spread * values
+    @cached
+    def heavy_places(self) -> Array:
+        return np.flatnonzero(self.heavy)
+
+    def drawn_in(self, heavy_states: Array) -> Array:
+        return KNEE * np.arcsinh(heavy_states / KNEE)
+
+    def log_density(self, cells: Array) -> Array:
+        """Of each cell, given its state; or one row for all of them."""
+        log_slope = -np.log(self.spread)
+        if not len(own := self.heavy_places):
+            return log_slope
+        values = np.clip((cells[:, own] - self.centre[own]) / self.spread[own], -FARTHEST, FARTHEST)
+        log_slope = np.tile(log_slope, (len(cells), 1))
+        log_slope[:, own] -= np.log1p((values / KNEE) ** 2) / 2
+        return log_slope
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
         return self.guess(states, False)
 
     def expect(self, means: Array) -> Array:
-        return np.clip(self.unclipped(means), self.low, self.high)
+        return self._values(means, np.zeros_like(self.whole))
 
     def guess(self, means: Array, has_fractions: bool) -> Array:
-        return np.where(self.whole, np.round(self.expect(means)), self.expect(means))
+        return self._values(means, self.whole)
+
+    def _values(self, states: Array, rounded: Array) -> Array:
+        if len(own := self.heavy_places):
+            states = states.astype(np.float64)
+            states[:, own] = KNEE * np.sinh(np.clip(states[:, own] / KNEE, -50, 50))
+        line, cells = np.array([self.centre, self.spread, self.low, self.high, rounded], float), np.empty(states.shape)
+        kernels.unscale(*kernels.job(states), kernels.as_floats(states), line, cells)
+        return cells

@@ -1,19 +1,29 @@
 """A checked table under an encoding, handed out a block at a time."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from beliefnet.backends.primitives import Array, Backend
 from beliefnet.backends.ranks import Ranks
 from beliefnet.models.batch import Batch
+from beliefnet.tables import kernels
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.kinds import Probabilities
-from beliefnet.tables.source import Source, are_bits
-from beliefnet.tables.survey import check_finite
+from beliefnet.tables.source import Source
+from beliefnet.tables.translation import ALL_KNOWN
 
-WIDEST_LAYER = 1024  # as a rule: what a row costs on its way up a network
+ALONE = Ranks()
+
+
+class Model(Protocol):
+    @property
+    def backend(self) -> Backend: ...
+
+    @property
+    def sizes(self) -> list[int]:
+        """Of its layers."""
 
 
 class Rows:
@@ -21,27 +31,31 @@ class Rows:
 
     def __init__(self, source: Source, encoding: Encoding, targets: "Rows | None" = None) -> None:
         self.source, self.encoding, self.targets = source, encoding, targets
-        self.n_units = encoding.layout.n_units
-        self._are_states = encoding.is_plain and source.only_bits
-        for first, block in () if self._are_states else source.blocks():
-            self._check(first, block)
+        self.n_units, self.own_type = encoding.layout.n_units, None  # where the cells themselves are the states
+        source.check_finite()
+        first = encoding.parts[0]
+        if isinstance(first, Probabilities) and not source.extent.is_within_bits and first.strict:
+            self._check_range(first.columns)
+        if encoding.is_plain and source.extent.is_within_bits and not source.extent.has_gaps:
+            self.own_type = np.uint8 if source.extent.only_bits else np.float32
 
     def __len__(self) -> int:
         return len(self.source)
 
     def take(self, indices: Array | slice) -> Batch:
-        cells = self.source.take(indices)
-        # Kernels would compile anew for a read-only array.
-        batch = Batch(np.require(cells, np.uint8, ["C", "W"])) if self._are_states else self.encoding.encode(cells)
-        if self.encoding.is_plain and batch.states.dtype != np.uint8 and batch.known is None and are_bits(batch.states):
+        if self.own_type:
+            states = self.source.take(indices, self.own_type)
+            batch = Batch(states if states.flags.writeable else states.copy())  # or kernels would compile anew
+        else:
+            batch = self.encoding.encode(self.source.take(indices))
+        if self.encoding.is_plain and batch.states.dtype != np.uint8 and not _kinds(batch).any():
             batch = Batch(batch.states.astype(np.uint8))
         return Batch(*batch[:2], *self.targets.take(indices)[:2]) if self.targets else batch
 
-    def map(self, backend: Backend, function: Callable[[Batch], Any], ranks: Ranks | None = None) -> Array:
+    def map(self, model: Model, function: Callable[[Batch], Any], ranks: Ranks = ALONE) -> Array:
         """Apply a function that treats each row on its own, and gives NumPy arrays. Any `ranks` share the rows."""
-        ranks = ranks or Ranks()
-        own, results = ranks.share(len(self)), None
-        size = max(1, backend.cells_at_once // max(self.n_units, WIDEST_LAYER))
+        backend, own, results = model.backend, ranks.share(len(self)), None
+        size = max(1, backend.cells_at_once // max(model.sizes))
         for first in range(own.start, own.stop, size):
             end = min(first + size, own.stop)
             for places, batch in self._by_kind(self.take(slice(first, end))):
@@ -57,33 +71,35 @@ class Rows:
         """`Encoding.log_density`, summed over each row."""
         if self.encoding.is_plain:
             return 0.0
-        return np.concat([self.encoding.log_density(block).sum(axis=1) for _, block in self.source.blocks()])
+        has_gaps = self.source.extent.has_gaps
+        return np.concat([self.encoding.row_log_density(block, has_gaps) for _, block in self.source.blocks()])
 
     def _by_kind(self, batch: Batch) -> Iterator[tuple[Any, Batch]]:
         """Rows with gaps, rows of bits and the others, so that a row takes the same path in any company."""
-        if batch.states.dtype == np.uint8:
+        has_gaussians = bool(self.encoding.layout.finest_spreads)
+        if batch.states.dtype == np.uint8 or (has_gaussians and batch.known is None):
             yield slice(None), batch
             return
-        has_gaps = np.zeros(len(batch.states), bool) if batch.known is None else ~batch.known.all(axis=1)
-        is_bits = ~has_gaps & (not self.encoding.layout.finest_spreads)
-        if is_bits.any():
-            is_bits &= ((batch.states == 0) | (batch.states == 1)).all(axis=1)
-        if has_gaps.any():
-            yield has_gaps, batch.at(has_gaps)
-        if is_bits.any():
-            yield is_bits, Batch(batch.states[is_bits].astype(np.uint8))
-        if (others := ~has_gaps & ~is_bits).any():
-            yield others, Batch(batch.states[others])
+        kinds = np.maximum(_kinds(batch), kernels.NUMBERS * has_gaussians)
+        for kind, count in enumerate(np.bincount(kinds).tolist()):
+            if count:
+                places = slice(None) if count == len(kinds) else np.flatnonzero(kinds == kind)
+                states = batch.states[places].astype(np.uint8 if kind == kernels.ONLY_BITS else np.float32, copy=False)
+                yield places, Batch(states, batch.known[places] if kind == kernels.GAPS else None)  # type: ignore[index]
 
-    def _check(self, first_row: int, block: Array) -> None:
-        if block.dtype.kind == "f":
-            check_finite(self.source, first_row, block)
-        if isinstance(part := self.encoding.parts[0], Probabilities) and part.strict:
-            cells = block if self.encoding.is_plain else block[:, part.columns]
-            if np.fmin.reduce(cells, axis=None) < 0 or np.fmax.reduce(cells, axis=None) > 1:
-                row, place = np.argwhere((cells < 0) | (cells > 1))[0]
+    def _check_range(self, columns: Array) -> None:
+        for first_row, block in self.source.blocks():
+            cells = block if self.encoding.is_plain else block[:, columns]
+            if len(faults := np.argwhere((cells < 0) | (cells > 1))):
+                row, place = faults[0]
                 raise ValueError(
-                    f"The cell in {self.source.form.name(part.columns[place])}, row {first_row + row} "
+                    f"The cell in {self.source.form.name(columns[place])}, row {first_row + row} "
                     f"(counting from 0) holds {cells[row, place]:g}, but Bernoulli units need values in [0, 1]. "
                     'Fit on such values with visible="auto" or "gaussian", or scale them.'
                 )
+
+
+def _kinds(batch: Batch) -> Array:
+    kinds, known = np.empty(len(batch.states), np.uint8), ALL_KNOWN if batch.known is None else batch.known
+    kernels.tell_kinds(kernels.job(batch.states)[0], known.size + len(kinds), batch.states, known.view(np.uint8), kinds)
+    return kinds

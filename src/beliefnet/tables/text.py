@@ -7,18 +7,24 @@ import numpy as np
 import pandas as pd
 
 from beliefnet.backends.primitives import Array
-from beliefnet.tables.source import Form, library_of
+from beliefnet.tables.source import Form, library_of, name_of
 
 NUMERIC = "floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"
+FEW_ROWS = 32
 TEXTUAL = "string", "bytes", "mixed", "mixed-integer", "categorical"
 
 
 def as_numbers(column: Any, place: int, form: Form, known: Form | None, learn_labels: bool) -> Array:
     """Also notes the column's type and labels in `form`."""
     series = _as_series(column)
-    if series.isna().all():  # whatever its type, it has no labels to learn
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf" and not (known and place in known.labels):
+        form.types.append(name_of(series.dtype))
+        numbers = series.values
+        return numbers.astype(np.float64) if numbers.dtype.char in "ef" and np.isnan(numbers.min()) else numbers
+    is_known_text = known and place in known.labels and isinstance(series.dtype, pd.StringDtype)
+    if not is_known_text and series.isna().all():  # whatever its type, it has no labels to learn
         series = pd.Series(np.nan, series.index)
-    kind = pd.api.types.infer_dtype(series, skipna=True)
+    kind = "string" if is_known_text else pd.api.types.infer_dtype(series, skipna=True)
     if kind not in NUMERIC + TEXTUAL:
         cure = " Derive numbers or labels from it, such as the hour or the weekday, or leave it out."
         raise ValueError(f"{form.title(place)} holds values of the kind {kind!r}, which no unit can model.{cure}")
@@ -54,8 +60,12 @@ def _as_series(column: Any) -> pd.Series:
 
 
 def _numbered(series: pd.Series, form: Form, place: int, learn_labels: bool) -> Array:
+    if len(series) <= FEW_ROWS and isinstance(series.dtype, pd.StringDtype) and not learn_labels:
+        cells = series.array.tolist()  # factorising them would take five times as long
+        numbers = numbers_of(cells, form.labels[place], learn=False)
+        return np.array([n if isinstance(x, str) else np.nan for x, n in zip(cells, numbers, strict=True)], np.float32)
     try:
-        codes, found = pd.factorize(series, sort=True)
+        codes, found = pd.factorize(series, sort=learn_labels)
     except TypeError as error:
         raise TypeError(
             f"Each cell of the argument must be a string or a number, unlike some in {form.name(place)}."
@@ -67,6 +77,8 @@ def _numbered(series: pd.Series, form: Form, place: int, learn_labels: bool) -> 
 def numbers_of(found: list[Any], labels: list[Any], *, learn: bool) -> list[int]:
     """The place of each in `labels`. One that is new is added to them if we `learn`, and otherwise gets -1."""
     exact = {label: number for number, label in enumerate(labels)}
+    if all(type(label) is str and label in exact for label in found):
+        return [exact[label] for label in found]
     loose = {_loosely(label): number for number, label in enumerate(labels)}
     numbers = []
     for label in found:
@@ -91,19 +103,32 @@ def as_values(numbers: Array, place: int, form: Form, *, keep_type: bool) -> Any
 
 def as_table(cells: Array, form: Form, *, keep_types: bool) -> Any:
     """A frame or an array of objects, like the one that the form describes."""
+    if form.library == "pandas":
+        return _as_frame(cells, form, keep_types)
     columns = [as_values(numbers, place, form, keep_type=keep_types) for place, numbers in enumerate(cells.T)]
     if form.library == "numpy":
         return np.stack(columns, axis=1, dtype=object if form.labels else None)
-    if form.library == "polars":
-        import polars as pl
+    import polars as pl
 
-        series = [pl.Series(name, _for_polars(values)) for name, values in zip(form.names or [], columns, strict=True)]
-        kinds = zip(series, form.types, strict=True)
-        return pl.DataFrame([column.cast(pl.Categorical) if kind == "category" else column for column, kind in kinds])
-    for place, labels in form.labels.items():
-        if form.types[place] == "category":
-            columns[place] = pd.Categorical(columns[place], labels)
-    return pd.DataFrame(dict(enumerate(columns))).set_axis(form.names, axis=1)
+    series = [pl.Series(name, _for_polars(values)) for name, values in zip(form.names or [], columns, strict=True)]
+    kinds = zip(series, form.types, strict=True)
+    return pl.DataFrame([column.cast(pl.Categorical) if kind == "category" else column for column, kind in kinds])
+
+
+def _as_frame(cells: Array, form: Form, keep_types: bool) -> pd.DataFrame:
+    if not form.labels and (len(set(form.types)) == 1 or not keep_types):
+        return pd.DataFrame(
+            cells.astype(form.types[0], copy=False) if keep_types else cells, columns=form.names, copy=False
+        )
+    columns = {}
+    for place, numbers in enumerate(cells.T):
+        if place not in form.labels:
+            columns[place] = as_values(numbers, place, form, keep_type=keep_types)
+        elif form.types[place] == "category":
+            columns[place] = pd.Categorical.from_codes(numbers.astype(int), form.labels[place])
+        else:
+            columns[place] = pd.Index(np.array(form.labels[place], object)).values.take(numbers.astype(int))
+    return pd.DataFrame(columns, copy=False).set_axis(form.names, axis=1)
 
 
 def _for_polars(values: Array) -> Any:
@@ -142,7 +167,11 @@ def _in_own_type(values: Array, others: Array) -> Array:
     return values.astype({"boolean": bool, "integer": np.int64}.get(kind, values.dtype))
 
 
-def _filled_pandas(series: pd.Series, rows: Array, values: Array) -> pd.Series:
+def _filled_pandas(series: pd.Series, rows: Array, values: Array) -> Any:
+    is_text = isinstance(series.dtype, pd.StringDtype) and pd.api.types.infer_dtype(values) == "string"
+    if is_text or (series.dtype == np.float64 and values.dtype != object):  # these need no detour through objects
+        (own := series.values.copy())[rows] = values
+        return own
     merged = series.to_numpy(object, copy=True)
     merged[rows] = _in_own_type(values, np.delete(merged, rows))
     filled = pd.Series(merged, series.index).infer_objects()

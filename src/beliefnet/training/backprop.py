@@ -10,7 +10,7 @@ from beliefnet.models.mixed import Layout
 from beliefnet.models.network import Network
 from beliefnet.models.perceptron import Perceptron, PerceptronParameters, filler_of
 from beliefnet.training.feed import Feed
-from beliefnet.training.greedy import ROWS_FOR_BIASES
+from beliefnet.training.greedy import ROWS_FOR_BIASES, random_weights
 from beliefnet.training.loop import Loop
 from beliefnet.training.optimizer import Gradient, Optimizer
 from beliefnet.training.settings import Stage
@@ -67,15 +67,15 @@ def starting_parameters(
     if log_scale is not None:
         weights[0][-len(log_scale) :] *= np.exp(log_scale)[:, None]
     rows = feed.rows.take(feed.spaced(min(ROWS_FOR_BIASES, 1 + 2**21 // feed.rows.n_units)))
-    means = rows.states.mean(axis=0)
+    means = rows.states.mean(axis=0, dtype=np.float32)
     for depth, matrix in enumerate(weights):
         spread = SIGMOID_GAIN * math.sqrt(2 / sum(matrix.shape)) / (1 if depth else 2)
         if pretrained:
             spread = np.sqrt(np.maximum((FAINTEST_START * spread) ** 2 - np.mean(matrix**2, axis=0), 0))
-        added = spread * loop.rng.standard_normal(matrix.shape, np.float32)
+        added = random_weights(loop.rng, matrix.shape, spread)
         if (mask := masks[depth]) is not None:
             added *= mask
-        weights[depth] = matrix * pretrained + added
+        weights[depth] = matrix + added if pretrained else added
         biases[depth] = biases[depth] * pretrained - np.einsum("v,vh->h", means, added)
         means = 0.5 + 0.5 * np.tanh((biases[depth] + np.einsum("v,vh->h", means, weights[depth])) / 2)
     output_bias = outputs.units(feed.backend).field_for(rows.targets.mean(axis=0), len(rows.states))  # type: ignore[union-attr]

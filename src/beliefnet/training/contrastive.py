@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from beliefnet.backends.primitives import Array, Factors, Noise
 from beliefnet.backends.ranks import current_ranks
 from beliefnet.models.batch import Batch
@@ -14,6 +16,7 @@ from beliefnet.training.tempering import Ladder
 
 FEWEST_FILLING_SWEEPS = 3
 STUCK = 0.6  # a correlation
+ASTRAY, LUCK, RESTING_SWEEPS = 0.08, 4, 40  # the first is a squared distance, over the data's total variance
 LEAST_SPREAD = 1e-5  # with less variance than this, the hidden units have learned nothing to get stuck in
 
 
@@ -46,6 +49,18 @@ class Chains:
             return False
         kept, spread = backend.numpy(backend.xp.stack([(now * earlier).mean(), (now**2 + earlier**2).mean() / 2]))
         return current_ranks().gather(bool(spread > LEAST_SPREAD and kept > STUCK * spread))[0]
+
+    def have_strayed(self, rbm: BoltzmannPrior, data: Array, noise: Noise) -> bool:
+        """Whether, with the weights at rest, their means lie far from those of the data. The first rank decides.
+
+        Weights that swing from one cluster to another keep the chains moving, and so never look stuck.
+        """
+        backend = rbm.up.backend
+        visible = rbm.gibbs(rbm.down.draw(self.hidden, noise, exact=False), RESTING_SWEEPS, noise)
+        own, means, squares = (backend.numpy(backend.totals(x)) / len(x) for x in (visible, data, data * data))
+        by_chance = LUCK / len(visible) + LUCK / len(data)
+        is_far = np.sum((own - means) ** 2) > (ASTRAY + by_chance) * (1 + np.sum(squares - means**2))
+        return current_ranks().gather(bool(is_far))[0]
 
     def temper(self, rbm: BoltzmannPrior) -> None:
         """Begin, or bring the ladder up to date."""

@@ -16,18 +16,22 @@ class DeltaRule:
     chains = learned_units = None
 
     def __init__(self, graph: Graph) -> None:
-        self.graph, self.optimizer = graph, Optimizer(graph.backend, graph.layers)
+        self.graph, self.optimizer = graph, Optimizer(graph.backend, [graph.layer])
 
     def gradients(self, batch: Batch, stage: Stage, noise: Noise) -> list[Gradient]:
-        xp, n_rows = self.graph.backend.xp, len(batch.states)
-        if batch.known is None:
-            return [[term.gradient(1 / n_rows)] for term in self.graph.compare(batch.states)]
-        states, log_weights = self.graph.draw(batch.states, batch.known, noise, stage.n_particles)
-        weights = xp.asarray(shares_of(log_weights.reshape(n_rows, -1), xp) / n_rows, dtype=xp.float32).reshape(-1)
-        return [[term.gradient(weights)] for term in self.graph.compare(states)]
+        xp, states, n_rows = self.graph.backend.xp, batch.states, len(batch.states)
+        weights: Array | float = 1 / n_rows
+        if batch.known is not None:
+            states, log_weights = self._completions(batch, noise, stage.n_particles)
+            weights = xp.asarray(shares_of(log_weights, xp) / n_rows, dtype=xp.float32).reshape(-1)
+        return [[self.graph.layer.compare(states, states, scored=False).gradient(weights)]]
 
     def score(self, batch: Batch, noise: Noise) -> Array:
         if batch.known is None:
-            return self.graph.log_probability(batch.states)
-        log_weights = self.graph.draw(batch.states, batch.known, noise, PARTICLES_TO_WATCH)[1]
-        return log_weights.reshape(len(batch.states), -1).mean(axis=1)
+            return self.graph.log_probability(batch.states, exact=False)
+        return self._completions(batch, noise, PARTICLES_TO_WATCH)[1].mean(axis=1)
+
+    def _completions(self, batch: Batch, noise: Noise, n_particles: int) -> tuple[Array, Array]:
+        """Likelihood weighting, with log p(known | drawn) in the shape (n_rows, n_particles)."""
+        states = self.graph.draw(batch.states, batch.known, noise, n_particles)  # type: ignore[arg-type]
+        return states, self.graph.log_probability(states, batch.known, exact=False).reshape(-1, n_particles)

@@ -13,7 +13,7 @@ from beliefnet.backends.randomness import systematic_picks
 from beliefnet.models.batch import Batch
 
 CELLS_AT_ONCE = 2**21
-MOST_ROWS_TO_PERMUTE = 2**22
+MOST_ROWS_TO_PERMUTE = 2**18
 GOLDEN_SHARE = (5**0.5 - 1) / 2  # strides of this share spread each batch most evenly over the table
 
 
@@ -41,25 +41,27 @@ class Strides:
 
 
 class Feed:
-    """Keeps the rows at hand if the back end has room, and otherwise fetches them as they are needed.
+    """Keeps the rows at hand if the back end has room, unless they serve only `once`, and otherwise fetches them.
 
     A row's weight is how often it is drawn. So a row of weight zero is left out, which is how rows are held out.
     """
 
-    def __init__(self, backend: Backend, rows: RowSource, weights: Array | None = None) -> None:
-        self.backend, self.rows, self.weights = backend, rows, weights
+    def __init__(self, backend: Backend, rows: RowSource, weights: Array | None = None, *, once: bool = False) -> None:
+        self.backend, self.rows, self.weights, self.once = backend, rows, weights, once
         self._counted = np.flatnonzero([] if weights is None else weights)
         self.n_rows = len(rows) if weights is None else len(self._counted)
 
     def shuffled(self, rng: np.random.Generator, n_picks: int) -> Array:
         """Row numbers in random order. Each comes as often as its weight asks, to within one."""
+        if self.weights is None and n_picks <= self.n_rows:
+            return rng.choice(self.n_rows, n_picks, replace=False)
         return self.epochs(rng, n_picks, 1)[:]
 
     def epochs(self, rng: np.random.Generator, n_picks: int, n_epochs: int) -> "Array | Strides":
         """Several such orders, one after the other, to take slices of."""
         if self.weights is None and self.n_rows > MOST_ROWS_TO_PERMUTE:
             return Strides(self.n_rows, n_picks * n_epochs, rng)
-        return np.array([self._permuted(rng, n_picks) for _ in range(n_epochs)], int).ravel()
+        return np.concat([np.empty(0, int), *(self._permuted(rng, n_picks) for _ in range(n_epochs))])
 
     def _permuted(self, rng: np.random.Generator, n_picks: int) -> Array:
         if self.weights is None:
@@ -73,7 +75,7 @@ class Feed:
         return places if self.weights is None else self._counted[places]
 
     def take(self, indices: Array) -> Batch:
-        if self._resident is None:
+        if self.once or self._resident is None:
             return self.rows.take(indices).each(self.backend.array)
         return self._resident.at(self.backend.array(indices))
 
@@ -100,4 +102,4 @@ class Feed:
             return [None if values[0] is None else xp.concat(values), None]
 
         states, known, targets, known_targets = map(list, zip(*blocks, strict=True))
-        return Batch(*joined(states, known), *joined(targets, known_targets))
+        return blocks[0] if len(blocks) == 1 else Batch(*joined(states, known), *joined(targets, known_targets))

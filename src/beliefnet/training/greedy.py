@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,14 @@ RBM_WEIGHT_SPREAD = 0.01
 HIDDEN_BIAS = -1.0  # mostly-off units learn better features, and cost less
 
 
+def random_weights(rng: np.random.Generator, shape: tuple[int, ...], spread: Any) -> Array:
+    """With that standard deviation. Uniform numbers serve as well as normal ones, and take a quarter of the time."""
+    weights = rng.random(shape, np.float32)
+    weights -= 0.5
+    weights *= np.float32(spread * 12**0.5)
+    return weights
+
+
 def independent_field(
     loop: Loop, feed: Feed, units: Units, below: Sequence[BoltzmannPrior] = (), labelled: bool = False
 ) -> Array:
@@ -29,7 +38,7 @@ def independent_field(
     def totals(batch: Batch) -> Array:
         states = ascend(below, completed(below[0], batch, noise), noise) if below else units.scaled(batch.states)
         states = beside_labels(feed.backend, states, batch.targets if labelled else None)
-        return states.sum(axis=0, dtype=feed.backend.xp.float64)
+        return feed.backend.totals(states)
 
     return units.field_for(np.sum(feed.blocks(indices, totals), axis=0) / len(indices), len(indices))
 
@@ -43,7 +52,7 @@ def new_rbm(loop: Loop, feed: Feed, architecture: Architecture, below: Sequence[
         architecture.hidden_sizes[depth],
     )
     visible_bias = independent_field(loop, feed, units, below, architecture.has_labels(depth))
-    matrix = RBM_WEIGHT_SPREAD * loop.rng.standard_normal((len(visible_bias), n_hidden), np.float32)
+    matrix = random_weights(loop.rng, (len(visible_bias), n_hidden), RBM_WEIGHT_SPREAD)
     hidden_bias = np.full(n_hidden, HIDDEN_BIAS)
     if below and (turned := below[-1].down).units.all_bits and turned.n_units <= n_hidden and mask is None:
         n_inputs, n_copied = turned.shape
@@ -69,7 +78,7 @@ def stacked_parameters(rbms: Sequence[BoltzmannPrior], top_bias: Array) -> Param
 def random_parameters(loop: Loop, feed: Feed, architecture: Architecture) -> Parameters:
     """Both directions start alike, so that q and p agree on what each unit means."""
     shapes = pairwise([feed.rows.n_units, *architecture.hidden_sizes])
-    weights = [loop.rng.standard_normal(shape, np.float32) / np.sqrt(sum(shape)) for shape in shapes]
+    weights = [random_weights(loop.rng, shape, sum(shape) ** -0.5) for shape in shapes]
     visible_bias = independent_field(loop, feed, architecture.units(feed.backend, 0))
     biases = [visible_bias, *(np.full(size, HIDDEN_BIAS) for size in architecture.hidden_sizes)]
     return Parameters(weights, biases, weights, biases[1:])

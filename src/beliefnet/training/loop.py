@@ -18,7 +18,7 @@ from beliefnet.models.batch import Batch
 from beliefnet.training import snapshots
 from beliefnet.training.feed import Feed
 from beliefnet.training.optimizer import SCHEDULES
-from beliefnet.training.settings import Stage
+from beliefnet.training.settings import Stage, count_batches
 from beliefnet.training.snapshots import Journal, Tree
 from beliefnet.training.steps import Learner, review, take_round
 
@@ -73,14 +73,14 @@ class Loop:
         return feed.take(feed.shuffled(self.rng, n_rows * ranks.size)[ranks.rank :: ranks.size])
 
     def run(
-        self, learner: Learner, stage: Stage, course: Course, until: Callable[[], Any] = lambda: False
+        self, learner: Learner, stage: Stage, course: Course, until: Callable[[int], Any] = lambda epoch: False
     ) -> list[Tree]:
         """Train for the stage's epochs. Returns a record of each; or of every few, if they are many and short."""
         learner.optimizer.follow(stage)
         place = self._resume(learner, course.journal.recall())
         for record in () if place.is_finished else self._records(learner, stage, course, place):
             place.history.append(record)
-            if until() or _has_stalled(learner, stage, course, place):
+            if until(place.epoch) or _has_stalled(learner, stage, course, place):
                 break
         if place.best:
             snapshots.restore_parameters(learner, place.best["parameters"])
@@ -90,7 +90,7 @@ class Loop:
 
     def _records(self, learner: Learner, stage: Stage, course: Course, place: Place) -> Iterator[Tree]:
         feed, ranks = course.training, current_ranks()
-        n_batches = math.ceil(feed.n_rows / (stage.batch_size * ranks.size))
+        n_batches = count_batches(feed.n_rows, stage.batch_size)
         batch_size = math.ceil(feed.n_rows / (n_batches * ranks.size))  # equal batches, for the sake of replays
         room = ROUND_IN_BLOCKS * feed.backend.cells_at_once // (batch_size * feed.rows.n_units)
         per_round, n_steps = min(max(room, 1), STEPS_IN_A_ROUND), stage.n_epochs * n_batches
@@ -147,7 +147,8 @@ class Loop:
         """For one round: how far to move the centres, how far the precisions, and each step's rate."""
         optimizer, chains = learner.optimizer, learner.chains
         shares = SCHEDULES[stage.schedule](self.n_earlier_steps + optimizer.n_steps + np.arange(len(done)), done)
-        rates = optimizer.count(stage.learning_rate * shares * (stage.tempered_pace if chains and chains.ladder else 1))
+        is_tempered = chains and (chains.ladder or (stage.tempering is True and stage.persistent))  # or about to be
+        rates = optimizer.count(stage.learning_rate * shares * (stage.tempered_pace if is_tempered else 1))
         centring = len(done) / min(optimizer.n_steps, MEMORY_OF_CENTRES)
         rescaling = shares[0] * len(done) / STEPS_IN_A_ROUND * min(1, batch_size / ROWS_FOR_A_FULL_RESCALING)
         return np.concat([[centring, rescaling], rates], dtype=np.float32)

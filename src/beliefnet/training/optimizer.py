@@ -58,7 +58,8 @@ class Slot:
         for means, rows in zip(
             self.trainable(centered=True)[3:5], (data.states, data.errors) if self.rbm else (data.states,), strict=False
         ):
-            seen = rows[:: -(-len(rows) // ROWS_FOR_MEANS)].mean(axis=0, dtype=means.dtype)
+            some, backend = rows[:: -(-len(rows) // ROWS_FOR_MEANS)], self.layer.backend
+            seen = backend.xp.asarray(backend.totals(some) / len(some), dtype=means.dtype)
             if average and len(seen):
                 average(seen)
             means += share * (seen - means)

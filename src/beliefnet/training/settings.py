@@ -1,6 +1,14 @@
 """What a fit does, with every choice already made."""
 
+import math
 from dataclasses import dataclass
+
+from beliefnet.backends.ranks import current_ranks
+
+
+def count_batches(n_rows: int, batch_size: int) -> int:
+    """In an epoch. Each rank takes a batch of that size."""
+    return math.ceil(n_rows / (batch_size * current_ranks().size))
 
 
 @dataclass(frozen=True)
@@ -33,3 +41,4 @@ class Recipe:
     greedy: Stage | None
     wake_sleep: Stage | None
     is_whole: bool = False  # a whole fit, and not one chunk of a stream
+    is_scored: bool = False  # its likelihood will be estimated, which shows best whether it went astray

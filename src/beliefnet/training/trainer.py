@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beliefnet.backends.primitives import Array
+from beliefnet.backends.randomness import seeded_noise
 from beliefnet.models.network import Architecture, Network
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.training.balancing import balance
@@ -20,6 +21,7 @@ from beliefnet.training.wake_sleep import WakeSleep, top_states
 
 FEWEST_CHAINS = 10
 LONG_FIT = 2_000  # updates
+ROWS_TO_COMPARE = 1_000
 
 
 class Outcome(NamedTuple):
@@ -52,7 +54,7 @@ class Trainer:
                 if depth < len(self.stack):
                     history += self._run(self.stack[depth], recipe.greedy, course)
                 else:
-                    history += self._add_rbm(recipe.greedy, course, may_restart=recipe.is_whole and not self.network)
+                    history += self._add_rbm(recipe, recipe.greedy, course)
             self.network = self._assemble(feed)
         if self.network is None:
             parameters = random_parameters(self.loop, feed, self.architecture)
@@ -93,12 +95,26 @@ class Trainer:
         self.n_steps = self.loop.n_earlier_steps + learner.optimizer.n_steps
         self.n_most_steps = max(self.n_most_steps, learner.optimizer.n_steps)
 
-    def _add_rbm(self, stage: Stage, course: Course, *, may_restart: bool) -> list[dict[str, Any]]:
-        """By the time that chains are seen to be stuck they have misled the weights, so those start again."""
-        learner, may_restart = self._next_rbm(stage, course.training), may_restart and stage.tempering == "auto"
-        history = self.loop.run(learner, stage, course, until=lambda: may_restart and learner.chains.ladder)
+    def _add_rbm(self, recipe: Recipe, stage: Stage, course: Course) -> list[dict[str, Any]]:
+        """By the time that chains are seen to be stuck or astray they have misled the weights, so those start again."""
+        feed, is_watched = course.training, recipe.is_whole and stage.tempering == "auto" and stage.persistent
+        learner, may_restart = self._next_rbm(stage, feed), is_watched and not self.network
+
+        def must_restart(epoch: int) -> bool:
+            if is_watched and epoch == stage.n_epochs and not (recipe.is_scored or learner.chains.ladder):
+                noise, n_rows = (
+                    seeded_noise(self.loop.noise.counter),
+                    min(ROWS_TO_COMPARE, 10 + 2**21 // feed.rows.n_units),
+                )
+                if learner.chains.have_strayed(
+                    learner.rbm, learner.visible(feed.take(feed.spaced(n_rows)), noise), noise
+                ):
+                    learner.chains.temper(learner.rbm)
+            return may_restart and learner.chains.ladder is not None
+
+        history = self.loop.run(learner, stage, course, until=must_restart)
         if may_restart and learner.chains.ladder:
-            return self._add_rbm(replace(stage, tempering=True), course, may_restart=False)
+            return self._add_rbm(recipe, replace(stage, tempering=True), course)
         self.stack.append(learner)
         self._count_steps(learner)
         return history

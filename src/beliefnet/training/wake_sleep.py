@@ -72,7 +72,7 @@ def with_gaps(network: Network, states: Array, batch: Batch) -> Any:
     """As the recognition model sees them: in a gap, each unit has its mean."""
     if batch.known is None:
         return states
-    return network.backend.xp.where(batch.known, states, network.units.scaled(batch.states))
+    return network.backend.where(batch.known, states, network.units.scaled(batch.states))
 
 
 def top_states(network: Network, batch: Batch, noise: Noise) -> Array:
@@ -136,5 +136,6 @@ class WakeSleep:
         network = self.network
         rows = with_gaps(network, network.units.observe(batch.states, noise), batch)
         if self.chains:
-            return network.generative[0].log_probability(network.recognition[0].draw(rows, noise), rows, batch.known)
-        return network.weigh(rows, noise, known=batch.known)[1]
+            hidden = network.recognition[0].draw(rows, noise, exact=False)
+            return network.generative[0].log_probability(hidden, rows, batch.known, exact=False)
+        return network.weigh(rows, noise, known=batch.known, exact=False)[1]

@@ -1,19 +1,24 @@
 """The primitives on the CPU kernels: this file allocates their arrays and divides their work."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from beliefnet.backends.cpu import bernoulli, categorical, dense, factors, products, updates
+from beliefnet.backends.cpu import alternatives, bernoulli, dense, mixed, products, updates
+from beliefnet.backends.cpu.alternatives import PATCH
+from beliefnet.backends.cpu.arena import aligned_empty, aligned_zeros, in_arena
 from beliefnet.backends.cpu.bernoulli import count_bands, count_tasks
-from beliefnet.backends.cpu.products import LIST_SLACK, TILE
-from beliefnet.backends.cpu.threads import N_THREADS
-from beliefnet.backends.cpu.tiles import NOT_ROUNDED, TiledWeights, aligned_copy, n_tiles, tiled
-from beliefnet.backends.primitives import Array, Average, Factors, Noise, Rule, Scale, Trainable
+from beliefnet.backends.cpu.functions import LANES
+from beliefnet.backends.cpu.products import TILE
+from beliefnet.backends.cpu.threads import N_THREADS, team_for
+from beliefnet.backends.cpu.tiles import NOT_ROUNDED, TiledWeights, n_tiles, tiled
+from beliefnet.backends.primitives import Array, Average, Cells, Factors, Noise, Result, Rule, Scale, Trainable
 from beliefnet.backends.reference import HostBackend
 
-ROWS_PER_BLOCK = 128
-NO_BITS, NO_FLOATS, NO_TILES = np.empty((0, 0), np.uint8), np.empty((0, 0), np.float32), np.empty((0, 0, 0), np.float32)
+NO_BITS, NO_FLOATS, NO_SLOPES = np.empty((0, 0), np.uint8), np.empty((0, 0), np.float32), np.empty(0, np.float32)
+NO_PARTS = {True: (NO_BITS, NO_FLOATS, NO_SLOPES), False: (NO_FLOATS, NO_FLOATS, NO_SLOPES)}
 
 # glibc hands freed memory back to the system once it exceeds twice the largest block yet freed. Without one large
 # block first, each step would fault its temporaries in again: a third of the time of reweighted wake-sleep.
@@ -38,28 +43,26 @@ class CpuBackend(HostBackend):
     def field(
         self, states: Array, weights: TiledWeights, bias: Array, *, transposed: bool, exact: bool, scale: Scale = None
     ) -> Array:
-        (n_rows, n_inputs), scale = states.shape, 1.0 if scale is None else float(scale)
-        if states.dtype == np.uint8 and not exact and (rounded := weights.rounded):
-            tiles, scale = rounded.buffers[transposed], scale * rounded.step
+        field, scale = np.empty((len(states), len(bias)), np.float32), 1.0 if scale is None else float(scale)
+        team = team_for(states.size * len(bias) // 32)
+        if states.dtype.char == "B":
+            tiles, is_table, step = weights.for_bits(transposed, exact)
+            in_arena(products.multiply, team, _rows(states), tiles, is_table, scale * step, bias, field)
         else:
-            tiles = weights.transposed if transposed else weights.tiles
-        field = np.empty((n_rows, len(bias)), np.float32)
-        if states.dtype != np.uint8:
-            packed = dense.pack(states)
-            n_tasks = len(tiles) * -(-len(packed.values) // dense.GROUPS_PER_TASK)
-            dense.sum_fields(n_tasks, field.size * n_inputs // 16, *packed, tiles, scale, bias, field)
-            return field
-        n_bands = min(N_THREADS, len(tiles))
-        n_blocks = max(-(-n_rows // ROWS_PER_BLOCK), min(N_THREADS, n_rows))
-        lists = np.empty((N_THREADS, -(-n_rows // n_blocks), n_inputs + LIST_SLACK), np.uint32)
-        arguments = _rows(states), tiles, scale, bias, field, (n_bands, n_blocks), lists, np.zeros(N_THREADS, np.int64)
-        products.sum_fields(len(tiles) * n_blocks, field.size * n_inputs // 64, *arguments)
+            in_arena(dense.multiply, team, _floats(states), weights.floats(transposed), scale, bias, field)
         return field
 
     def dot(self, states: Array, vector: Array) -> Array:
-        totals = np.empty((count_bands(len(vector)), len(states)))
-        bernoulli.dot(count_tasks(*states.shape), states.size // 2, _rows(states), vector, totals)
-        return np.add.reduce(totals)
+        totals = np.empty((count_bands(states.shape[1]), len(states)))
+        bernoulli.dot(count_tasks(*states.shape), states.size // 2, _rows(states), _rows(np.atleast_2d(vector)), totals)
+        return _added(totals)
+
+    def totals(self, states: Array) -> Array:
+        if states.dtype not in (np.uint8, np.float32, bool) or not states.flags.writeable:
+            return super().totals(states)
+        totals, states = np.zeros(states.shape[1]), _mask(states) if states.dtype == bool else _rows(states)
+        bernoulli.totals(n_tiles(len(totals)), states.size // 4, states, totals)
+        return totals
 
     def sigmoid(self, field: Array) -> Array:
         means = np.empty(field.shape, np.float32)
@@ -71,13 +74,16 @@ class CpuBackend(HostBackend):
         bernoulli.fill_uniform(count_tasks(n_rows, n_units), values.size, noise.keys, noise.next_counter(), values)
         return values
 
-    def binarize(self, probabilities: Array, noise: Noise) -> Array:
-        states, sequence = np.empty(probabilities.shape, np.uint8), (noise.keys, noise.next_counter())
-        bernoulli.binarize(count_tasks(*probabilities.shape), states.size, _rows(probabilities), *sequence, states)
+    def binarize(self, probabilities: Array, noise: Noise, repeats: int = 1) -> Array:
+        states = np.empty((len(probabilities) * repeats, probabilities.shape[1]), np.uint8)
+        arguments = _rows(probabilities), noise.keys, noise.next_counter(), states
+        bernoulli.binarize(count_tasks(*states.shape), states.size // 2, *arguments)
         return states
 
     def draw(self, field: Array, noise: Noise, *, repeats: int = 1) -> Array:
-        return self._draw(np.empty((len(field) * repeats, field.shape[1]), np.uint8), field, noise)
+        if repeats > 1:
+            return self.binarize(self.sigmoid(field), noise, repeats)
+        return self._draw(np.empty(field.shape, np.uint8), field, noise)
 
     def draw_into(self, states: Array, field: Array, noise: Noise) -> Array:
         self._draw(states, field, noise)
@@ -90,30 +96,66 @@ class CpuBackend(HostBackend):
         return results
 
     def softplus_sum(self, field: Array) -> Array:
-        return -np.add.reduce(self._compare(field, NO_BITS, NO_FLOATS))
+        return -self._compare(field, NO_BITS, None, NO_FLOATS)
 
-    def log_probability(self, field: Array, states: Array) -> Array:
-        return np.add.reduce(self._compare(field, states, NO_FLOATS))
+    def softplus_sums(self, field: Array, shifts: Array, scales: Array) -> Array:
+        totals, n_tasks = np.empty((len(field), len(shifts))), -(-len(field) // PATCH) * -(-len(shifts) // PATCH)
+        alternatives.softplus_sums(
+            n_tasks, field.size * len(shifts) // 4, *map(_floats, (field, shifts, scales)), totals
+        )
+        return totals
 
-    def compare(self, field: Array, states: Array) -> tuple[Array, Array]:
+    def log_probability(self, field: Array, states: Array, known: Array | None = None) -> Array:
+        if known is None and len(field) < len(states):  # particles share their normaliser
+            return (self.dot(states, field).reshape(len(field), -1) - self.softplus_sum(field)[:, None]).ravel()
+        return self._compare(field, states, known, NO_FLOATS)
+
+    def compare(self, field: Array, states: Array, known: Array | None = None) -> tuple[Array, Array]:
         errors = np.empty((max(len(field), len(states)), field.shape[1]), np.float32)
-        return np.add.reduce(self._compare(field, states, errors)), errors
+        return self._compare(field, states, known, errors), errors
 
     def errors(self, field: Array, states: Array) -> Array:
         errors = np.empty((max(len(field), len(states)), field.shape[1]), np.float32)
         bernoulli.errors(count_tasks(*errors.shape), errors.size, _rows(field), _rows(states), errors)
         return errors
 
-    def softmax(self, field: Array, edges: Array) -> tuple[Array, Array]:
-        results = np.empty(field.shape, np.float32), np.empty((len(field), len(edges) - 1), np.float32)
-        categorical.softmax(-(-len(field) // categorical.ROWS_PER_TASK), 8 * field.size, _rows(field), edges, *results)
+    def compare_cells(
+        self, cells: Cells, field: Array, states: Array | None, known: Array | None, *wanted: Result
+    ) -> list[Array]:
+        states = NO_BITS if states is None else _rows(states)
+        n_rows, n_units = max(len(field), len(states)), field.shape[1]
+        n_cells = int(cells.edges[0]) + len(cells.edges) - 1 + len(cells.log_scale)
+        results: dict[str, Array] = {
+            "slopes": np.empty((n_rows * ("slopes" in wanted), n_units), np.float32),
+            "by_cell": np.empty((n_rows * ("by_cell" in wanted), n_cells), np.float32),
+            "totals": np.empty(n_rows * ("totals" in wanted)),
+        }
+        arguments = _floats(field), states, _mask(known), *cells, *results.values(), _by_unit(3, n_units)
+        mixed.compare(-(-n_rows // LANES), n_rows * n_units, *arguments)
+        return [results[name] for name in wanted]
+
+    def draw_cells(
+        self, cells: Cells, field: Array, noise: Noise, *, repeats: int = 1, observes: bool = False
+    ) -> Array:
+        has_gaussians, counter = len(cells.log_scale) > 0, noise.counter
+        states = np.empty((len(field) * repeats, field.shape[1]), np.float32 if has_gaussians else np.uint8)
+        noise.counter += bool(cells.edges[0]) + (len(cells.edges) > 1) + 2 * (has_gaussians and not observes)
+        scratch = _by_unit(1, field.shape[1]), np.empty((N_THREADS, 2, LANES), np.uint64)
+        arguments = _floats(field), observes, *cells, noise.keys, counter, states, *scratch
+        mixed.draw(-(-len(states) // LANES), states.size, *arguments)
+        return states
+
+    def where(self, known: Array, kept: Array, others: Array) -> Array:
+        shape = max(len(known), len(kept), len(others)), known.shape[1]
+        results = np.empty(shape, np.uint8 if kept.dtype == others.dtype == np.uint8 else np.float32)
+        bernoulli.where(count_tasks(*shape), results.size // 2, _mask(known), _rows(kept), _rows(others), results)
         return results
 
-    def choose(self, probabilities: Array, edges: Array, noise: Noise) -> Array:
-        states, n_tasks = np.zeros(probabilities.shape, np.uint8), -(-len(probabilities) // categorical.ROWS_PER_TASK)
-        uniform = self.uniform(noise, len(states), len(edges) - 1)
-        categorical.choose(n_tasks, 3 * states.size, _rows(probabilities), edges, uniform, states)
-        return states
+    def total_without(self, log_weights: Array, terms: Array) -> Array:
+        totals, largest = np.empty((len(log_weights), terms.shape[1]), np.float32), log_weights.max(1, keepdims=True)
+        arguments = _floats(log_weights - largest), _floats(terms), totals
+        alternatives.total_without(len(totals) * n_tiles(terms.shape[1]), terms.size // 2, *arguments)
+        return totals + largest
 
     def thin(self, values: Array, keep: float, noise: Noise) -> Array:
         thinned, sequence = np.empty(values.shape, np.float32), (noise.keys, noise.next_counter())
@@ -127,50 +169,62 @@ class CpuBackend(HostBackend):
 
     def moments(self, weights: TiledWeights, rule: Rule) -> list[Array]:
         shapes = [weights.tiles.shape, *((n_tiles(size), 1, TILE) for size in weights.shape)]
-        return [aligned_copy(np.zeros((rule.n_moments, *shape), np.float32)) for shape in shapes]
+        return [aligned_zeros((rule.n_moments, *shape), np.float32) for shape in shapes]
 
     def update(
         self, trainable: Trainable, gradient: Sequence[Factors], rule: Rule, rate: Scale, average: Average | None = None
     ) -> None:
-        weights, input_bias, output_bias, input_centre, output_centre, moments = trainable
-        centres, rate, rounded = (input_centre, output_centre), float(rate), weights.rounded_in_use
-        n_across, n_down = len(weights.tiles), n_tiles(weights.shape[0])
-        n_stored = weights.tiles.size if average else 0
-        slopes = np.empty(n_stored + n_across * TILE + len(input_bias), np.float32)
-        stored = slopes[:n_stored].reshape(weights.tiles.shape) if average else NO_TILES
-        totals = slopes[n_stored + n_across * TILE :], slopes[n_stored : n_stored + n_across * TILE]
-        prepared, n_rows = factors.prepare(gradient, centres, totals)
-
-        input_shifts = np.empty((n_across if len(input_bias) else 0, weights.shape[0]), np.float32)
-        output_shifts = np.empty((n_down, n_across * TILE), np.float32)
-        numbers = rate, rule.momentum, rule.weight_decay, rule.l1_penalty
-        state = weights.tiles, weights.mask_tiles, moments[0], numbers
-        arguments = (
-            *prepared,
-            totals[1],
-            centres,
-            *state,
-            (input_shifts, output_shifts),
-            tuple(rounded),
-            stored,
-        )
-        work = weights.tiles.size * (64 + n_rows) // 64
+        weights, rounded = trainable.weights, trainable.weights.rounded_in_use
+        are_bits = gradient[0].states.dtype.char == gradient[-1].states.dtype.char == "B"
+        first, *rest = [_as_part(part, np.uint8 if are_bits else np.float32) for part in gradient]
+        parts = first, rest[0] if rest else NO_PARTS[are_bits]  # always two, so that there is one compiled form
+        layer = weights.tiles, weights.mask_tiles, *rounded, *trainable[1:5], tuple(trainable.moments)
+        numbers = float(rate), rule.momentum, rule.weight_decay, rule.l1_penalty
+        team = team_for(weights.tiles.size * (64 + len(first[0])) // 32)
+        job = updates.with_bits if are_bits else updates.with_numbers, team, parts, layer, numbers
         if average:
-            updates.step_weights(n_across * n_down, work, *arguments, updates.STORE)
+            slopes = np.zeros(weights.tiles.size + len(weights.tiles) * TILE + len(trainable.input_bias), np.float32)
+            in_arena(*job, slopes, updates.STORE)
             average(slopes)
-        updates.step_weights(n_across * n_down, work, *arguments, updates.LOAD if average else updates.FUSED)
+            in_arena(*job, slopes, updates.LOAD)
+        else:
+            in_arena(*job, NO_SLOPES, updates.FUSED)
         weights.changed(rounded)
-        if len(input_bias):
-            updates.step_bias(input_bias, totals[0], input_shifts, moments[1], rate, rule.momentum)
-        updates.step_bias(output_bias, totals[1], output_shifts, moments[2], rate, rule.momentum)
 
     def _draw(self, states: Array, field: Array, noise: Noise) -> Array:
         sequence = noise.keys, noise.next_counter()
         bernoulli.draw(count_tasks(*states.shape), states.size, _rows(field), *sequence, states)
         return states
 
-    def _compare(self, field: Array, states: Array, errors: Array) -> Array:
+    def _compare(self, field: Array, states: Array, known: Array | None, errors: Array) -> Array:
         n_rows, n_units = max(len(field), len(states)), field.shape[1]
         totals, n_tasks = np.empty((count_bands(n_units), n_rows)), count_tasks(n_rows, n_units)
-        bernoulli.compare(n_tasks, n_rows * n_units, _rows(field), _rows(states), totals, errors)
-        return totals
+        bernoulli.compare(n_tasks, n_rows * n_units, _rows(field), _rows(states), _mask(known), totals, errors)
+        return _added(totals)
+
+
+def _as_part(factors: Factors, dtype: Any) -> tuple[Array, Array, Array]:
+    states, errors, weights = factors
+    return _rows(states, dtype), _rows(errors), _equal(weights, len(errors)) if isinstance(weights, float) else weights
+
+
+@lru_cache(16)
+def _equal(weight: float, n_rows: int) -> Array:
+    return np.full(n_rows, weight, np.float32)
+
+
+def _floats(array: Array) -> Array:
+    return np.ascontiguousarray(array, np.float32)
+
+
+def _mask(known: Array | None) -> Array:
+    return NO_BITS if known is None else _rows(known).view(np.uint8)
+
+
+def _added(bands: Array) -> Array:
+    return bands[0] if len(bands) == 1 else np.add.reduce(bands)
+
+
+def _by_unit(n_arrays: int, n_units: int) -> Array:
+    """Scratch memory for the kernels of mixed layers."""
+    return aligned_empty((N_THREADS, n_arrays, -(-n_units // LANES) * LANES, LANES), np.float32)

@@ -4,94 +4,111 @@ Four rows go together, so that each weight that is loaded serves four sums. Inpu
 left out, which changes no sum: a row's result does not depend on its company.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from beliefnet.backends.cpu.products import TILE
-from beliefnet.backends.cpu.threads import inlined, parallel
-from beliefnet.backends.cpu.vectors import full, load, load_clipped, store, store_clipped
+from beliefnet.backends.cpu.arena import carve
+from beliefnet.backends.cpu.products import LIST_SLACK, TILE, append_places
+from beliefnet.backends.cpu.threads import inlined, job, serial
+from beliefnet.backends.cpu.vectors import (
+    REGISTER_LANES,
+    absolute,
+    full,
+    load_clipped,
+    load_like,
+    nonzero_bits,
+    reinterpret,
+    store_clipped,
+    zeros_like,
+)
 from beliefnet.backends.primitives import Array
 
-GROUP, STRIP = 4, 32  # rows and columns whose sums stay in registers
-GROUPS_PER_TASK = 32
+GROUP, STRIP = 4, REGISTER_LANES // 8  # rows and columns whose sums take half of the registers
+HALF_STRIP = STRIP // 2  # for a narrow layer, or the end of a wide one
+GROUPS_PER_TASK = 16
 RUN = 512  # terms in a sum before it is set aside, which keeps the rounding error of long sums down
 
 
-class Packed(NamedTuple):
-    values: Array  # (n_groups, n_inputs, GROUP)
-    places: Array  # (n_groups, 1 + n_inputs): how many inputs are listed, and then which
+# Flat cells, in which row r of group g has its input i at g * steps[0] + r * steps[1] + i * steps[2]; those steps, and
+# the start of the last row; and for each group, how many inputs are listed, and then which.
+Packed: TypeAlias = tuple[Array, tuple[int, int, int, int], Array]
 
 
-@parallel
-def _pack(
-    task: int, thread: int, cells: Array, shape: tuple[int, int], strides: tuple[int, int], values: Array, places: Array
-) -> None:
-    a, b = np.uint64(task * GROUP * strides[0]), np.uint64(min(task * GROUP + 1, shape[0] - 1) * strides[0])
-    c = np.uint64(min(task * GROUP + 2, shape[0] - 1) * strides[0])
-    d = np.uint64(min(task * GROUP + 3, shape[0] - 1) * strides[0])
-    length = np.uint64(0)
-    for place in range(shape[1]):
-        offset = np.uint64(place * strides[1])
-        w, x, y, z = cells[a + offset], cells[b + offset], cells[c + offset], cells[d + offset]
-        values[task, length, 0], values[task, length, 1], values[task, length, 2], values[task, length, 3] = w, x, y, z
-        places[task, length + np.uint64(1)] = place
-        length += np.uint64(abs(w) + abs(x) + abs(y) + abs(z) != 0)
-    places[task, 0] = length
-
-
-def pack(states: Array, *, transposed: bool = False) -> Packed:
-    shape, strides = states.shape, (states.shape[1], 1)
-    if transposed:
-        shape, strides = shape[::-1], strides[::-1]
-    n_groups = -(-shape[0] // GROUP)
-    packed = Packed(np.empty((n_groups, shape[1], GROUP), np.float32), np.empty((n_groups, 1 + shape[1]), np.uint32))
-    _pack(n_groups, states.size, states.ravel(), shape, strides, *packed)
-    return packed
+@job
+def _list_inputs(task: int, thread: int, states: Array, places: Array) -> None:
+    for group in range(task * GROUPS_PER_TASK, min((task + 1) * GROUPS_PER_TASK, len(places))):
+        length = 0
+        for start in range(0, states.shape[1], TILE):
+            sizes = full(TILE, np.float32(0))
+            for row in range(group * GROUP, min((group + 1) * GROUP, len(states))):
+                sizes += absolute(load_clipped(states, (row, start), TILE))
+            length = append_places(places, group, length, nonzero_bits(reinterpret(sizes, np.int32)), start, TILE)
+        places[group, 0] = length
 
 
 @inlined
-def sum_group(tiles: Array, tile: int, column: int, values: Array, places: Array, group: int) -> Any:
-    """A strip of one tile's columns for each of a group's rows."""
-    zero = full(STRIP, np.float32(0))
+def fill_strip(
+    packed: Any, group: int, tile: Array, column: int, scale: float, offset: Any, target: Array, start: int
+) -> None:
+    """A group's rows of the product, from `column` of one tile, for as many columns as `offset` has lanes."""
+    cells, steps, places = packed
+    first, last, zero = group * steps[0], steps[3], zeros_like(offset, np.float32)
+    w, x = np.uint64(first), np.uint64(min(first + steps[1], last))
+    y, z = np.uint64(min(first + 2 * steps[1], last)), np.uint64(min(first + 3 * steps[1], last))
     totals = zero, zero, zero, zero
     place, end = np.uint64(0), np.uint64(places[group, 0])
     while place < end:
         run_end = min(place + np.uint64(RUN), end)
         a = b = c = d = zero
         while place < run_end:
-            weights = load(tiles, (tile, places[group, place + np.uint64(1)], column), STRIP)
-            a += weights * values[group, place, 0]
-            b += weights * values[group, place, 1]
-            c += weights * values[group, place, 2]
-            d += weights * values[group, place, 3]
             place += np.uint64(1)
+            weights = load_like(tile, (places[group, place], column), zero)
+            step = np.uint64(places[group, place]) * np.uint64(steps[2])
+            a += weights * cells[w + step]
+            b += weights * cells[x + step]
+            c += weights * cells[y + step]
+            d += weights * cells[z + step]
         totals = totals[0] + a, totals[1] + b, totals[2] + c, totals[3] + d
-    return totals
-
-
-@parallel
-def sum_fields(
-    task: int, thread: int, values: Array, places: Array, tiles: Array, scale: float, bias: Array, field: Array
-) -> None:
-    """Each task takes one tile for one block of rows."""
-    n_blocks = (len(values) + GROUPS_PER_TASK - 1) // GROUPS_PER_TASK
-    tile, block = task // n_blocks, task % n_blocks
-    for group in range(block * len(values) // n_blocks, (block + 1) * len(values) // n_blocks):
-        for start in range(tile * TILE, min((tile + 1) * TILE, len(bias)), STRIP):
-            totals, offset = (
-                sum_group(tiles, tile, start % TILE, values, places, group),
-                load_clipped(bias, (start,), STRIP),
-            )
-            for row in range(group * GROUP, min((group + 1) * GROUP, len(field))):
-                store_clipped(field, (row, start), totals[row % GROUP] * scale + offset)
+    for row in range(GROUP):
+        if row < len(target):
+            store_clipped(target, (row, start), totals[row] * scale + offset)
 
 
 @inlined
-def multiply_square(values: Array, places: Array, block: int, tiles: Array, tile: int, square: Array) -> None:
-    """One block of TILE rows of the product with one tile."""
-    for group in range(block * TILE // GROUP, min((block + 1) * TILE // GROUP, len(values))):
-        for column in range(0, TILE, STRIP):
-            totals = sum_group(tiles, tile, column, values, places, group)
-            for row in range(GROUP):
-                store(square, (group * GROUP % TILE + row, column), totals[row])
+def fill_group(
+    packed: Any, group: int, tile: Array, width: int, scale: float, bias: Array, target: Array, start: int
+) -> None:
+    """The first `width` columns of the product with one tile go to the `target`, from column `start` on."""
+    for column in range(0, width, STRIP):
+        if width - column > HALF_STRIP:
+            fill_strip(packed, group, tile, column, scale, load_clipped(bias, (column,), STRIP), target, start + column)
+        else:
+            fill_strip(
+                packed, group, tile, column, scale, load_clipped(bias, (column,), HALF_STRIP), target, start + column
+            )
+
+
+@job
+def _sum_fields(task: int, thread: int, packed: Packed, tiles: Array, scale: float, bias: Array, field: Array) -> None:
+    """Each task takes one tile for one block of rows."""
+    n_groups = len(packed[2])
+    n_blocks = (n_groups + GROUPS_PER_TASK - 1) // GROUPS_PER_TASK
+    tile, block = task // n_blocks, task % n_blocks
+    own_bias = bias[tile * TILE : (tile + 1) * TILE]
+    for group in range(block * n_groups // n_blocks, (block + 1) * n_groups // n_blocks):
+        fill_group(packed, group, tiles[tile], len(own_bias), scale, own_bias, field[group * GROUP :], tile * TILE)
+
+
+@serial
+def multiply(arena: Array, team: Array, states: Array, tiles: Array, scale: float, bias: Array, field: Array) -> int:
+    n_rows, n_inputs = states.shape
+    places, used = carve(arena, 0, ((n_rows + GROUP - 1) // GROUP, n_inputs + LIST_SLACK), np.uint32)
+    if used > len(arena):
+        return used
+    n_blocks = (len(places) + GROUPS_PER_TASK - 1) // GROUPS_PER_TASK
+    _list_inputs(team, n_blocks, states.size // 4, states, places)
+    cells = carve(states, 0, (states.size,), np.float32)[0]
+    packed = cells, (GROUP * n_inputs, n_inputs, 1, (n_rows - 1) * n_inputs), places
+    _sum_fields(team, len(tiles) * n_blocks, field.size * n_inputs // 32, packed, tiles, scale, bias, field)
+    return 0

@@ -1,17 +1,27 @@
 """The two factors of a gradient, made ready to multiply: states.T @ errors is a field with the states transposed."""
 
-from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from beliefnet.backends.cpu import dense
+from beliefnet.backends.cpu.arena import carve
+from beliefnet.backends.cpu.dense import GROUP
+from beliefnet.backends.cpu.functions import shared_row
 from beliefnet.backends.cpu.products import INT16_PER_NORM, LIST_SLACK, TILE, append_places
-from beliefnet.backends.cpu.threads import N_THREADS, inlined, parallel, serial
-from beliefnet.backends.cpu.tiles import aligned_empty, n_tiles
-from beliefnet.backends.cpu.vectors import convert, full, load, load_clipped, rint, sqrt, store, store_clipped
-from beliefnet.backends.primitives import Array, Factors
+from beliefnet.backends.cpu.threads import SIZE, inlined, job, pasted
+from beliefnet.backends.cpu.vectors import (
+    convert,
+    full,
+    load,
+    load_clipped,
+    nonzero_bits,
+    reinterpret,
+    rint,
+    sqrt,
+    store,
+    store_clipped,
+)
+from beliefnet.backends.primitives import Array
 
 NEGLIGIBLE = 1e-18  # keeps moments and scales clear of the denormal numbers, which are slow
 
@@ -20,7 +30,7 @@ FAINT = 2.0**-10  # a row with this share of the heaviest row's weight would mos
 Parts = tuple[tuple[Array, Array, Array], ...]  # (states, errors, row weights) of each part of a gradient
 
 
-@serial
+@inlined
 def keep_rows(parts: Parts, kept: Array) -> int:
     """List the rows of states that count in each part, and return their number. Most particles do not."""
     n_kept = 0
@@ -76,7 +86,7 @@ def list_rows_on(block: int, parts: Parts, kept: Array, scratch: Array, lists: A
         for unit in inputs:
             length = np.int64(lists[unit, 0])
             for group in range(n_groups):
-                length = append_places(lists, unit, length, scratch[group, unit % TILE], first_row + 8 * group)
+                length = append_places(lists, unit, length, scratch[group, unit % TILE], first_row + 8 * group, 8)
             lists[unit, 0] = length
         first_row += n_rows
 
@@ -87,12 +97,12 @@ def total_states(block: int, parts: Parts, centre: Array, totals: Array) -> None
     total = full(TILE, np.float32(0))
     for states, errors, row_weights in parts:
         for particle in range(len(errors)):
-            state = load_clipped(states, (particle * len(states) // len(errors), block * TILE), TILE)
+            state = load_clipped(states, (shared_row(particle, len(states), len(errors)), block * TILE), TILE)
             total += (convert(state, np.float32) - offset) * row_weights[particle]
     store_clipped(totals, (block * TILE,), total)
 
 
-@parallel
+@job
 def prepare_bits(
     task: int,
     thread: int,
@@ -123,7 +133,22 @@ def prepare_bits(
             total_states(task - tile, parts, centres[0], totals[0])
 
 
-@parallel
+@inlined
+def turn_states(block: int, parts: Parts, kept: Array, values: Array, places: Array) -> None:
+    """For one block of TILE inputs, each group's values in every row, and the rows in which any is not zero."""
+    for group in range(block * TILE // GROUP, min((block + 1) * TILE // GROUP, len(values))):
+        row, length = 0, np.uint64(0)
+        for part in range(len(parts)):
+            states = parts[part][0]
+            for place in range(kept[part, 0]):
+                own = load_clipped(states, (kept[part, 1 + place], group * GROUP), GROUP)
+                store(values, (group, row, 0), own)
+                places[group, length + np.uint64(1)] = row
+                row, length = row + 1, length + np.uint64(nonzero_bits(reinterpret(own, np.int32)) != 0)
+        places[group, 0] = length
+
+
+@job
 def prepare_numbers(
     task: int,
     thread: int,
@@ -131,64 +156,48 @@ def prepare_numbers(
     kept: Array,
     centres: tuple[Array, Array],
     totals: tuple[Array, Array],
-    weighted: Array,
+    factors: tuple[Array, Array, Array],
 ) -> None:
+    values, places, weighted = factors
     if task < len(weighted):
         weigh_errors(task, parts, kept, centres[1], weighted[task], totals[1])
     else:
-        total_states(task - len(weighted), parts, centres[0], totals[0])
+        turn_states(task - len(weighted), parts, kept, values, places)
+        if len(totals[0]):
+            total_states(task - len(weighted), parts, centres[0], totals[0])
 
 
-_NO_FLOATS = np.empty((0, 0, 0), np.float32)
-_NO_BITS = np.empty((0, 0), np.uint32), np.empty((0, 0, 0), np.int16), np.empty(0, np.float32)
-_NO_NUMBERS = _NO_FLOATS, _NO_BITS[0], _NO_FLOATS, _NO_FLOATS
+@inlined
+def _kept_rows(arena: Array, used: int, parts: Parts) -> tuple[Array, int, int]:
+    """With their number. Where the arena is too small even for the list, all rows count."""
+    kept, used = carve(arena, used, (2, 1 + max(len(parts[0][0]), len(parts[1][0]))), np.int64)
+    return kept, keep_rows(parts, kept) if used <= len(arena) else len(parts[0][0]) + len(parts[1][0]), used
 
 
-def _by_row(weights: Array | float, n_rows: int) -> Array:
-    return _equal_weights(weights, n_rows) if isinstance(weights, float) else weights
+@pasted
+def of_bits(arena: Array, used: int, team: Array, parts: Parts, centres: Any, totals: Any) -> tuple[Any, int, int]:
+    """The factors, their rows, and the bytes used. If those fit, the `totals` now hold each bias's gradient."""
+    (kept, n_rows, used), n_inputs, n_across = _kept_rows(arena, used, parts), len(centres[0]), len(totals[1]) // TILE
+    lists, used = carve(arena, used, (n_inputs, n_rows + LIST_SLACK), np.uint32)
+    rounded, used = carve(arena, used, (n_across, n_rows, TILE), np.int16)
+    steps, used = carve(arena, used, (n_across * TILE,), np.float32)
+    weighted, used = carve(arena, used, (team[SIZE], n_rows, TILE), np.float32)
+    turned, used = carve(arena, used, (team[SIZE], n_rows, TILE), np.uint8)
+    if used <= len(arena):
+        n_tasks, work = n_across + (n_inputs + TILE - 1) // TILE, n_rows * (n_inputs + n_across * TILE) // 2
+        prepare_bits(team, n_tasks, work, parts, kept, centres, totals, (weighted, turned), (lists, rounded, steps))
+    return (lists, rounded, steps), n_rows, used
 
 
-@lru_cache(16)
-def _equal_weights(weight: float, n_rows: int) -> Array:
-    return np.full(n_rows, weight, np.float32)
-
-
-def _kept(gradient: Sequence[Factors], parts: Any) -> tuple[Array, int]:
-    n_first, n_second = len(parts[0][0]), len(parts[1][0])
-    if isinstance(gradient[0].row_weights, float) and isinstance(gradient[-1].row_weights, float):
-        return _every_row(n_first, n_second), n_first + n_second
-    kept = np.empty((2, 1 + max(n_first, n_second)), np.int64)
-    return kept, keep_rows(parts, kept)
-
-
-@lru_cache(16)
-def _every_row(*counts: int) -> Array:
-    return np.array([[count, *range(max(counts))] for count in counts], np.int64)
-
-
-def prepare(gradient: Sequence[Factors], centres: tuple[Array, Array], totals: tuple[Array, Array]) -> tuple[Any, int]:
-    """The `bits` and `numbers` of `updates.step_weights`, and their rows. Fills in each bias's gradient, `totals`."""
-    kind = np.promote_types(gradient[0].states.dtype, gradient[-1].states.dtype)
-    parts = [
-        (np.ascontiguousarray(states, kind), np.ascontiguousarray(errors), _by_row(weights, len(errors)))
-        for states, errors, weights in gradient
-    ]
-    both = (
-        parts[0],
-        parts[1] if len(parts) > 1 else (parts[0][0][:0], parts[0][1][:0], parts[0][2][:0]),
-    )  # one compiled form
-    (kept, n_rows), n_inputs, n_across = _kept(gradient, both), len(centres[0]), len(totals[1]) // TILE
-    work, arguments = n_rows * (n_inputs + n_across * TILE) // 2, (both, kept, centres, totals)
-    if kind == np.uint8:
-        lists = np.empty((n_inputs, n_rows + LIST_SLACK), np.uint32)
-        bits = lists, aligned_empty((n_across, n_rows, TILE), np.int16), np.empty(n_across * TILE, np.float32)
-        scratch = np.empty((N_THREADS, n_rows, TILE), np.float32), np.empty((N_THREADS, n_rows, TILE), np.uint8)
-        prepare_bits(n_across + n_tiles(n_inputs), work, *arguments, scratch, bits)
-        return (bits, _NO_NUMBERS), n_rows
-    weighted = aligned_empty((n_across, n_rows, TILE), np.float32)
-    prepare_numbers(n_across + n_tiles(len(totals[0])), work, *arguments, weighted)
-    states = both[0][0]
-    if len(parts) > 1 or n_rows < len(states):
-        states = np.concat([part[0][rows[1 : 1 + rows[0]]] for part, rows in zip(both, kept, strict=True)])
-    squares = aligned_empty((N_THREADS, TILE, TILE), np.float32)
-    return (_NO_BITS, (*dense.pack(states, transposed=True), weighted, squares)), n_rows
+@pasted
+def of_numbers(arena: Array, used: int, team: Array, parts: Parts, centres: Any, totals: Any) -> tuple[Any, int, int]:
+    (kept, n_rows, used), n_inputs, n_across = _kept_rows(arena, used, parts), len(centres[0]), len(totals[1]) // TILE
+    n_groups = (n_inputs + GROUP - 1) // GROUP
+    cells = carve(arena, used, (n_groups * n_rows * GROUP,), np.float32)[0]
+    values, used = carve(arena, used, (n_groups, n_rows, GROUP), np.float32)
+    places, used = carve(arena, used, (n_groups, 1 + n_rows), np.uint32)
+    weighted, used = carve(arena, used, (n_across, n_rows, TILE), np.float32)
+    if used <= len(arena):
+        n_tasks, work = n_across + (n_inputs + TILE - 1) // TILE, n_rows * (n_inputs + n_across * TILE) // 2
+        prepare_numbers(team, n_tasks, work, parts, kept, centres, totals, (values, places, weighted))
+    return ((cells, (GROUP * n_rows, 1, GROUP, len(cells)), places), weighted), n_rows, used

@@ -1,26 +1,34 @@
 """bits @ matrix, as the sum of the matrix's rows where the bits are on.
 
-A matrix is kept as tiles of shape (n_tiles, n_rows, TILE), which are aligned and fit a cache.
+A matrix is kept as tiles of shape (n_tiles, n_rows, TILE), which are aligned and fit a cache. Exact weights may
+instead be given as a table of partial sums, in which one row stands for up to four.
 """
 
 from typing import Any
 
 import numpy as np
 
-from beliefnet.backends.cpu.threads import inlined, parallel
+from beliefnet.backends.cpu.arena import carve
+from beliefnet.backends.cpu.threads import SIZE, inlined, job, parallel, serial
 from beliefnet.backends.cpu.vectors import (
     convert,
     full,
     load,
     load_clipped,
+    load_like,
     nonzero_bits,
     store,
     store_clipped,
+    zeros_like,
 )
 from beliefnet.backends.primitives import Array
 
 TILE = 64  # columns: as float32, half of the vector registers of the narrowest common processor
+HALF_TILE = TILE // 2  # for a narrow layer, or the end of a wide one
 RUN = 32  # rows that are added in the tile's own type before the sum moves to float32
+SUMMED, N_PATTERNS = 4, 16  # with more, a tile of a table would outgrow the second-level cache
+ROWS_PER_BLOCK, FEWEST_ROWS_TO_SHARE = 128, 32
+SHARED_BYTES = 2**20  # threads divide the rows under weights up to this size, and the columns of larger ones
 INT16_PER_NORM = 32_700 / RUN**0.5  # RUN entries sum to at most sqrt(RUN) times their column's norm
 
 # For each byte, the places of its set bits and their number.
@@ -31,47 +39,81 @@ LIST_SLACK = 1 + TILE  # a list's length comes first, and appending writes past 
 
 
 @inlined
-def append_places(lists: Array, owner: int, length: int, byte: int, first: int) -> int:
+def append_places(lists: Array, owner: int, length: int, bits: int, first: int, n_bits: int) -> int:
     """Add `first` plus the place of each set bit to a list, without a branch. Returns the new length."""
-    store(lists, (owner, 1 + length), convert(load(PLACES, (byte, 0), 8), np.uint32) + first)
-    return length + N_PLACES[np.uint8(byte)]
+    for offset in range(0, n_bits, 8):
+        byte = np.uint8(bits >> offset)
+        store(lists, (owner, 1 + length), convert(load(PLACES, (byte, 0), 8), np.uint32) + (first + offset))
+        length += N_PLACES[byte]
+    return length
 
 
 @inlined
-def list_units_on(states: Array, row: int, lists: Array, owner: int) -> None:
+def append_patterns(lists: Array, owner: int, length: int, bits: int, first: int) -> int:
+    """The same for the rows of a table of partial sums."""
+    for offset in range(0, TILE, SUMMED):
+        pattern = bits >> offset & (N_PATTERNS - 1)
+        lists[owner, np.uint64(1 + length)] = (first + offset) * (N_PATTERNS // SUMMED) + pattern
+        length += pattern != 0
+    return length
+
+
+@inlined
+def list_units_on(states: Array, row: int, lists: Array, owner: int, is_table: bool) -> None:
     length = 0
     for start in range(0, states.shape[1], TILE):
         bits = nonzero_bits(load_clipped(states, (row, start), TILE))
-        for offset in range(0, TILE, 8):
-            length = append_places(lists, owner, length, bits >> offset & 255, start + offset)
+        if is_table:
+            length = append_patterns(lists, owner, length, bits, start)
+        else:
+            length = append_places(lists, owner, length, bits, start, TILE)
     lists[owner, 0] = length
 
 
 @inlined
-def sum_listed(tiles: Array, tile: int, lists: Array, owner: int) -> Any:
-    """The float32 sum of the rows of a tile that one list names."""
-    total = full(TILE, np.float32(0))
+def sum_listed(tiles: Array, tile: int, lists: Array, owner: int, like: Any) -> Any:
+    """The float32 sum of the rows of a tile that one list names, for as many columns as `like` has lanes."""
+    total = zeros_like(like, np.float32)
     place, end = np.uint64(1), np.uint64(lists[owner, 0]) + np.uint64(1)  # unsigned: no check for negative indices
     while place < end:
         run_end = min(place + np.uint64(RUN), end)
-        run = full(TILE, tiles.dtype.type(0))
+        run = zeros_like(like, tiles.dtype.type)
         while place < run_end:
-            run += load(tiles, (tile, lists[owner, place], 0), TILE)
+            run += load_like(tiles, (tile, lists[owner, place], 0), like)
             place += np.uint64(1)
         total += convert(run, np.float32)
     return total
 
 
+@inlined
+def _fill_field(tiles: Array, tile: int, lists: Array, scale: float, offset: Any, field: Array) -> None:
+    for row in range(len(field)):
+        store_clipped(field, (row, tile * TILE), sum_listed(tiles, tile, lists, row, offset) * scale + offset)
+
+
 @parallel
-def sum_fields(
+def fill_table(task: int, thread: int, tiles: Array, table: Array) -> None:
+    """For each SUMMED rows of a tile, the sum of every subset of them."""
+    for first in range(0, table.shape[1], N_PATTERNS):
+        store(table, (task, first, 0), full(TILE, np.float32(0)))
+        for bit in range(SUMMED):
+            row = load(tiles, (task, min(first // N_PATTERNS * SUMMED + bit, tiles.shape[1] - 1), 0), TILE)
+            for without in range(first, first + (1 << bit)):
+                store(table, (task, without + (1 << bit), 0), load(table, (task, without, 0), TILE) + row)
+
+
+@job
+def _sum_fields(
     task: int,
     thread: int,
     states: Array,
     tiles: Array,
+    is_table: bool,
     scale: float,
     bias: Array,
     field: Array,
-    grid: tuple[int, int],
+    n_bands: int,
+    n_blocks: int,
     lists: Array,
     listed_blocks: Array,
 ) -> None:
@@ -80,17 +122,38 @@ def sum_fields(
     Tasks go band by band, so a thread keeps its own columns, and then block by block. A thread
     lists a block's units for itself: that is cheaper than fetching lists from another core.
     """
-    n_bands, n_blocks = grid
     band = ((task // n_blocks + 1) * n_bands - 1) // len(tiles)
     first_tile, end_tile = band * len(tiles) // n_bands, (band + 1) * len(tiles) // n_bands
     place, width = task - first_tile * n_blocks, end_tile - first_tile
     block, tile = place // width, first_tile + place % width
     first_row, end_row = block * len(field) // n_blocks, (block + 1) * len(field) // n_blocks
     own_lists = lists[thread]
-    if listed_blocks[thread] != block + 1:
-        listed_blocks[thread] = block + 1
+    if listed_blocks[thread, 0] != block + 1:
+        listed_blocks[thread, 0] = block + 1
         for row in range(first_row, end_row):
-            list_units_on(states, row, own_lists, row - first_row)
-    offset = load_clipped(bias, (tile * TILE,), TILE)
-    for row in range(first_row, end_row):
-        store_clipped(field, (row, tile * TILE), sum_listed(tiles, tile, own_lists, row - first_row) * scale + offset)
+            list_units_on(states, row, own_lists, row - first_row, is_table)
+    rows = field[first_row:end_row]
+    if len(bias) - tile * TILE > HALF_TILE:
+        _fill_field(tiles, tile, own_lists, scale, load_clipped(bias, (tile * TILE,), TILE), rows)
+    else:
+        _fill_field(tiles, tile, own_lists, scale, load_clipped(bias, (tile * TILE,), HALF_TILE), rows)
+
+
+@serial
+def multiply(
+    arena: Array, team: Array, states: Array, tiles: Array, is_table: bool, scale: float, bias: Array, field: Array
+) -> int:
+    (n_rows, n_inputs), n_threads, per_row = states.shape, team[SIZE], SUMMED if is_table else 1
+    by_rows = tiles.size * tiles.itemsize <= SHARED_BYTES * per_row and n_rows >= FEWEST_ROWS_TO_SHARE
+    n_bands, most_rows = 1 if by_rows else min(n_threads, len(tiles)), ROWS_PER_BLOCK * per_row
+    n_blocks = min(n_rows, n_threads * ((n_rows + n_threads * most_rows - 1) // (n_threads * most_rows)))
+    shape = n_threads, (n_rows + n_blocks - 1) // max(n_blocks, 1), n_inputs // per_row + LIST_SLACK
+    lists, used = carve(arena, 0, shape, np.uint32)
+    listed_blocks, used = carve(arena, used, (n_threads, 16), np.int64)  # a cache line apart
+    if used > len(arena):
+        return used
+    for thread in range(n_threads):
+        listed_blocks[thread, 0] = 0
+    arguments = states, tiles, is_table, scale, bias, field, n_bands, n_blocks, lists, listed_blocks
+    _sum_fields(team, len(tiles) * n_blocks, field.size * n_inputs // 64, *arguments)
+    return 0

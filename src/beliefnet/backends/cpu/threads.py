@@ -9,6 +9,7 @@ import os
 import threading
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -27,12 +28,13 @@ PATIENCE = 2_000  # yields before an idle helper sleeps: about a millisecond, lo
 
 # The board's words. Those that different threads write lie a cache line apart.
 LINE = 16
-TAKEN, INSIDE, OPEN_JOB, NEXT_TASK = 0, LINE, 2 * LINE, 3 * LINE
+SIZE, TAKEN, INSIDE, OPEN_JOB, NEXT_TASK = range(0, 5 * LINE, LINE)
 N_JOBS, FUNCTION, ARGUMENTS, N_TASKS, N_SHARES = range(OPEN_JOB + 1, OPEN_JOB + 6)
 
 # Kernels never allocate. Without reference counts, threads do not fight over them.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 inlined: Callable[[Any], Any] = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+pasted: Callable[[Any], Any] = numba.njit(inline="always", **_OPTIONS)  # for callers of jobs: it compiles sooner
 
 # Numba would notice a change to a kernel's own file only, and not to the files that it calls.
 _SOURCE_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
@@ -41,7 +43,10 @@ _SOURCE_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__
 def serial(function: Any) -> Any:
     """Compile a function that Python calls, and keep the result on disk."""
     function.__qualname__ += f"_{_SOURCE_STAMP:x}"
-    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder can be written to
+        compiled.enable_caching()
+    return compiled
 
 
 @inlined
@@ -98,6 +103,7 @@ class _Team:
 
     def reset(self) -> None:
         self.board = np.zeros(NEXT_TASK + N_THREADS * LINE, np.int64)
+        self.board[SIZE] = N_THREADS  # not a constant of the kernels, which are cached
         self.wanted = threading.Event()
         self.unstarted = iter(range(1, N_THREADS))
 
@@ -118,26 +124,40 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_team.reset)
 
 
-def _launch(board: Array, n_shares: int, n_tasks: int, *arguments: Any) -> None:
+def team_for(work: int) -> Array:
+    """The board on which to post jobs of this rough cost in cycles, with the helpers awake if they would pay."""
+    if work >= 2 * WORK_PER_THREAD and N_THREADS > 1 and not _team.wanted.is_set():
+        _team.wake()
+    return _team.board
+
+
+def _launch(board: Array, n_tasks: int, work: int, *arguments: Any) -> None:
     function, address = bind(arguments)  # type: ignore[name-defined]  # noqa: F821
-    _lead(board, n_shares, n_tasks, function, address)
+    _lead(board, min(board[SIZE], n_tasks, work // WORK_PER_THREAD), n_tasks, function, address)
 
 
-def parallel(kernel: Any) -> Callable[..., None]:
-    """Turn `kernel(task, thread, *arguments)` into `run(n_tasks, work, *arguments)`.
+def _launcher(kernel: Any) -> Any:
+    """A copy of _launch with its own `bind`: Numba cannot find a closure again in its cache."""
+    names = {name: globals()[name] for name in ("__name__", "_lead", "SIZE", "WORK_PER_THREAD")}
+    copy = FunctionType(_launch.__code__, names | {"bind": binder(inlined(kernel))})
+    own_stamp = zlib.crc32(Path(kernel.__code__.co_filename).read_bytes())  # the cache is filed under this module
+    copy.__qualname__ = f"{kernel.__name__}_{own_stamp:x}"
+    return copy
+
+
+def job(kernel: Any) -> Any:
+    """Turn `kernel(task, thread, *arguments)` into `run(team, n_tasks, work, *arguments)`, for compiled code to call.
 
     `work` is the job's rough cost in cycles. `thread` may pick scratch memory, never a result.
     """
-    # A copy of _launch with its own `bind`: Numba cannot find a closure again in its cache.
-    names = {"__name__": __name__, "_lead": _lead, "bind": binder(inlined(kernel))}
-    copy = FunctionType(_launch.__code__, names)
-    copy.__qualname__ = kernel.__name__
-    launch = serial(copy)
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(_launcher(kernel))
+
+
+def parallel(kernel: Any) -> Callable[..., None]:
+    """The same as `run(n_tasks, work, *arguments)`, for Python to call."""
+    launch = serial(_launcher(kernel))
 
     def run(n_tasks: int, work: int, *arguments: Any) -> None:
-        n_shares = min(N_THREADS, n_tasks, work // WORK_PER_THREAD)
-        if n_shares > 1 and not _team.wanted.is_set():
-            _team.wake()
-        launch(_team.board, n_shares, n_tasks, *arguments)
+        launch(team_for(work), n_tasks, work, *arguments)
 
     return run

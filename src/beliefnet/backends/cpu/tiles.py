@@ -1,20 +1,19 @@
 """A weight matrix in the kernels' layout, and the copies that are made from it when needed."""
 
-import ctypes
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from beliefnet.backends.caching import cached
-from beliefnet.backends.cpu.products import INT16_PER_NORM, TILE
+from beliefnet.backends.cpu.arena import aligned_empty, aligned_zeros
+from beliefnet.backends.cpu.products import INT16_PER_NORM, N_PATTERNS, SUMMED, TILE, fill_table
 from beliefnet.backends.cpu.threads import inlined, parallel, serial
 from beliefnet.backends.cpu.vectors import convert, full, lane_sum, load, rint, store, transpose_square
 from beliefnet.backends.primitives import Array
 
-CACHE_LINE = 64
 SQUARE = 16
 COARSEST_STEP = 1 / 128  # weights too large for this step are used as float32
+MOST_INPUTS_OF_A_TABLE, MOST_WEIGHTS_OF_A_TABLE = 800, 2**21  # a tile of it must fit the second-level cache
 
 Buffers = tuple[Array, Array, Array, Array]  # the rounded tiles, their transpose, and sums of squares of both
 
@@ -23,23 +22,14 @@ def n_tiles(n_columns: int) -> int:
     return -(-n_columns // TILE)
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
-    buffer = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, buffer, -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % CACHE_LINE)
-
-
-def aligned_copy(array: Array) -> Array:
-    copy = aligned_empty(array.shape, array.dtype)
-    copy[...] = array
-    return copy
-
-
 def tiled(matrix: Array) -> Array:
     """(n_rows, n_columns) as float32 (n_tiles, n_rows, TILE), padded with zeros."""
-    n_rows, n_columns = matrix.shape
-    padded = np.zeros((n_rows, n_tiles(n_columns) * TILE), np.float32)
-    padded[:, :n_columns] = matrix
-    return aligned_copy(padded.reshape(n_rows, n_tiles(n_columns), TILE).swapaxes(0, 1))
+    (n_rows, n_columns), n_whole = matrix.shape, matrix.shape[1] // TILE
+    tiles = aligned_empty((n_tiles(n_columns), n_rows, TILE), np.float32)
+    tiles[:n_whole] = matrix[:, : n_whole * TILE].reshape(n_rows, n_whole, TILE).swapaxes(0, 1)
+    if n_columns % TILE:
+        tiles[-1, :, : n_columns % TILE], tiles[-1, :, n_columns % TILE :] = matrix[:, n_whole * TILE :], 0
+    return tiles
 
 
 @serial
@@ -106,23 +96,48 @@ NOT_ROUNDED = Rounded(0.0, (_NO_TILES, _NO_TILES, _NO_SUMS, _NO_SUMS))
 class TiledWeights:
     """The float32 master copy. Call `changed` after writing to `tiles`."""
 
+    tables: dict[bool, Array]
+
     def __init__(self, matrix: Array, two_way: bool, mask: Array | None) -> None:
         self.shape, self.two_way, self.mask = matrix.shape, two_way, mask
         self.tiles = tiled(matrix if mask is None else matrix * mask)
+        self.tables = {}
         self.mask_tiles = self.tiles[:0] if mask is None else tiled(mask)
 
     def __reduce__(self) -> Any:
         return TiledWeights, (self.matrix(), self.two_way, self.mask)
 
     def matrix(self) -> Array:
-        rows = self.tiles.swapaxes(0, 1).reshape(self.shape[0], len(self.tiles) * TILE)
-        return rows[:, : self.shape[1]].copy()
+        matrix = np.empty(self.shape, np.float32)
+        for first, tile in zip(range(0, self.shape[1], TILE), self.tiles, strict=True):
+            matrix[:, first : first + TILE] = tile[:, : self.shape[1] - first]
+        return matrix
 
     def changed(self, refreshed: Rounded) -> None:
         """Whoever changed the tiles has also rounded them anew into `refreshed`, which was `rounded_in_use`."""
+        self.tables = {}
         self.__dict__.pop("transposed", None)
         if not refreshed.step or step_for(*refreshed.buffers[2:]) != refreshed.step:
             self.__dict__.pop("rounded", None)
+
+    def for_bits(self, transposed: bool, exact: bool) -> tuple[Array, bool, float]:
+        """The tiles to add up, whether they are a table of partial sums, and the worth of a unit in them.
+
+        The choice never depends on the rows, so that a row's sum is the same in any company.
+        """
+        if not exact and (rounded := self.rounded):
+            return rounded.buffers[transposed], False, rounded.step
+        tiles, n_inputs = self.floats(transposed), self.shape[transposed]
+        if not exact or n_inputs > MOST_INPUTS_OF_A_TABLE or tiles.size > MOST_WEIGHTS_OF_A_TABLE:
+            return tiles, False, 1.0
+        if (table := self.tables.get(transposed)) is None:
+            table = aligned_empty((len(tiles), -(-n_inputs // SUMMED) * N_PATTERNS, TILE), np.float32)
+            fill_table(len(tiles), tiles.size, tiles, table)
+            self.tables[transposed] = table
+        return table, True, 1.0
+
+    def floats(self, transposed: bool) -> Array:
+        return self.transposed if transposed else self.tiles
 
     @property
     def rounded_in_use(self) -> Rounded:
@@ -135,7 +150,7 @@ class TiledWeights:
 
     @cached
     def _turned(self) -> Array:
-        return aligned_copy(np.zeros((n_tiles(self.shape[0]), len(self.tiles) * TILE, TILE), np.float32))
+        return aligned_zeros((n_tiles(self.shape[0]), len(self.tiles) * TILE, TILE), np.float32)
 
     @cached
     def rounded(self) -> Rounded | None:
@@ -149,7 +164,7 @@ class TiledWeights:
     def _new_buffers(self) -> Buffers:
         n_across, n_down = len(self.tiles), n_tiles(self.shape[0])
         return (
-            aligned_copy(np.zeros((n_across, n_down * TILE, TILE), np.int16)),
+            aligned_zeros((n_across, n_down * TILE, TILE), np.int16),
             aligned_empty((n_down * self.two_way, n_across * TILE, TILE), np.int16),
             np.empty((n_down, n_across * TILE), np.float32),
             np.empty((n_across * self.two_way, self.shape[0]), np.float32),

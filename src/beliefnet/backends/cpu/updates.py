@@ -4,18 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.backends.cpu.dense import multiply_square
-from beliefnet.backends.cpu.factors import NEGLIGIBLE
-from beliefnet.backends.cpu.products import TILE, sum_listed
-from beliefnet.backends.cpu.threads import inlined, parallel, serial
+from beliefnet.backends.cpu import factors
+from beliefnet.backends.cpu.arena import carve
+from beliefnet.backends.cpu.dense import GROUP, fill_group
+from beliefnet.backends.cpu.factors import NEGLIGIBLE, Parts
+from beliefnet.backends.cpu.products import HALF_TILE, TILE, sum_listed
+from beliefnet.backends.cpu.threads import SIZE, inlined, job, pasted, serial
 from beliefnet.backends.cpu.tiles import Buffers, round_square
 from beliefnet.backends.cpu.vectors import (
     absolute,
     convert,
-    full,
     lane_sum,
-    load,
+    lanes_of,
     load_clipped,
+    load_like,
     sqrt,
     store,
     store_clipped,
@@ -30,72 +32,116 @@ def step_along(gradient: Any, moments: Array, tile: int, row: int, rate: float, 
     """The step for one row of a tile. No moments is plain SGD, one is momentum, and two are Adam."""
     if len(moments) == 0:
         return gradient * rate
-    velocity = load(moments, (0, tile, row, 0), TILE) * momentum + gradient
+    velocity = load_like(moments, (0, tile, row, 0), gradient) * momentum + gradient
     store(moments, (0, tile, row, 0), velocity * convert(NEGLIGIBLE < absolute(velocity), np.float32))  # noqa: SIM300
     if len(moments) == 1:
         return velocity * rate
-    squares = load(moments, (1, tile, row, 0), TILE) * ADAM_MEMORY + gradient * gradient
+    squares = load_like(moments, (1, tile, row, 0), gradient) * ADAM_MEMORY + gradient * gradient
     store(moments, (1, tile, row, 0), max(squares, NEGLIGIBLE**2))
     return velocity * rate / (sqrt(squares) + ADAM_EPSILON)
 
 
-@parallel
-def step_weights(
-    task: int,
-    thread: int,
-    bits: tuple[Array, Array, Array],
-    numbers: tuple[Array, Array, Array, Array],
-    error_totals: Array,
-    centres: tuple[Array, Array],
-    tiles: Array,
-    mask: Array,
-    moments: Array,
-    rule: tuple[float, float, float, float],
-    shifts: tuple[Array, Array],
-    rounding: tuple[float, Buffers],
-    stored: Array,
-    half: int,
-) -> None:
-    """Each task takes one square of TILE rows and columns, and notes how it moved the fields at the centres."""
-    lists, rounded, error_steps = bits
-    values, places, weighted, squares = numbers
-    rate, momentum, weight_decay, l1_penalty = rule
-    input_shifts, output_shifts = shifts
-    tile, block = task // len(output_shifts), task % len(output_shifts)
-    error_total, error_step = load(error_totals, (tile * TILE,), TILE), load_clipped(error_steps, (tile * TILE,), TILE)
-    output_centre = load_clipped(centres[1], (tile * TILE,), TILE)
-    output_shift = full(TILE, np.float32(0))
-    if len(weighted) and half != LOAD:
-        multiply_square(values, places, block, weighted, tile, squares[thread])
-    for row in range(block * TILE, min((block + 1) * TILE, tiles.shape[1])):
-        weights, centre = load(tiles, (tile, row, 0), TILE), centres[0][row]
-        if half == LOAD:
-            gradient = load(stored, (tile, row, 0), TILE)
-        elif len(weighted):
-            gradient = load(squares, (thread, row % TILE, 0), TILE) - error_total * centre
-        else:
-            gradient = sum_listed(rounded, tile, lists, row) * error_step - error_total * centre
-        if half == STORE:
-            store(stored, (tile, row, 0), gradient)
-            continue
-        gradient -= weights * weight_decay
-        gradient -= min(max(weights * (1 / L1_KNEE), -1), 1) * l1_penalty
-        if len(mask):
-            gradient *= load(mask, (tile, row, 0), TILE)
-        change = step_along(gradient, moments, tile, row, rate, momentum)
-        store(tiles, (tile, row, 0), weights + change)
-        output_shift += change * centre
-        if len(input_shifts):
-            input_shifts[tile, row] = lane_sum(change * output_centre)
-    store(output_shifts, (block, tile * TILE), output_shift)
-    if rounding[0] and half != STORE:
-        round_square(tiles, tile, block, 1 / rounding[0], rounding[1])
+@inlined
+def bits_row(factors: Any, square: Array, tile: int, row: int, like: Any) -> Any:
+    lists, rounded, steps = factors
+    return sum_listed(rounded, tile, lists, row, like) * load_like(steps, (tile * TILE,), like)
 
 
-@serial
+@inlined
+def numbers_row(factors: Any, square: Array, tile: int, row: int, like: Any) -> Any:
+    if row % GROUP == 0:
+        packed, weighted = factors
+        fill_group(packed, row // GROUP, weighted[tile], lanes_of(like), 1.0, square[0, :0], square, 0)
+    return load_like(square, (row % GROUP, 0), like)
+
+
+@inlined
 def step_bias(bias: Array, gradient: Array, shifts: Array, moments: Array, rate: float, momentum: float) -> None:
     for start in range(0, len(bias), TILE):
         change = step_along(load_clipped(gradient, (start,), TILE), moments, start // TILE, 0, rate, momentum)
         for part in range(len(shifts)):
             change -= load_clipped(shifts, (part, start), TILE)
         store_clipped(bias, (start,), load_clipped(bias, (start,), TILE) + change)
+
+
+def _updater(prepare: Any, product_row: Any) -> Any:
+    """For one kind of states: how its factors are made ready, and how one row of their product comes about."""
+
+    @inlined
+    def step_square(tile: int, block: int, square: Array, output_centre: Any, arguments: Any) -> None:
+        """As many columns as `output_centre` has lanes. Notes how it moved the fields at the centres."""
+        factors, error_totals, centres, tiles, mask, moments, rule, shifts, stored, half = arguments
+        rate, momentum, weight_decay, l1_penalty = rule
+        error_total, output_shift = load_like(error_totals, (tile * TILE,), output_centre), output_centre * 0
+        for row in range(block * TILE, min((block + 1) * TILE, tiles.shape[1])):
+            weights, centre = load_like(tiles, (tile, row, 0), output_centre), centres[0][row]
+            if half == LOAD:
+                gradient = load_like(stored, (tile, row, 0), weights)
+            else:
+                gradient = product_row(factors, square, tile, row, weights) - error_total * centre
+            if half == STORE:
+                store(stored, (tile, row, 0), gradient)
+                continue
+            gradient -= weights * weight_decay
+            gradient -= min(max(weights * (1 / L1_KNEE), -1), 1) * l1_penalty
+            if len(mask):
+                gradient *= load_like(mask, (tile, row, 0), weights)
+            change = step_along(gradient, moments, tile, row, rate, momentum)
+            store(tiles, (tile, row, 0), weights + change)
+            output_shift += change * centre
+            if len(shifts[0]):
+                shifts[0][tile, row] = lane_sum(change * output_centre)
+        store(shifts[1], (block, tile * TILE), output_shift)
+
+    @job
+    def step_weights(task: int, thread: int, arguments: Any, step: float, rounded: Buffers, squares: Array) -> None:
+        """Each task takes one square of TILE rows and columns."""
+        _, _, centres, tiles, _, _, _, shifts, _, half = arguments
+        tile, block = task // len(shifts[1]), task % len(shifts[1])
+        if len(centres[1]) - tile * TILE > HALF_TILE:
+            step_square(tile, block, squares[thread], load_clipped(centres[1], (tile * TILE,), TILE), arguments)
+        else:
+            step_square(tile, block, squares[thread], load_clipped(centres[1], (tile * TILE,), HALF_TILE), arguments)
+        if step and half != STORE:
+            round_square(tiles, tile, block, 1 / step, rounded)
+
+    @pasted
+    def update(arena: Array, team: Array, parts: Parts, layer: Any, rule: Any, slopes: Array, half: int) -> int:
+        tiles, mask, step, rounded, input_bias, output_bias, input_centre, output_centre, moments = layer
+        n_across, n_down, centres = len(tiles), (tiles.shape[1] + TILE - 1) // TILE, (input_centre, output_centre)
+        own_slopes, used = carve(arena, 0, (n_across * TILE + len(input_bias),), np.float32)
+        input_shifts, used = carve(arena, used, (n_across if len(input_bias) else 0, tiles.shape[1]), np.float32)
+        output_shifts, used = carve(arena, used, (n_down, n_across * TILE), np.float32)
+        squares, used = carve(arena, used, (team[SIZE], GROUP, TILE), np.float32)
+        own_totals = own_slopes[n_across * TILE :], own_slopes[: n_across * TILE]
+        factors, n_rows, used = prepare(arena, used, team, parts, centres, own_totals)
+        if used > len(arena):
+            return used
+        for place in range(len(slopes) - tiles.size):  # the biases' gradients follow that of the weights
+            if half == STORE:
+                slopes[tiles.size + place] = own_slopes[place]
+            else:
+                own_slopes[place] = slopes[tiles.size + place]
+        stored, shifts = carve(slopes, 0, tiles.shape, np.float32)[0], (input_shifts, output_shifts)
+        arguments = factors, own_totals[1], centres, tiles, mask, moments[0], rule, shifts, stored, half
+        step_weights(team, n_across * n_down, tiles.size * (64 + n_rows) // 64, arguments, step, rounded, squares)
+        if half != STORE:
+            step_bias(input_bias, own_totals[0], input_shifts, moments[1], rule[0], rule[1])
+            step_bias(output_bias, own_totals[1], output_shifts, moments[2], rule[0], rule[1])
+        return 0
+
+    return update
+
+
+_with_bits, _with_numbers = _updater(factors.of_bits, bits_row), _updater(factors.of_numbers, numbers_row)
+
+
+@serial
+def with_bits(arena: Array, team: Array, parts: Parts, layer: Any, rule: Any, slopes: Array, half: int) -> int:
+    """Numba cannot find a closure again in its cache, so each has a function of its own around it."""
+    return _with_bits(arena, team, parts, layer, rule, slopes, half)
+
+
+@serial
+def with_numbers(arena: Array, team: Array, parts: Parts, layer: Any, rule: Any, slopes: Array, half: int) -> int:
+    return _with_numbers(arena, team, parts, layer, rule, slopes, half)

@@ -8,12 +8,14 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _INT32 = ir.IntType(32)
+# How many float32 the vector registers hold in all. It sets the shape of some loops, and never a result.
+REGISTER_LANES = 512 if binding.get_host_cpu_features().get("avx512f") else 128
 
 
 class Vector(types.Type):
@@ -111,20 +113,16 @@ def _lanewise(name: str) -> Any:
     return _operation(describe)
 
 
-def _reduction(name: str, identity: float) -> Any:
-    def describe(_: Any, vector: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            lane = values[0].type.element
-            function = f"llvm.vector.reduce.{name}.{_suffix(values[0].type)}"
-            return _call(builder, function, lane, lane(identity), values[0], fastmath=["reassoc"])
-
-        return vector.dtype(vector), emit
-
-    return _operation(describe)
-
-
 absolute, sqrt, rint = _lanewise("fabs"), _lanewise("sqrt"), _lanewise("rint")
-lane_sum, lane_product = _reduction("fadd", -0.0), _reduction("fmul", 1.0)
+
+
+@_operation
+def lane_sum(_: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lane, function = values[0].type.element, f"llvm.vector.reduce.fadd.{_suffix(values[0].type)}"
+        return _call(builder, function, lane, lane(-0.0), values[0], fastmath=["reassoc"])
+
+    return vector.dtype(vector), emit
 
 
 @_operation
@@ -132,6 +130,17 @@ def full(_: Any, lanes: Any, value: Any) -> Any:
     """A vector with `value`, and its type, in every lane."""
     result = Vector(types.unliteral(value), lanes.literal_value)
     return result(lanes, value), lambda context, builder, _, values: _splat(builder, values[1], result.lanes)
+
+
+@_operation
+def zeros_like(_: Any, like: Any, dtype: Any) -> Any:
+    result = Vector(dtype.instance_type, like.lanes)
+    return result(like, dtype), lambda context, *_: ir.Constant(context.get_value_type(result), None)
+
+
+@_operation
+def lanes_of(_: Any, vector: Any) -> Any:
+    return types.intp(vector), lambda context, *_: context.get_constant(types.intp, vector.lanes)
 
 
 @_operation
@@ -143,13 +152,16 @@ def lane_numbers(_: Any, lanes: Any) -> Any:
 
 @_operation
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
-    """The same numbers in another type. Floats that become integers must be whole and in range."""
+    """The same numbers in another type. Floats that become integers must be whole and in range; integers wrap."""
     source, target = vector.dtype, dtype.instance_type
     signed = getattr(source, "signed", False)
     if isinstance(source, types.Float):
-        instruction = "fpext" if isinstance(target, types.Float) else "fptosi"
+        resize = "fpext" if target.bitwidth > source.bitwidth else "fptrunc"
+        instruction = resize if isinstance(target, types.Float) else "fptosi"
     elif isinstance(target, types.Float):
         instruction = "sitofp" if signed else "uitofp"
+    elif target.bitwidth < getattr(source, "bitwidth", 1):
+        instruction = "trunc"
     else:
         instruction = "sext" if signed else "zext"
 
@@ -214,6 +226,17 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
         return builder.load(place.pointer, align=1, typ=place.type)
 
     return Vector(array.dtype, lanes.literal_value)(array, index, lanes), emit
+
+
+@_operation
+def load_like(_: Any, array: Any, index: Any, like: Any) -> Any:
+    """`load`, with as many lanes as another vector. So one function serves several widths."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        place = _Place(context, builder, signature, values, like.lanes)
+        return builder.load(place.pointer, align=1, typ=place.type)
+
+    return Vector(array.dtype, like.lanes)(array, index, like), emit
 
 
 @_operation

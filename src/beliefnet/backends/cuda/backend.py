@@ -11,6 +11,7 @@ import torch
 import triton
 from torch import Tensor
 
+from beliefnet.backends.composed import Composed
 from beliefnet.backends.cuda import categorical, draws, fields, graphs, overlap, stepping, tiling
 from beliefnet.backends.cuda.layout import SplitWeights, blank, cdiv, padded, padded_copy, padded_size, zeros
 from beliefnet.backends.primitives import Array, Average, Factors, Field, Noise, Rule, Scale, Trainable
@@ -57,7 +58,7 @@ def _find(name: str) -> torch.device:
     return torch.device("cuda", index)
 
 
-class CudaBackend:
+class CudaBackend(Composed):
     cells_at_once = 2**27
 
     def __init__(self, name: str) -> None:
@@ -142,10 +143,12 @@ class CudaBackend:
     def softplus_sum(self, field: Field) -> Tensor:
         return self._respond(field, totals=True)[2].sum(dim=0)
 
-    def log_probability(self, field: Field, states: Tensor) -> Tensor:
+    def log_probability(self, field: Field, states: Tensor, known: Tensor | None = None) -> Tensor:
+        field, states = self._without_gaps(field, states, known)
         return self._respond(field, targets=states, n_rows=len(states), totals=True)[2].sum(dim=0)
 
-    def compare(self, field: Field, states: Tensor) -> tuple[Tensor, Tensor]:
+    def compare(self, field: Field, states: Tensor, known: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        field, states = self._without_gaps(field, states, known)
         _, errors, totals = self._respond(field, targets=states, n_rows=len(states), values=True, totals=True)
         return totals.sum(dim=0), errors
 

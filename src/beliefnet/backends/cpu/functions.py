@@ -1,0 +1,85 @@
+"""Exponentials, logarithms and random numbers for vectors of float32."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from beliefnet.backends import randomness
+from beliefnet.backends.cpu.threads import inlined
+from beliefnet.backends.cpu.vectors import absolute, convert, reinterpret
+from beliefnet.backends.randomness import GOLDEN
+
+LANES = 16
+LOG2_E = math.log2(math.e)
+ROUNDER = 1.5 * 2**23  # adding this to a float32 leaves the nearest integer in its low bits
+TO_NEXT_OCTAVE = 0x3F800000 - 0x3F3504F3  # from the bits of sqrt(1/2) to those of 1
+
+mix, unit_bits = inlined(randomness.mix), inlined(randomness.unit_bits)
+
+
+@inlined
+def exp2(power: Any) -> Any:
+    """2 ** power for powers up to 120 in size, to a relative 2e-7."""
+    shifted = power + ROUNDER
+    r = power - (shifted - ROUNDER)
+    near_one = 1 + r * (0.693146978 + r * (0.240222421 + r * (0.0555073375 + r * (0.00967151305 + r * 0.00132647273))))
+    return reinterpret(reinterpret(near_one, np.int32) + (reinterpret(shifted, np.int32) << 23), np.float32)
+
+
+@inlined
+def falling_exp(value: Any) -> Any:
+    """exp of what is not positive."""
+    return exp2(max(value * LOG2_E, -120))
+
+
+@inlined
+def log(value: Any) -> Any:
+    """Of positive numbers, by the series of artanh within an octave around 1."""
+    bits = reinterpret(value, np.int32)
+    octave = ((bits + TO_NEXT_OCTAVE) >> 23) - 127
+    near_one = reinterpret(bits - (octave << 23), np.float32)
+    s = (near_one - 1) / (near_one + 1)
+    z = s * s
+    return s * (2 + z * (2 / 3 + z * (2 / 5 + z * (2 / 7 + z * (2 / 9))))) + convert(octave, np.float32) * math.log(2)
+
+
+@inlined
+def cos_of_turn(share: Any) -> Any:
+    """cos(2 pi share) for shares in [0, 1], as a sine within a quarter turn of zero."""
+    x = (absolute(share - 0.5) - 0.25) * math.tau
+    z = x * x
+    return x * (1 - z * (1 / 6 - z * (1 / 120 - z * (1 / 5040 - z * (1 / 362880 - z * (1 / 39916800))))))
+
+
+@inlined
+def odds_against(field: Any) -> Any:
+    return exp2(max(min(field * -LOG2_E, 120), -120))
+
+
+@inlined
+def smaller_odds(field: Any) -> Any:
+    return exp2(max(absolute(field) * -LOG2_E, -120))
+
+
+@inlined
+def odds_for(field: Any, smaller: Any) -> Any:
+    """Over 1 + smaller, the probability of a one."""
+    return max(convert(0 < field, np.float32), smaller)  # noqa: SIM300
+
+
+@inlined
+def shared_row(row: int, n_shared: int, n_rows: int) -> int:
+    """Which of a shorter array's rows serves this one. A division for each row would be slower than a narrow layer."""
+    return int((row + 0.5) * (n_shared / n_rows))
+
+
+@inlined
+def seed_of(key: Any, counter: int, place: Any) -> Any:
+    """For the row at this place in its key's run."""
+    return mix(mix(key + mix(np.uint64(counter))) + place * GOLDEN)
+
+
+@inlined
+def uniform_of(units: Any, low: Any, high: Any) -> Any:
+    return convert(reinterpret(unit_bits(units, low, high), np.int32), np.float32) * 2.0**-23 + 2.0**-24
