@@ -3,11 +3,13 @@
 import itertools
 import multiprocessing
 import os
+import shutil
 import signal
 import time
 
 import numpy as np
 import pytest
+import stored_checkpoints
 from conftest import TRITON
 from numpy.testing import assert_equal
 from oracle import mixed_table
@@ -15,7 +17,16 @@ from sklearn.base import clone
 from test_learning import clusters
 
 import beliefnet
-from beliefnet import DBN, RBM, BayesNet, DBNClassifier, GenerativeClassifier, HelmholtzMachine, JointDBNClassifier
+from beliefnet import (
+    DBN,
+    RBM,
+    BayesNet,
+    DBNClassifier,
+    GenerativeClassifier,
+    HelmholtzMachine,
+    JointDBNClassifier,
+    storage,
+)
 from beliefnet.estimators import checkpoint, defaults
 from beliefnet.training import balancing
 
@@ -152,3 +163,16 @@ def test_another_fit_is_refused_and_the_file_stays(tmp_path):
         with pytest.raises(ValueError, match=message):
             fit()
     assert path.read_bytes() == contents
+
+
+@pytest.mark.parametrize("name", stored_checkpoints.FITS)
+def test_checkpoints_of_earlier_releases_resume(name, tmp_path):
+    (model, data, _), path = stored_checkpoints.FITS[name], tmp_path / "checkpoint"
+    shutil.copy(stored_checkpoints.FOLDER / f"checkpoint-0.2.0-{name}.safetensors", path)
+    earlier = [record for entry in storage.read(path)["entries"] for record in entry["place"]["history"]]
+    resumed, unbroken = clone(model).fit(*data, checkpoint=path), clone(model).fit(*data)
+    assert resumed.history_[: len(earlier)] == earlier
+    assert 50 < len(earlier) < len(resumed.history_) == len(unbroken.history_)
+    before, after = (record["train"] for record in resumed.history_[len(earlier) - 1 :][:2])
+    assert after == pytest.approx(before, abs=0.1)
+    assert resumed.score(*data) == pytest.approx(unbroken.score(*data), rel=0.1)
