@@ -1,9 +1,12 @@
 """The manual's own examples run, and its links lead somewhere."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
+
+import beliefnet
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -16,3 +19,9 @@ def test_page(page, tmp_path, monkeypatch):
     for code in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         exec(code, {})
     assert [target for target in re.findall(r"\]\(([^)#:]+)[)#]", text) if not (page.parent / target).exists()] == []
+
+
+def test_the_api_reference_is_that_of_the_docstrings():
+    page = runpy.run_path(str(ROOT / "docs/api.py"))["page"]()
+    assert page == (ROOT / "docs/api.md").read_text(encoding="utf-8"), "Run python docs/api.py"
+    assert [name for name in beliefnet.__all__ if name not in page] == ["__version__"]
