@@ -343,6 +343,7 @@ class ByJoint(Cells):
         model.recognition_weights_, model.recognition_biases_ = zip(
             *((x.matrix(), x.biases()) for x in layers), strict=True
         )
+        model.recognition_weights_[0][self.table.n_units - self.table.n_reals :] *= model.precisions_[:, None] ** 0.5
         return minimal.Stack.like(model, self.table)
 
     def predict_proba(self):

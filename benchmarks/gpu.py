@@ -34,7 +34,7 @@ def in_jax(job, *arguments, variants=JAX, **options):
 
 class Jobs:
     def __init__(self, n_rounds):
-        self.race, self.rows = partial(race, n_rounds=n_rounds, pause=0), random_bits(50_000, 784)
+        self.race, self.rows = partial(race, n_rounds=n_rounds), random_bits(50_000, 784)
         self.n_batches = len(self.rows) // peers.BATCH
         self.rbm = RBM(500, n_iter=1, device="cuda").fit(self.rows)
         self.helmholtz = HelmholtzMachine((200, 200, 200), n_particles=25, pretrain=False, n_iter=1, device="cuda")

@@ -1,18 +1,30 @@
-"""How each command's time grows with the rows, and the private memory of a fit on a mapped file of 4 GB.
+"""What ten times the rows cost each method and command, and the private memory of a fit on a mapped file of 4 GB.
 
-python benchmarks/commands.py [growth] [mapped]
+python benchmarks/growth.py [methods] [commands] [mapped]
 """
 
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
+import tracemalloc
 from contextlib import chdir, suppress
+from functools import cache
 
 import numpy as np
 import pandas as pd
 import psutil
 
+METHODS = {  # by the fewer rows, which are enough to fill a block
+    100_000: """RBM.fit RBM.partial_fit RBM.transform RBM.inverse_transform RBM.reconstruct RBM.score_samples
+        RBM.evaluate HelmholtzMachine.sample HelmholtzMachine.recognize DBNClassifier.fit DBNClassifier.predict
+        DBNClassifier.predict_proba DBNRegressor.predict_interval JointDBNClassifier.predict BayesNet.score_samples""",
+    20_000: """RBM.sample RBM.gibbs RBM.impute RBM.surprise DBN.fit HelmholtzMachine.fit HelmholtzMachine.compress
+        HelmholtzMachine.decompress HelmholtzMachine.description_length""",
+    2_000: """HelmholtzMachine.score_samples HelmholtzMachine.impute HelmholtzMachine.surprise
+        GenerativeClassifier.predict""",
+}
 COMMANDS = (
     "fit rows.csv --epochs 2 --hidden 64 -q -o model",
     "fit rows.csv --epochs 2 --set pretrain_iter=1 --target sky -q -o predictor",
@@ -48,13 +60,45 @@ def table(n_rows):
     return frame.assign(sky=np.array(["blue", "grey", "red"])[np.digitize(cause[:, 0], [-0.5, 0.5])])
 
 
-def growth():
+def commands():
     seconds = {}
     for n_rows in 5_000, 50_000:
         table(n_rows).to_csv("rows.csv", index=False)
         seconds[n_rows] = [run(command.format(n_rows=n_rows))[0] for command in COMMANDS]
     for command, few, many in zip(COMMANDS, *seconds.values(), strict=True):
         print(f"{few:5.1f} s {many:6.1f} s {many / few:5.1f}x  {command}")
+
+
+def methods():
+    """Working memory is what NumPy and Python hold at their peak, less what the result keeps."""
+    import cells
+    import inputs
+
+    def measured(run):
+        tracemalloc.start()
+        result = run()
+        kept, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        del result
+        return min(timeit.repeat(run, number=1, repeat=2)), (peak - kept) / 2**20
+
+    cells.BUDGET = 1e18
+    tables = cache(
+        lambda n_rows, are_bits: (
+            inputs.bits(n_rows, 50, 0.3, (64, 32)) if are_bits else inputs.reals(n_rows, 50, (64, 32), np.float32)
+        )
+    )
+    groups = cache(lambda kind, *table: cells.cells_for(kind, tables(*table)))
+    for n_rows, names in METHODS.items():
+        for kind, method in (name.split(".") for name in names.split()):
+            are_bits = "compress" in method or kind == "BayesNet"
+            runs = [getattr(groups(kind, n, are_bits), method)()[1] for n in (n_rows, 10 * n_rows)]
+            runs[0]()
+            (few, small), (many, large) = map(measured, runs)
+            print(
+                f"{many / few:5.1f}x time, {small:5.1f} then {large:5.1f} MB  {kind}.{method} from {n_rows:,} rows",
+                flush=True,
+            )
 
 
 def mapped():
@@ -69,5 +113,5 @@ def mapped():
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        for name in sys.argv[1:] or ["growth", "mapped"]:
-            {"growth": growth, "mapped": mapped}[name]()
+        for name in sys.argv[1:] or ["methods", "commands", "mapped"]:
+            {"methods": methods, "commands": commands, "mapped": mapped}[name]()

@@ -19,6 +19,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+from racing import settle
 
 # These run on every table. The other methods wrap or inherit them, and run on a few.
 EVERYWHERE = {
@@ -38,7 +39,7 @@ BY_BATCH = {
     "HelmholtzMachine": "fit score_samples",
     "DBNClassifier": "fit predict",
 }
-ROUNDS, SHORTEST_ROUND, LONG_RUN, PAUSE = 3, 0.01, 0.05, 0.03
+ROUNDS, SHORTEST_ROUND, LONG_RUN = 3, 0.01, 0.05
 THREAD_VARIABLES = "NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 
 
@@ -80,7 +81,7 @@ def peak_of(run):
 
 
 def measure(name, n_rows, ours, others, processes=None):
-    runs, pause = {"ours": ours, **others}, PAUSE * (os.environ["NUMBA_NUM_THREADS"] != "1")
+    runs = {"ours": ours, **others}
     for run in runs.values() if peak_of(ours)[0] < LONG_RUN else ():  # a first call may import, compile or find log Z
         run()
     peaks = {who: peak_of(run) for who, run in runs.items()}
@@ -90,7 +91,7 @@ def measure(name, n_rows, ours, others, processes=None):
     )
     for _ in range(ROUNDS):
         for who, run in runs.items():
-            time.sleep(pause)  # for the last library's threads to stop spinning
+            settle()
             began = time.perf_counter()
             for _ in range(repeats[who]):
                 run()

@@ -5,7 +5,16 @@ import time
 import numpy as np
 
 
-def race(title, runs, n_rounds, n_units=1, unit="update", warm_up=True, pause=0.3):
+def settle(step=0.005):
+    """Wait for the last library's threads to stop spinning."""
+    for _ in range(500):
+        before = time.process_time()
+        time.sleep(step)
+        if time.process_time() - before < step / 4:
+            return
+
+
+def race(title, runs, n_rounds, n_units=1, unit="update", warm_up=True):
     """Alternate the runs, ours first, and print the medians. Returns each one's last result.
 
     A run that does another amount of work than `n_units` is given as a pair with that amount.
@@ -14,7 +23,7 @@ def race(title, runs, n_rounds, n_units=1, unit="update", warm_up=True, pause=0.
     times, results = {name: [] for name in runs}, {}
     for _ in range(warm_up + n_rounds):
         for name, (run, amount) in runs.items():
-            time.sleep(pause)  # let the last library's threads stop spinning
+            settle(0.05)
             began = time.perf_counter()
             results[name] = run()
             times[name].append((time.perf_counter() - began) / amount)

@@ -93,6 +93,16 @@ def test_far_apart_clusters_get_their_shares_and_their_likelihood(model, tmp_pat
     assert model.score(rows[:200]) > -15  # the source has -12.7, and independent bits about -27
 
 
+def test_a_short_fit_on_clusters_does_not_run_away():
+    """Its 150 updates are too few to show stuck chains."""
+    rng = np.random.default_rng(0)
+    rows = (rng.random((3, 100)) < 0.5)[rng.choice(3, 3000, p=[0.7, 0.2, 0.1])] ^ (rng.random((3000, 100)) < 0.1)
+    usual, unwatched = (RBM(100, n_iter=5, tempering=own, random_state=0).fit(rows) for own in ("auto", False))
+    near, far = (np.abs(x.sample(500, n_steps=200).mean(axis=0) - rows.mean(axis=0)).mean() for x in (usual, unwatched))
+    assert near < 0.04 < far
+    assert usual.evaluate(rows[:300], n_temperatures=500).log_likelihood > -40  # the source has -33, and coins -48
+
+
 def test_tempered_chains_have_the_exact_frequencies_where_plain_ones_are_stuck(fast_device):
     weights, biases = two_modes(40, 12, tilt=1.0)
     model, noise = RBM.from_parameters(weights, biases, device=fast_device), seeded_noise(0)

@@ -6,7 +6,7 @@ import secrets
 import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -54,7 +54,7 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
         with Path(path).open("wb") as stream:
             yield stream
         return
-    target = writable(path)
+    target = Path(path).resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
         with draft.open("xb") as file:
@@ -65,11 +65,13 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
+        writable(path)  # it names the usual causes
         if error.errno is None or error.filename not in (None, str(draft)):
             raise
         raise type(error)(error.errno, f"Cannot write {path}: {error.strerror}") from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
 
 
 def _checksum(header: str, arrays: Mapping[str, Array]) -> str:

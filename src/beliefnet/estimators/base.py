@@ -189,7 +189,7 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
             )
 
         bits = rows.map(network, code_lengths)
-        bits[:, 0, 0] -= rows.log_density() / np.log(2)
+        rows.add_log_density(bits[:, 0, 0], -1 / np.log(2))
         return description.DescriptionLength(bits[:, 0], bits[:, 1])
 
     @classmethod

@@ -159,7 +159,7 @@ class BayesNet(Shell, name_in_files="BayesNet"):
         has_fractions = (np.any((block > 0) & (block < 1)) for _, block in rows.source.blocks())
         if self._encoding.is_plain and not rows.source.extent.only_bits and any(has_fractions):
             raise ValueError("X holds a value between 0 and 1, but a unit is either on or off.")
-        return rows.map(self.graph_, lambda batch: queries.score(self.graph_, batch, self._seed)) + rows.log_density()
+        return rows.add_log_density(rows.map(self.graph_, lambda batch: queries.score(self.graph_, batch, self._seed)))
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-likelihood of the rows in nats."""

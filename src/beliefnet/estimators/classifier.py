@@ -81,15 +81,15 @@ class DBNClassifier(ClassifierMixin, Predictor, name_in_files="DBNClassifier"):
 
     def predict_log_proba(self, X: Any) -> Any:
         """With shape (n_rows, n_classes); for several outputs, a list of such arrays."""
-        return self._for_outputs([targets.log_shares(field) for field in self._fields(X)])
+        return self._for_outputs(self._split(self._predicted(X, self._log_probabilities)))
 
     def predict_proba(self, X: Any) -> Any:
         """With shape (n_rows, n_classes); for several outputs, a list of such arrays."""
-        return self._for_outputs([np.exp(targets.log_shares(field)) for field in self._fields(X)])
+        return self._for_outputs(self._split(self._predicted(X, lambda field: np.exp(self._log_probabilities(field)))))
 
     def predict(self, X: Any) -> Array:
-        labels = [own[field.argmax(axis=1)] for field, own in zip(self._fields(X), self._classes, strict=True)]
-        return labels[0] if len(labels) == 1 else np.stack(labels, axis=1)
+        """The likeliest label of each row; for several outputs, a column for each."""
+        return self._predicted(X, self._labels)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose labels are all right."""
@@ -98,9 +98,16 @@ class DBNClassifier(ClassifierMixin, Predictor, name_in_files="DBNClassifier"):
             return float(super().score(X, y, sample_weight))
         return float(np.average(np.all(predicted == np.asarray(y), axis=1), weights=sample_weight))
 
-    def _fields(self, X: Any) -> list[Array]:
-        field, edges = self._output_field(X), accumulate(self._outputs.layout.group_sizes, initial=0)
-        return [field[:, first:end] for first, end in pairwise(edges)]
+    def _split(self, values: Array) -> list[Array]:
+        edges = accumulate(self._outputs.layout.group_sizes, initial=0)
+        return [values[:, first:end] for first, end in pairwise(edges)]
+
+    def _log_probabilities(self, field: Array) -> Array:
+        return np.hstack([targets.log_shares(own) for own in self._split(field)])
+
+    def _labels(self, field: Array) -> Array:
+        labels = [classes[own.argmax(axis=1)] for own, classes in zip(self._split(field), self._classes, strict=True)]
+        return labels[0] if len(labels) == 1 else np.stack(labels, axis=1)
 
     @staticmethod
     def _for_outputs(values: list[Array]) -> Any:

@@ -57,22 +57,22 @@ def _linear_map(encoding: Encoding) -> tuple[Array, Array] | None:
 def as_sequential(predictor: Any) -> nn.Sequential:
     """Scaling is folded into the first and last layers, so a numeric table needs nothing but PyTorch's own modules."""
     weights, biases = (
-        [array.astype(np.float64) for array in arrays] for arrays in (predictor.weights_, predictor.biases_)
+        [array.astype(np.float64) for array in arrays] for arrays in predictor.perceptron_.parameters()[:2]
     )
     encoding, outputs = predictor._encoding, predictor._outputs
     modules: list[nn.Module] = []
     if not encoding.has_gaps and (linear := _linear_map(encoding)):
-        scaled, weights[0] = weights[0] * linear[1][:, None], np.zeros((encoding.n_columns, len(biases[0])))
-        np.add.at(weights[0], encoding.unit_columns, scaled)
-        biases[0] -= linear[0] @ scaled
+        scaled = weights[0] * linear[1][:, None]
+        weights[0] = scaled[np.argsort(encoding.unit_columns)]  # each column has one unit
+        biases[0] -= np.einsum("u,uh->h", linear[0], scaled)
     else:
         modules.append(Encode(predictor))
     if isinstance(target := outputs.parts[0], Reals):
         weights[-1], biases[-1] = weights[-1] * target.spread, biases[-1] * target.spread + target.centre
 
     for matrix, bias in zip(weights, biases, strict=True):
-        layer = nn.Linear(*matrix.shape)
-        layer.load_state_dict({"weight": torch.from_numpy(matrix.T), "bias": torch.from_numpy(bias)})
+        layer = nn.Linear(*matrix.shape, device="meta")  # so that it draws no random weights
+        layer.weight, layer.bias = (nn.Parameter(torch.from_numpy(x.astype(np.float32, "C"))) for x in (matrix.T, bias))
         modules += [layer, nn.Sigmoid()]
     modules.pop()
     if sizes := outputs.layout.group_sizes:

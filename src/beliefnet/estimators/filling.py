@@ -41,20 +41,22 @@ def sample(
             network.backend.numpy(x.states) if x.known is None else conditional.draws(x, rng, means=means)
             for x in batches
         )
-    cells, first = None, 0
+    cells, first, keeps_types = None, 0, not means and _types_hold(encoding, fixed)
+    own_type = keeps_types and encoding.only_type
     for block in blocks:
         own = encoding.expect(block) if means else encoding.draw(block, rng)
         own = np.where(np.isnan(fixed), own, fixed) if given else own
-        cells = np.empty((n_rows, encoding.n_columns), own.dtype) if cells is None else cells
+        cells = np.empty((n_rows, encoding.n_columns), own_type or own.dtype) if cells is None else cells
         cells[first : (first := first + len(own))] = own
     assert cells is not None
-    return encoding.table(cells, keep_types=not means and _types_hold(encoding, fixed))
+    return encoding.table(cells, keep_types=keeps_types)
 
 
 def _types_hold(encoding: Encoding, fixed: Array) -> bool:
     """Whether the given values fit their columns' types, as a fraction or 300 does not fit a byte."""
-    types = np.broadcast_to(encoding.form.types, fixed.shape)[fixed == fixed]
-    whole = ((name, value) for name, value in zip(types, fixed[fixed == fixed], strict=True) if "int" in name)
+    types, (columns,) = encoding.form.types, np.nonzero(fixed[0] == fixed[0])
+    pairs = ((types[column % len(types)], fixed[0, column]) for column in columns)
+    whole = ((name, value) for name, value in pairs if "int" in name)
     return all(value % 1 == 0 and np.iinfo(name).min <= value <= np.iinfo(name).max for name, value in whole)
 
 
@@ -81,16 +83,14 @@ def given_row(encoding: Encoding, given: Mapping[Any, Any]) -> Array:
 def impute(conditional: Conditional, X: Any, rows: Rows, rng: np.random.Generator | None = None) -> Any:
     """With the best guesses or, given `rng`, with draws."""
     encoding, backend, cells = rows.encoding, conditional.backend, rows.source.parts[0].copy()
-    places = (
-        np.unique(sparse.find(cells != cells)[0]) if sparse.issparse(cells) else np.flatnonzero(np.isnan(cells).any(1))
-    )
-    for first in range(0, len(places), ROWS_AT_ONCE):
-        own = places[first : first + ROWS_AT_ONCE]
-        block = rows.source.take(own)
-        batch = encoding.encode(block).each(backend.array)
-        fills = encoding.draw(conditional.draws(batch, rng), rng) if rng else encoding.guess(conditional.means(batch))
-        which, columns = np.nonzero(np.isnan(block))
-        cells[own[which], columns] = fills[which, columns]
+    for first, block in rows.source.blocks() if rows.source.extent.has_gaps else ():
+        if len(own := np.flatnonzero((gaps := np.isnan(block)).any(axis=1))):
+            batch = encoding.encode(block[own]).each(backend.array)
+            fills = (
+                encoding.draw(conditional.draws(batch, rng), rng) if rng else encoding.guess(conditional.means(batch))
+            )
+            which, columns = np.divmod(np.flatnonzero(gaps[own]), encoding.n_columns)
+            cells[first + own[which], columns] = fills[which, columns]
     if library_of(X) == "numpy" and not encoding.form.labels and len(rows.source.form.types) == 1:
         return cells if sparse.issparse(cells) else np.asarray(cells)
     from beliefnet.tables.text import with_gaps_filled
@@ -100,14 +100,14 @@ def impute(conditional: Conditional, X: Any, rows: Rows, rng: np.random.Generato
 
 def surprise(conditional: Conditional, X: Any, rows: Rows) -> Any:
     encoding = rows.encoding
-    by_cell = rows.map(conditional.network, lambda batch: conditional.surprise(batch).astype(np.float64))
-    order = np.argsort(encoding.cell_columns)
-    by_column, first_units = by_cell if encoding.is_plain else by_cell[:, order], encoding.layout.first_units[order]
+    by_column, order = np.empty((len(rows), encoding.n_columns)), np.argsort(encoding.cell_columns)
     for first, block in rows.source.blocks():
-        own, known = by_column[first : first + len(block)], encoding.encode(block).known
-        if known is not None:
-            own[~known[:, first_units]] = 0
-        own[...] = np.where(block == block, own - encoding.log_density(block), np.nan)
+        own = Rows(Source(encoding.form, block), encoding).map(conditional.network, conditional.surprise)
+        if not encoding.is_plain:
+            own = np.where(encoding.new_cells(block), 0, own.take(order, axis=1)) - encoding.log_density(block)
+        by_column[first : first + len(block)] = (
+            np.where(block == block, own, np.nan) if rows.source.extent.has_gaps else own
+        )
     if library_of(X) == "numpy":
         return by_column
     plain = replace(rows.source.form, types=["float64"] * encoding.n_columns, labels={})

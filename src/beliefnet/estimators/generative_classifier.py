@@ -1,5 +1,6 @@
 """One generative model for each class."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -22,18 +23,21 @@ class ClassifiesByJoint(ClassifierMixin):
 
     classes_: Array
 
-    def _log_joint(self, X: Any) -> Array:
+    def _by_joint(self, X: Any, from_log_joint: Callable[[Array], Array]) -> Array:
+        """A function of that, for the rows of X."""
         raise NotImplementedError
 
     def predict_log_proba(self, X: Any) -> Array:
-        return targets.log_shares(self._log_joint(X))
+        """With shape (n_rows, n_classes)."""
+        return self._by_joint(X, targets.log_shares)
 
     def predict_proba(self, X: Any) -> Array:
-        return np.exp(self.predict_log_proba(X))
+        """With shape (n_rows, n_classes)."""
+        return self._by_joint(X, lambda log_joint: np.exp(targets.log_shares(log_joint)))
 
     def predict(self, X: Any) -> Array:
-        best = self._log_joint(X).argmax(axis=1)
-        return self.classes_[best]
+        """The likeliest label of each row."""
+        return self._by_joint(X, lambda log_joint: self.classes_[log_joint.argmax(axis=1)])
 
 
 class GenerativeClassifier(ClassifiesByJoint, Shell, name_in_files="GenerativeClassifier"):
@@ -64,6 +68,7 @@ class GenerativeClassifier(ClassifiesByJoint, Shell, name_in_files="GenerativeCl
         return getattr(self.estimator, "device", "cpu")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: PathLike | None = None) -> Self:
+        """Train a model on each class. Progress is kept in the file `checkpoint`, and resumed from it."""
         template = HelmholtzMachine() if self.estimator is None else self.estimator
         if not isinstance(template, GenerativeModel):
             raise ValueError(f"estimator must be an RBM, a DBN or a HelmholtzMachine, not {template!r}.")
@@ -89,9 +94,10 @@ class GenerativeClassifier(ClassifiesByJoint, Shell, name_in_files="GenerativeCl
             model.feature_names_in_ = self.feature_names_in_
         return model
 
-    def _log_joint(self, X: Any) -> Array:
+    def _by_joint(self, X: Any, from_log_joint: Callable[[Array], Array]) -> Array:
         rows = self._rows(X)
-        return np.stack([model._likelihood.score(rows) for model in self.estimators_], axis=1) + self.class_log_prior_
+        scores = np.stack([model._likelihood.score(rows) for model in self.estimators_], axis=1)
+        return from_log_joint(scores + self.class_log_prior_)
 
     def _state(self) -> dict[str, Any]:
         models = [model._tree() for model in self.estimators_]

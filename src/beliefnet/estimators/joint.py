@@ -1,6 +1,6 @@
 """The deep belief network of Hinton, Osindero & Teh (2006), whose top RBM models features and labels together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from beliefnet.estimators.generative_classifier import ClassifiesByJoint
 from beliefnet.estimators.networked import NetworkModel
 from beliefnet.estimators.shell import explains_memory
 from beliefnet.inference import labels, sampling
-from beliefnet.inference.conditional import Conditional
+from beliefnet.inference.likelihood import Likelihood
 from beliefnet.storage import PathLike
 from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.rows import Rows
@@ -75,6 +75,7 @@ class JointDBNClassifier(ClassifiesByJoint, DBNTraining, NetworkModel, name_in_f
 
     @explains_memory
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: PathLike | None = None) -> Self:
+        """Train on rows and their labels. Progress is kept in the file `checkpoint`, and resumed from it."""
         with self._unchanged_on_failure():
             arguments.check_settings(self.get_params())
             backend_for(self.device)  # before any work on the rows
@@ -109,18 +110,20 @@ class JointDBNClassifier(ClassifiesByJoint, DBNTraining, NetworkModel, name_in_f
         if label not in classes:
             raise ValueError(f"label={label!r} is none of the classes, which are {classes!r:.300}.")
         network = labels.given_label(self.network_, classes.index(label))
-        conditional = Conditional(network, seed, lambda: np.nan)
+        n_samples, n_steps = count("n_samples", n_samples), count("n_steps", n_steps)
         return filling.sample(
-            conditional, self._encoding, count("n_samples", n_samples), {}, seed, count("n_steps", n_steps), means
+            Likelihood(network, seed).conditional, self._encoding, n_samples, {}, seed, n_steps, means
         )
 
     def _n_labels(self) -> int:
         return len(self.classes_)
 
     @explains_memory
-    def _log_joint(self, X: Any) -> Array:
+    def _by_joint(self, X: Any, from_log_joint: Callable[[Array], Array]) -> Array:
         rows, network = self._rows(X), self.network_
-        return rows.map(network, lambda batch: network.backend.numpy(labels.log_weights(network, batch)))
+        return rows.map(
+            network, lambda batch: from_log_joint(network.backend.numpy(labels.log_weights(network, batch)))
+        )
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {"classes": self.classes_}

@@ -123,12 +123,11 @@ class NetworkModel(Shell):
 
     def _adopt(self, network: Network) -> None:
         self.network_, self._n_features_out = network, network.sizes[-1]
-        self._likelihood = Likelihood(network, self._seed)
         self._forget()
 
     def _forget(self) -> None:
         """All that was worked out from the weights."""
-        self._likelihood.forget()
+        self._likelihood = Likelihood(self.network_, self._seed)
 
     def _train(
         self,

@@ -1,6 +1,6 @@
 """What the classifier and the regressor share: a pre-trained stack, turned into a perceptron and fine-tuned."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -18,7 +18,6 @@ from beliefnet.estimators.holdout import hold_out, numbered_groups
 from beliefnet.estimators.predictor_defaults import PredictorDefaults
 from beliefnet.estimators.progress import progress_bars
 from beliefnet.estimators.shell import Shell, explains_memory
-from beliefnet.models.batch import Batch
 from beliefnet.models.perceptron import Perceptron, PerceptronParameters
 from beliefnet.storage import PathLike
 from beliefnet.tables.choice import choose_encoding
@@ -226,12 +225,10 @@ class Predictor(Shell):
         return as_sequential(self._ready())
 
     @explains_memory
-    def _output_field(self, X: Any) -> Array:
-        rows = self._rows(X)
-        return rows.map(self.perceptron_, self._field_of)
-
-    def _field_of(self, batch: Batch) -> Array:
-        return self.perceptron_.backend.numpy(self.perceptron_.output_field(batch))
+    def _predicted(self, X: Any, from_field: Callable[[Array], Array]) -> Array:
+        """A function of the output layer's field, a block of rows at a time."""
+        rows, perceptron = self._rows(X), self.perceptron_
+        return rows.map(perceptron, lambda batch: from_field(perceptron.backend.numpy(perceptron.output_field(batch))))
 
     def _state(self) -> dict[str, Any]:
         state = {"outputs": self._outputs.tree(), "history": self.history_, "n_iter": self.n_iter_}

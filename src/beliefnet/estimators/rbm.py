@@ -14,6 +14,7 @@ from beliefnet.estimators.shell import explains_memory
 from beliefnet.estimators.widths import rbm_width
 from beliefnet.inference.estimates import Estimate
 from beliefnet.inference.likelihood import CHAINS, PARTICLES
+from beliefnet.models.batch import Batch
 from beliefnet.models.mixed import Layout
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.tables.source import as_array
@@ -150,19 +151,22 @@ class RBM(GenerativeModel, name_in_files="RBM"):
         rbm, units, seed = self.network_.prior, self.network_.units, self._next_seed(random_state)
         assert isinstance(rbm, BoltzmannPrior)
         noise = seeded_noise(seed)
-        states = self._map(rows, lambda x: units.unscaled(rbm.gibbs(units.observe(x.states, noise), n_steps, noise)))
-        encoding = self._encoding
-        ends = (
-            states.view(bool)
-            if encoding.is_plain
-            else encoding.table(encoding.draw(states, np.random.default_rng(seed)))
-        )
+        encoding, rng = self._encoding, np.random.default_rng(seed)
+
+        def run_chains(batch: Batch) -> Array:
+            states = units.unscaled(rbm.gibbs(units.observe(batch.states, noise), n_steps, noise))
+            cells = encoding.draw(units.backend.numpy(states), rng)
+            return cells.view(bool) if encoding.is_plain else cells.astype(encoding.only_type or float, copy=False)
+
+        ends = rows.map(self.network_, run_chains)
+        ends = ends if encoding.is_plain else encoding.table(ends)
         return np.asarray(ends)[0] if single else ends
 
     def free_energy(self, X: Any) -> Array:
         """F(v) for each row, in nats: p(v) = exp(-F(v)) / Z. Missing cells are summed out."""
         rows = self._rows(X)
-        return -self._likelihood.log_weights(rows)
+        log_weights = self._likelihood.log_weights(rows)
+        return np.negative(log_weights, out=log_weights)
 
     @explains_memory
     def log_partition(

@@ -22,14 +22,15 @@ class DBNRegressor(RegressorMixin, Predictor, name_in_files="DBNRegressor"):
     """
 
     def predict(self, X: Any) -> Array:
-        return self._in_units(self._output_field(X))
+        """The mean of the target for each row, in its own units."""
+        return self._predicted(X, self._in_units)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Array, Array]:
         """Lower and upper ends that hold the target in about this share of rows like the training rows.
 
         They come from the errors on held-out rows (split conformal prediction), so all are equally wide.
         """
-        field, n_errors = self._output_field(X), len(self._errors)
+        n_errors = len(self._ready()._errors)
         if not 0 < coverage < 1:
             raise ValueError(f"coverage must lie between 0 and 1, not {coverage!r}.")
         if (rank := math.ceil((n_errors + 1) * coverage - 1e-9)) > n_errors:
@@ -37,7 +38,9 @@ class DBNRegressor(RegressorMixin, Predictor, name_in_files="DBNRegressor"):
                 f"A coverage of {coverage:g} needs {math.ceil(coverage / (1 - coverage) - 1e-9)} held-out rows; "
                 f"there are {n_errors}. Pass X_val and y_val, or early_stopping=True and more validation_fraction."
             )
-        return self._in_units(field - self._errors[rank - 1]), self._in_units(field + self._errors[rank - 1])
+        reach = self._errors[rank - 1]
+        ends = self._predicted(X, lambda field: np.stack([self._in_units(field + x) for x in (-reach, reach)], axis=1))
+        return ends[:, 0], ends[:, 1]
 
     def _in_units(self, field: Array) -> Array:
         reals: Any = self._outputs.parts[0]

@@ -157,7 +157,8 @@ class Conditional:
                 shown = self.xp.broadcast_to(self.backend.array(turns != turn), batch.states.shape)
                 usual = self.xp.where(shown, network.units.unscaled(views[0]), self._usual)
                 views.append(network.filled(Batch(usual, shown)))
-        return explanations.proposed(network, batch, noise, views, self._causes, -(-n_particles // (1 + len(views))))
+        n_each = -(-n_particles // (1 + len(views)))
+        return explanations.proposed(network, batch, noise, views, self._causes, n_each, exact=purpose == "score")
 
     @cached
     def _alternatives(self) -> Alternatives:

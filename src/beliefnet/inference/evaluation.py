@@ -11,9 +11,11 @@ class Evaluation:
     Attributes
     ----------
     log_likelihood : float
+        The figure itself.
     kind : "exact", "estimate" or "bound"
         "bound" is an exact sum for rows with fractions, which score below the bits that they stand for.
     method : str
+        "enumeration", or the estimators that were used.
     standard_error : float
         The Monte Carlo error of `log_likelihood`: how much it would move under another seed.
     n_rows : int

@@ -110,11 +110,11 @@ class Causes(NamedTuple):
 
 
 def proposed(
-    network: Network, batch: Batch, noise: Noise, views: Sequence[Array], causes: Causes, n_each: int
+    network: Network, batch: Batch, noise: Noise, views: Sequence[Array], causes: Causes, n_each: int, *, exact: bool
 ) -> Explanations:
     """Importance sampling under directed layers, from a mixture: q given each of the rows' `views`, and the prior.
 
-    The prior covers rows of which so little is known that q is far too sure.
+    The prior covers rows of which so little is known that q is far too sure. Only a likelihood need be `exact`.
     """
     backend, xp, n_rows, prior = network.backend, network.backend.xp, len(batch.states), network.prior
     if isinstance(prior, BoltzmannPrior):
@@ -125,14 +125,14 @@ def proposed(
         top = prior.draw(n_rows * n_each, noise)
     recognized = [network.recognize(view, noise, n_each) for view in views]
     above = Network(network.architecture, prior, network.generative[1:], network.recognition[1:])
-    sources = [above.descend(top, noise), *(particles.states[1:] for particles in recognized)]
+    sources = [above.descend(top, noise, exact=exact), *(particles.states[1:] for particles in recognized)]
     states = [network.units.scaled(batch.states)]
     for depth, size in enumerate(network.sizes[1 : len(network.generative) + 1]):
         states.append(xp.concat([s[depth].reshape(n_rows, n_each, size) for s in sources], axis=1).reshape(-1, size))
 
-    field = backend.values(network.generative[0].field(states[1]))
+    field = backend.values(network.generative[0].field(states[1], exact=exact))
     fit = network.units.log_probability(field, states[0], batch.known)
-    log_causes = sum(above.log_joint_terms(states[1:]))
+    log_causes = sum(above.log_joint_terms(states[1:], exact=exact))
     links = zip(above.recognition, states[1:], states[2:], strict=False)
     upper = sum(backend.log_probability(layer.field(below, exact=False), own) for layer, below, own in links)
     components = [backend.log_probability(particles.fields[0], states[1]) + upper for particles in recognized]

@@ -33,8 +33,7 @@ class Table(Protocol):
 
     def map(self, model: Network, function: Callable[[Batch], Any], ranks: Ranks) -> Array: ...
 
-    def log_density(self) -> Any:
-        """What turns the log-probability of each row's units into that of its values."""
+    def add_log_density(self, values: Array) -> Array: ...
 
 
 class Effort(NamedTuple):
@@ -45,8 +44,8 @@ class Effort(NamedTuple):
 
 
 class _Scored(NamedTuple):
-    log_weights: Array
-    error: float  # the Monte Carlo error of their mean
+    mean: Estimate  # of the rows' log-weights, with its spread among them
+    error: float  # its Monte Carlo error
     bound: Estimate | None
     has_fractions: bool
     n_effective: float  # particles for a row
@@ -62,10 +61,6 @@ class Likelihood:
         self.anneals = self.rbm is not None and not (allow_exact and exact.rbm_is_small(self.rbm))
         self.samples = bool(network.generative) and not (allow_exact and exact.stack_is_small(network))
         self._forward_runs: dict[int, Estimate] = {}
-
-    def forget(self) -> None:
-        """For when the network has changed."""
-        self.__dict__ = vars(Likelihood(self.network, self.seed, self.effort))
 
     def _path(self, n_temperatures: int, *, reverse: bool) -> annealing.Path:
         assert self.rbm is not None
@@ -120,18 +115,19 @@ class Likelihood:
     def log_weights(self, table: Table) -> Array:
         """log p(row) + log Z."""
         log_weights = table.map(self.network, lambda batch: self._scores(batch, with_bound=False)[0], current_ranks())
-        return log_weights + table.log_density()
+        return table.add_log_density(log_weights)
 
     def score(self, table: Table) -> Array:
         """log p(row) in nats."""
-        return -self.log_partition.value + self.log_weights(table)  # in this order: all ranks must anneal at once
+        log_partition, scores = self.log_partition.value, self.log_weights(table)  # first: all ranks anneal at once
+        scores -= log_partition
+        return scores
 
     def evaluate(self, table: Table) -> Evaluation:
         log_partition, reverse, n_temperatures = self.log_partition, None, None
-        log_weights, error, bound, has_fractions, n_effective = self._score_rows(table)
+        mean, error, bound, has_fractions, n_effective = self._score_rows(table)
         if self.anneals:
             log_partition, reverse, n_temperatures = self._anneal_both_ways(table)
-        mean = mean_of(log_weights)
         samples = self.samples or (error > 0 and bool(self.network.generative))
         methods = ["importance sampling"] * samples + ["AIS"] * (self.anneals or (error > 0 and not samples))
         result = Evaluation(
@@ -164,35 +160,31 @@ class Likelihood:
         return result
 
     def _score_rows(self, table: Table) -> _Scored:
-        backend, n_bits = self.network.backend, self.network.architecture.visible.n_bits
+        """Only of rows whose scores are drawn does it keep more than the score."""
+        network, ranks, drawn, fractions = self.network, current_ranks(), [np.empty((0, 5))], []
 
-        def facts(batch: Batch) -> Array:
-            rows = backend.numpy(batch.states)
-            between = (rows[:, :n_bits] > 0) & (rows[:, :n_bits] < 1) if rows.dtype != np.uint8 else rows[:, :0]
-            if batch.known is not None:
-                between &= backend.numpy(batch.known)[:, :n_bits]
-            keys = noise_by_content(rows, self.seed).keys >> np.uint64(11)  # what a float64 holds
-            return np.column_stack(
-                np.broadcast_arrays(*self._scores(batch, with_bound=True), keys, between.any(axis=1))
-            )
+        def estimates(batch: Batch) -> Array:
+            scores, rows = self._scores(batch, with_bound=True), batch.each(network.backend.numpy)
+            fractions.append(_has_fractions(rows, network.architecture.visible.n_bits))
+            if network.generative or batch.known is not None:
+                keys = noise_by_content(rows.states, self.seed).keys >> np.uint64(11)  # what a float64 holds
+                drawn.append(np.column_stack(np.broadcast_arrays(*scores, keys)))
+            return scores[0]
 
-        *columns, keys, has_fractions = table.map(self.network, facts, current_ranks()).T
-        scores, log_density = importance.Scores(*columns), table.log_density()
+        mean = mean_of(table.add_log_density(table.map(network, estimates, ranks)))
+        *columns, keys = ranks.join(np.concat(drawn)).T
+        scores, has_fractions = importance.Scores(*columns), any(ranks.gather(any(fractions)))
+        if not len(keys):
+            return _Scored(mean, 0.0, None, has_fractions, math.nan)
         # Equal rows share their noise, so their errors add up and do not average out.
         _, which, counts = np.unique(keys, return_inverse=True, return_counts=True)
         error, bound_error = (
             math.sqrt(variance @ counts[which]) / len(table)
             for variance in (scores.estimate_variance, scores.bound_variance)
         )
-        bound = Estimate(float(np.mean(scores.bound + log_density)), bound_error)
-        n_effective = effective_size(scores.estimate_variance, self.n_particles).mean()
-        return _Scored(
-            scores.estimate + log_density,
-            error,
-            None if math.isnan(bound.value) else bound,
-            has_fractions.any(),
-            float(n_effective),
-        )
+        bound = Estimate(mean.value + float(np.mean(scores.bound - scores.estimate)), bound_error)
+        n_effective = float(effective_size(scores.estimate_variance, self.n_particles).mean())
+        return _Scored(mean, error, None if math.isnan(bound.value) else bound, has_fractions, n_effective)
 
     def _reverse_starts(self, table: Table) -> Array:
         """This rank's share of the prior's states for some of the rows."""
@@ -217,6 +209,13 @@ class Likelihood:
             if _agree(self._forward(n), reverse):
                 break
         return self._forward(n), reverse, n
+
+
+def _has_fractions(rows: Batch, n_bits: int) -> bool:
+    if rows.states.dtype == np.uint8:
+        return False
+    between = (rows.states[:, :n_bits] > 0) & (rows.states[:, :n_bits] < 1)
+    return bool(np.any(between if rows.known is None else between & rows.known[:, :n_bits]))
 
 
 def _agree(forward: Estimate, reverse: Estimate) -> bool:

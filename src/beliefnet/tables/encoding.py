@@ -104,6 +104,11 @@ class Encoding:
         first = self.parts[0]
         return len(self.parts) == 1 and isinstance(first, Probabilities) and first.top == 1
 
+    @cached
+    def only_type(self) -> str | None:
+        """If all the columns are numbers of one type."""
+        return self.form.types[0] if len(set(self.form.types)) == 1 and not self.form.labels else None
+
     def kinds(self) -> list[str]:
         kinds = {column: part.kind for part in self.parts for column in part.columns.tolist()}
         return [kinds[column] for column in range(self.n_columns)]
@@ -117,12 +122,16 @@ class Encoding:
     def encode(self, cells: Array) -> Batch:
         return self._translation.encode(cells)
 
+    def new_cells(self, cells: Array) -> Array:
+        """Whether each holds a value that has no unit."""
+        return self._translation.new_cells(cells)
+
     def log_density(self, cells: Array) -> Array:
         """For each cell, what to add to the log-probability of its units to get that of its value.
 
         A value that has no unit is read as missing, and costs as much as an event that `n_rows` rows never showed.
         """
-        terms = np.where(self._translation.new_cells(cells), -math.log(self.n_rows + 1), 0)
+        terms = np.where(self.new_cells(cells), -math.log(self.n_rows + 1), 0)
         for part, columns, _ in self._translation.others:
             if isinstance(part, Bins | Reals):
                 terms[:, columns] = np.where(np.isnan(own := cells[:, columns]), 0, part.log_density(own))
@@ -130,7 +139,7 @@ class Encoding:
 
     def row_log_density(self, cells: Array, has_gaps: bool) -> Array:
         if isinstance(part := self.parts[0], Reals) and not has_gaps:  # as a rule, all rows have the same
-            return np.broadcast_to(part.log_density(cells).sum(axis=-1), len(cells))
+            return part.log_density(cells).sum(axis=-1)
         return self.log_density(cells).sum(axis=1)
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
@@ -152,7 +161,7 @@ class Encoding:
 
     def table(self, cells: Array, *, keep_types: bool = True) -> Any:
         """Cells in the form of the training table."""
-        if self.form.library == "numpy" and len(self.form.types) == 1 and not self.form.labels:
+        if self.form.library == "numpy" and self.only_type:
             return cells.astype(self.form.types[0], copy=False) if keep_types else cells
         from beliefnet.tables.text import as_table
 
@@ -171,7 +180,7 @@ class Encoding:
     def check_covers(self, source: Source) -> None:
         """For rows to train on. Where most of a column has no unit, training would only seem to go on."""
         cells = source.spaced(max(1, min(ROWS_TO_COVER, CELLS_AT_ONCE // self.layout.n_units)))
-        is_present, counts = cells == cells, self._translation.new_cells(cells).sum(axis=0)
+        is_present, counts = cells == cells, self.new_cells(cells).sum(axis=0)
         if counts.sum() > max(is_present.sum() / 2, 1) or np.any(counts > np.maximum(is_present.sum(axis=0) / 2, 10)):
             raise ValueError(
                 f"{self.form.title(int(counts.argmax()))} mostly holds values that the first rows lacked, and those "

@@ -67,12 +67,13 @@ class Rows:
                 results[first - own.start : end - own.start][places] = block
         return ranks.join(results)
 
-    def log_density(self) -> Any:
-        """`Encoding.log_density`, summed over each row."""
-        if self.encoding.is_plain:
-            return 0.0
-        has_gaps = self.source.extent.has_gaps
-        return np.concat([self.encoding.row_log_density(block, has_gaps) for _, block in self.source.blocks()])
+    def add_log_density(self, values: Array, factor: float = 1.0) -> Array:
+        """Add to each row's value, in place, what turns the log-probability of its units into that of its cells."""
+        for first, block in () if self.encoding.is_plain else self.source.blocks():
+            values[first : first + len(block)] += factor * self.encoding.row_log_density(
+                block, self.source.extent.has_gaps
+            )
+        return values
 
     def _by_kind(self, batch: Batch) -> Iterator[tuple[Any, Batch]]:
         """Rows with gaps, rows of bits and the others, so that a row takes the same path in any company."""

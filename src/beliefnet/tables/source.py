@@ -83,6 +83,8 @@ class Source:
             and isinstance(first, np.ndarray)
             and first.flags.carray
         )
+        if len(self.parts) == 1 and isinstance(rows, slice) and not isinstance(first, np.ndarray):
+            return _dense_run(first, *rows.indices(len(self))[:2], dtype)
         if len(self.parts) == 1 and not are_floats:
             return _dense(first[rows], dtype)
         rows = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
@@ -148,6 +150,14 @@ def _dense(block: Any, dtype: Any = None) -> Array:
     if not isinstance(block, np.ndarray):
         return block.astype(dtype or block.dtype, copy=False).toarray()
     return np.asarray(block, dtype, dtype and "C")
+
+
+def _dense_run(matrix: Any, first: int, end: int, dtype: Any) -> Array:
+    """Consecutive rows of a sparse matrix. SciPy would build three more of them on the way."""
+    block, starts = np.zeros((end - first, matrix.shape[1]), dtype or matrix.dtype), matrix.indptr[first : end + 1]
+    own = slice(starts[0], starts[-1])
+    block[np.repeat(np.arange(end - first), np.diff(starts)), matrix.indices[own]] = matrix.data[own]
+    return block
 
 
 def library_of(table: Any) -> str:

@@ -62,7 +62,6 @@ class Translation:
         return levels
 
     def new_cells(self, cells: Array) -> Array:
-        """Whether each holds a value that has no unit."""
         is_new = np.zeros(cells.shape, bool)
         if self.discrete and (levels := self.levels(cells)).min() < 0:
             is_new[:, self.discrete_columns] = levels < 0

@@ -50,17 +50,22 @@ class Chains:
         kept, spread = backend.numpy(backend.xp.stack([(now * earlier).mean(), (now**2 + earlier**2).mean() / 2]))
         return current_ranks().gather(bool(spread > LEAST_SPREAD and kept > STUCK * spread))[0]
 
-    def have_strayed(self, rbm: BoltzmannPrior, data: Array, noise: Noise) -> bool:
-        """Whether, with the weights at rest, their means lie far from those of the data. The first rank decides.
+    def have_misled(self, rbm: BoltzmannPrior, data: Array, noise: Noise) -> bool:
+        """Whether, with the weights at rest, copies of them freeze or drift far from the data. The first rank decides.
 
-        Weights that swing from one cluster to another keep the chains moving, and so never look stuck.
+        Weights that still change fast keep the chains moving, so that they never look stuck in training.
         """
-        backend = rbm.up.backend
-        visible = rbm.gibbs(rbm.down.draw(self.hidden, noise, exact=False), RESTING_SWEEPS, noise)
+        backend, copies = rbm.up.backend, Chains.start(rbm, rbm.down.draw(self.hidden, noise, exact=False), noise)
+        copies.are_stuck(rbm)
+        visible = copies.advance(rbm, RESTING_SWEEPS, noise).states
         own, means, squares = (backend.numpy(backend.totals(x)) / len(x) for x in (visible, data, data * data))
-        by_chance = LUCK / len(visible) + LUCK / len(data)
-        is_far = np.sum((own - means) ** 2) > (ASTRAY + by_chance) * (1 + np.sum(squares - means**2))
-        return current_ranks().gather(bool(is_far))[0]
+        allowed = (ASTRAY + LUCK / len(visible) + LUCK / len(data)) * (1 + np.sum(squares - means**2))
+        if current_ranks().gather(bool(np.sum((own - means) ** 2) > allowed))[0]:
+            return True
+        if not copies.are_stuck(rbm):
+            return False
+        copies.advance(rbm, 10 * RESTING_SWEEPS, noise)  # chains that are merely slow get away in this time
+        return copies.are_stuck(rbm)
 
     def temper(self, rbm: BoltzmannPrior) -> None:
         """Begin, or bring the ladder up to date."""

@@ -96,20 +96,14 @@ class Trainer:
         self.n_most_steps = max(self.n_most_steps, learner.optimizer.n_steps)
 
     def _add_rbm(self, recipe: Recipe, stage: Stage, course: Course) -> list[dict[str, Any]]:
-        """By the time that chains are seen to be stuck or astray they have misled the weights, so those start again."""
+        """By the time that chains are seen to be stuck they have misled the weights, so those start again."""
         feed, is_watched = course.training, recipe.is_whole and stage.tempering == "auto" and stage.persistent
         learner, may_restart = self._next_rbm(stage, feed), is_watched and not self.network
 
         def must_restart(epoch: int) -> bool:
-            if is_watched and epoch == stage.n_epochs and not (recipe.is_scored or learner.chains.ladder):
-                noise, n_rows = (
-                    seeded_noise(self.loop.noise.counter),
-                    min(ROWS_TO_COMPARE, 10 + 2**21 // feed.rows.n_units),
-                )
-                if learner.chains.have_strayed(
-                    learner.rbm, learner.visible(feed.take(feed.spaced(n_rows)), noise), noise
-                ):
-                    learner.chains.temper(learner.rbm)
+            is_short = learner.optimizer.n_steps < LONG_FIT
+            if is_watched and epoch == stage.n_epochs and is_short and not (recipe.is_scored or learner.chains.ladder):
+                self._check_at_rest(learner, feed)
             return may_restart and learner.chains.ladder is not None
 
         history = self.loop.run(learner, stage, course, until=must_restart)
@@ -118,6 +112,12 @@ class Trainer:
         self.stack.append(learner)
         self._count_steps(learner)
         return history
+
+    def _check_at_rest(self, learner: ContrastiveDivergence, feed: Feed) -> None:
+        """With noise of its own, so that a fit that passes is as it would have been."""
+        noise, n_rows = seeded_noise(self.loop.noise.counter), min(ROWS_TO_COMPARE, 10 + 2**21 // feed.rows.n_units)
+        if learner.chains.have_misled(learner.rbm, learner.visible(feed.take(feed.spaced(n_rows)), noise), noise):
+            learner.chains.temper(learner.rbm)
 
     def _next_rbm(self, stage: Stage, feed: Feed) -> ContrastiveDivergence:
         depth, below = len(self.stack), [learner.rbm for learner in self.stack]

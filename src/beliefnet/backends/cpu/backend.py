@@ -122,7 +122,7 @@ class CpuBackend(HostBackend):
     def compare_cells(
         self, cells: Cells, field: Array, states: Array | None, known: Array | None, *wanted: Result
     ) -> list[Array]:
-        states = NO_BITS if states is None else _rows(states)
+        states = (NO_FLOATS if len(cells.log_scale) else NO_BITS) if states is None else _rows(states)
         n_rows, n_units = max(len(field), len(states)), field.shape[1]
         n_cells = int(cells.edges[0]) + len(cells.edges) - 1 + len(cells.log_scale)
         results: dict[str, Array] = {

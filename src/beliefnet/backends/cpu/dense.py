@@ -10,7 +10,7 @@ import numpy as np
 
 from beliefnet.backends.cpu.arena import carve
 from beliefnet.backends.cpu.products import LIST_SLACK, TILE, append_places
-from beliefnet.backends.cpu.threads import inlined, job, serial
+from beliefnet.backends.cpu.threads import called, job, lead, serial
 from beliefnet.backends.cpu.vectors import (
     REGISTER_LANES,
     absolute,
@@ -47,7 +47,7 @@ def _list_inputs(task: int, thread: int, states: Array, places: Array) -> None:
         places[group, 0] = length
 
 
-@inlined
+@called
 def fill_strip(
     packed: Any, group: int, tile: Array, column: int, scale: float, offset: Any, target: Array, start: int
 ) -> None:
@@ -75,7 +75,7 @@ def fill_strip(
             store_clipped(target, (row, start), totals[row] * scale + offset)
 
 
-@inlined
+@called
 def fill_group(
     packed: Any, group: int, tile: Array, width: int, scale: float, bias: Array, target: Array, start: int
 ) -> None:
@@ -107,8 +107,8 @@ def multiply(arena: Array, team: Array, states: Array, tiles: Array, scale: floa
     if used > len(arena):
         return used
     n_blocks = (len(places) + GROUPS_PER_TASK - 1) // GROUPS_PER_TASK
-    _list_inputs(team, n_blocks, states.size // 4, states, places)
+    lead(team, n_blocks, states.size // 4, _list_inputs((states, places)))
     cells = carve(states, 0, (states.size,), np.float32)[0]
     packed = cells, (GROUP * n_inputs, n_inputs, 1, (n_rows - 1) * n_inputs), places
-    _sum_fields(team, len(tiles) * n_blocks, field.size * n_inputs // 32, packed, tiles, scale, bias, field)
+    lead(team, len(tiles) * n_blocks, field.size * n_inputs // 32, _sum_fields((packed, tiles, scale, bias, field)))
     return 0

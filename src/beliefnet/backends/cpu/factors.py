@@ -8,7 +8,7 @@ from beliefnet.backends.cpu.arena import carve
 from beliefnet.backends.cpu.dense import GROUP
 from beliefnet.backends.cpu.functions import shared_row
 from beliefnet.backends.cpu.products import INT16_PER_NORM, LIST_SLACK, TILE, append_places
-from beliefnet.backends.cpu.threads import SIZE, inlined, job, pasted
+from beliefnet.backends.cpu.threads import SIZE, called, inlined, job, lead, pasted
 from beliefnet.backends.cpu.vectors import (
     convert,
     full,
@@ -28,18 +28,24 @@ NEGLIGIBLE = 1e-18  # keeps moments and scales clear of the denormal numbers, wh
 FAINT = 2.0**-10  # a row with this share of the heaviest row's weight would mostly round to zero in int16
 
 Parts = tuple[tuple[Array, Array, Array], ...]  # (states, errors, row weights) of each part of a gradient
+Errors = tuple[tuple[int, Array, Array], ...]  # the same with the number of states, so that one form serves any type
 
 
-@inlined
-def keep_rows(parts: Parts, kept: Array) -> int:
+@pasted
+def _errors_of(parts: Parts) -> Errors:
+    return (len(parts[0][0]), parts[0][1], parts[0][2]), (len(parts[1][0]), parts[1][1], parts[1][2])
+
+
+@called
+def keep_rows(parts: Errors, kept: Array) -> int:
     """List the rows of states that count in each part, and return their number. Most particles do not."""
     n_kept = 0
     for part in range(len(parts)):
-        states, _, row_weights = parts[part]
-        heaviest, length, shared = 0.0, 0, len(states) < len(row_weights)
-        for weight in row_weights:
-            heaviest = max(heaviest, abs(weight))
-        for row in range(len(states)):
+        n_states, _, row_weights = parts[part]
+        heaviest, length, shared = 0.0, 0, n_states < len(row_weights)
+        for row in range(len(row_weights)):
+            heaviest = max(heaviest, abs(row_weights[row]))
+        for row in range(n_states):
             kept[part, 1 + length] = row
             length += shared | (abs(row_weights[row]) >= FAINT * heaviest)
         kept[part, 0] = length
@@ -47,15 +53,15 @@ def keep_rows(parts: Parts, kept: Array) -> int:
     return n_kept
 
 
-@inlined
-def weigh_errors(tile: int, parts: Parts, kept: Array, centre: Array, weighted: Array, totals: Array) -> Any:
+@called
+def weigh_errors(tile: int, parts: Errors, kept: Array, centre: Array, weighted: Array, totals: Array) -> Any:
     """Weight and centre one tile of the errors, and add up each row's particles. Returns each column's norm."""
     offset = load_clipped(centre, (tile * TILE,), TILE)
     total = squares = full(TILE, np.float32(0))
     n_rows = 0
     for part in range(len(parts)):
-        states, errors, row_weights = parts[part]
-        n_particles = len(errors) // max(len(states), 1)
+        n_states, errors, row_weights = parts[part]
+        n_particles = len(errors) // max(n_states, 1)
         for place in range(kept[part, 0]):
             row, error = kept[part, 1 + place], full(TILE, np.float32(0))
             for particle in range(row * n_particles, (row + 1) * n_particles):
@@ -95,7 +101,8 @@ def list_rows_on(block: int, parts: Parts, kept: Array, scratch: Array, lists: A
 def total_states(block: int, parts: Parts, centre: Array, totals: Array) -> None:
     offset = load_clipped(centre, (block * TILE,), TILE)
     total = full(TILE, np.float32(0))
-    for states, errors, row_weights in parts:
+    for part in range(len(parts)):
+        states, errors, row_weights = parts[part]
         for particle in range(len(errors)):
             state = load_clipped(states, (shared_row(particle, len(states), len(errors)), block * TILE), TILE)
             total += (convert(state, np.float32) - offset) * row_weights[particle]
@@ -122,7 +129,9 @@ def prepare_bits(
     tile = task * len(rounded) // n_tasks
     if (task + 1) * len(rounded) // n_tasks > tile:
         weighted = scratch[0][thread]
-        step = weigh_errors(tile, parts, kept, centres[1], weighted, totals[1]) / INT16_PER_NORM + NEGLIGIBLE
+        step = (
+            weigh_errors(tile, _errors_of(parts), kept, centres[1], weighted, totals[1]) / INT16_PER_NORM + NEGLIGIBLE
+        )
         per_step = 1 / step
         for row in range(len(weighted)):
             store(rounded, (tile, row, 0), convert(rint(load(weighted, (row, 0), TILE) * per_step), np.int16))
@@ -160,7 +169,7 @@ def prepare_numbers(
 ) -> None:
     values, places, weighted = factors
     if task < len(weighted):
-        weigh_errors(task, parts, kept, centres[1], weighted[task], totals[1])
+        weigh_errors(task, _errors_of(parts), kept, centres[1], weighted[task], totals[1])
     else:
         turn_states(task - len(weighted), parts, kept, values, places)
         if len(totals[0]):
@@ -171,7 +180,7 @@ def prepare_numbers(
 def _kept_rows(arena: Array, used: int, parts: Parts) -> tuple[Array, int, int]:
     """With their number. Where the arena is too small even for the list, all rows count."""
     kept, used = carve(arena, used, (2, 1 + max(len(parts[0][0]), len(parts[1][0]))), np.int64)
-    return kept, keep_rows(parts, kept) if used <= len(arena) else len(parts[0][0]) + len(parts[1][0]), used
+    return kept, keep_rows(_errors_of(parts), kept) if used <= len(arena) else len(parts[0][0]) + len(parts[1][0]), used
 
 
 @pasted
@@ -185,7 +194,8 @@ def of_bits(arena: Array, used: int, team: Array, parts: Parts, centres: Any, to
     turned, used = carve(arena, used, (team[SIZE], n_rows, TILE), np.uint8)
     if used <= len(arena):
         n_tasks, work = n_across + (n_inputs + TILE - 1) // TILE, n_rows * (n_inputs + n_across * TILE) // 2
-        prepare_bits(team, n_tasks, work, parts, kept, centres, totals, (weighted, turned), (lists, rounded, steps))
+        arguments = parts, kept, centres, totals, (weighted, turned), (lists, rounded, steps)
+        lead(team, n_tasks, work, prepare_bits(arguments))
     return (lists, rounded, steps), n_rows, used
 
 
@@ -199,5 +209,5 @@ def of_numbers(arena: Array, used: int, team: Array, parts: Parts, centres: Any,
     weighted, used = carve(arena, used, (n_across, n_rows, TILE), np.float32)
     if used <= len(arena):
         n_tasks, work = n_across + (n_inputs + TILE - 1) // TILE, n_rows * (n_inputs + n_across * TILE) // 2
-        prepare_numbers(team, n_tasks, work, parts, kept, centres, totals, (values, places, weighted))
+        lead(team, n_tasks, work, prepare_numbers((parts, kept, centres, totals, (values, places, weighted))))
     return ((cells, (GROUP * n_rows, 1, GROUP, len(cells)), places), weighted), n_rows, used

@@ -20,7 +20,7 @@ from beliefnet.backends.cpu.functions import (
     smaller_odds,
     uniform_of,
 )
-from beliefnet.backends.cpu.threads import inlined, parallel
+from beliefnet.backends.cpu.threads import called, inlined, parallel
 from beliefnet.backends.cpu.vectors import (
     convert,
     full,
@@ -36,22 +36,26 @@ from beliefnet.backends.primitives import Array
 HALF_LOG_TAU = math.log(math.tau) / 2
 
 
+@called
+def turn(by_unit: Array, n_units: int) -> None:
+    for start in range(0, n_units, LANES):
+        transpose_square(by_unit, (start, 0), by_unit, (start, 0), LANES)
+
+
 @inlined
 def gather(rows: Array, first_row: int, n_rows: int, by_unit: Array) -> None:
     """Lanes past the last row repeat it."""
-    for lane in range(LANES):
+    for lane in range(by_unit.shape[1]):  # not LANES: LLVM would take a second to unroll it
         row = shared_row(min(first_row + lane, n_rows - 1), len(rows), n_rows)
         for start in range(0, rows.shape[1], LANES):
             store(by_unit, (start + lane, 0), convert(load_clipped(rows, (row, start), LANES), np.float32))
-    for start in range(0, rows.shape[1], LANES):
-        transpose_square(by_unit, (start, 0), by_unit, (start, 0), LANES)
+    turn(by_unit, rows.shape[1])
 
 
 @inlined
 def scatter(by_unit: Array, first_row: int, rows: Array) -> None:
-    for start in range(0, rows.shape[1], LANES):
-        transpose_square(by_unit, (start, 0), by_unit, (start, 0), LANES)
-    for lane in range(min(LANES, len(rows) - first_row)):
+    turn(by_unit, rows.shape[1])
+    for lane in range(min(by_unit.shape[1], len(rows) - first_row)):
         for start in range(0, rows.shape[1], LANES):
             values = convert(load(by_unit, (start + lane, 0), LANES), rows.dtype.type)
             store_clipped(rows, (first_row + lane, start), values)
@@ -160,7 +164,7 @@ def draw(
     """If it `observes`, the field is rows of data. Each type takes the counters that it would take on its own."""
     first_row, values, own_words = task * LANES, scratch[thread, 0], words[thread]
     gather(field, first_row, len(states), values)
-    for lane in range(LANES):
+    for lane in range(own_words.shape[1]):
         run = shared_row(min(first_row + lane, len(states) - 1), len(keys), len(states))
         own_words[0, lane], own_words[1, lane] = keys[run], first_row + lane - run * (len(states) // len(keys))
 

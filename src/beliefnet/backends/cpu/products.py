@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from beliefnet.backends.cpu.arena import carve
-from beliefnet.backends.cpu.threads import SIZE, inlined, job, parallel, serial
+from beliefnet.backends.cpu.threads import SIZE, inlined, job, lead, parallel, pasted, serial
 from beliefnet.backends.cpu.vectors import (
     convert,
     full,
@@ -85,7 +85,7 @@ def sum_listed(tiles: Array, tile: int, lists: Array, owner: int, like: Any) -> 
     return total
 
 
-@inlined
+@pasted
 def _fill_field(tiles: Array, tile: int, lists: Array, scale: float, offset: Any, field: Array) -> None:
     for row in range(len(field)):
         store_clipped(field, (row, tile * TILE), sum_listed(tiles, tile, lists, row, offset) * scale + offset)
@@ -155,5 +155,5 @@ def multiply(
     for thread in range(n_threads):
         listed_blocks[thread, 0] = 0
     arguments = states, tiles, is_table, scale, bias, field, n_bands, n_blocks, lists, listed_blocks
-    _sum_fields(team, len(tiles) * n_blocks, field.size * n_inputs // 64, *arguments)
+    lead(team, len(tiles) * n_blocks, field.size * n_inputs // 64, _sum_fields(arguments))
     return 0

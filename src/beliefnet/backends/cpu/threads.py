@@ -34,7 +34,8 @@ N_JOBS, FUNCTION, ARGUMENTS, N_TASKS, N_SHARES = range(OPEN_JOB + 1, OPEN_JOB + 
 # Kernels never allocate. Without reference counts, threads do not fight over them.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 inlined: Callable[[Any], Any] = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-pasted: Callable[[Any], Any] = numba.njit(inline="always", **_OPTIONS)  # for callers of jobs: it compiles sooner
+pasted: Callable[[Any], Any] = numba.njit(inline="always", **_OPTIONS)  # compiles sooner, for one that is used once
+called: Callable[[Any], Any] = numba.njit(no_cpython_wrapper=True, **_OPTIONS)  # for large ones that recur
 
 # Numba would notice a change to a kernel's own file only, and not to the files that it calls.
 _SOURCE_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
@@ -63,7 +64,8 @@ def _work(board: Array, thread: int) -> None:
 
 
 @inlined
-def _lead(board: Array, n_shares: int, n_tasks: int, function: int, arguments: int) -> None:
+def lead(board: Array, n_tasks: int, work: int, bound: tuple[int, int]) -> None:
+    (function, arguments), n_shares = bound, min(board[SIZE], n_tasks, work // WORK_PER_THREAD)
     if n_shares <= 1 or atomic_swap(board, TAKEN, 1):
         for task in range(n_tasks):
             call_task(function, arguments, task, 0)
@@ -131,31 +133,25 @@ def team_for(work: int) -> Array:
     return _team.board
 
 
-def _launch(board: Array, n_tasks: int, work: int, *arguments: Any) -> None:
-    function, address = bind(arguments)  # type: ignore[name-defined]  # noqa: F821
-    _lead(board, min(board[SIZE], n_tasks, work // WORK_PER_THREAD), n_tasks, function, address)
-
-
-def _launcher(kernel: Any) -> Any:
-    """A copy of _launch with its own `bind`: Numba cannot find a closure again in its cache."""
-    names = {name: globals()[name] for name in ("__name__", "_lead", "SIZE", "WORK_PER_THREAD")}
-    copy = FunctionType(_launch.__code__, names | {"bind": binder(inlined(kernel))})
-    own_stamp = zlib.crc32(Path(kernel.__code__.co_filename).read_bytes())  # the cache is filed under this module
-    copy.__qualname__ = f"{kernel.__name__}_{own_stamp:x}"
-    return copy
-
-
 def job(kernel: Any) -> Any:
-    """Turn `kernel(task, thread, *arguments)` into `run(team, n_tasks, work, *arguments)`, for compiled code to call.
+    """For compiled code: `lead(team, n_tasks, work, job(kernel)(arguments))` runs `kernel(task, thread, *arguments)`.
 
     `work` is the job's rough cost in cycles. `thread` may pick scratch memory, never a result.
     """
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(_launcher(kernel))
+    return binder(inlined(kernel))
+
+
+def _launch(board: Array, n_tasks: int, work: int, *arguments: Any) -> None:
+    lead(board, n_tasks, work, bind(arguments))  # type: ignore[name-defined]  # noqa: F821
 
 
 def parallel(kernel: Any) -> Callable[..., None]:
-    """The same as `run(n_tasks, work, *arguments)`, for Python to call."""
-    launch = serial(_launcher(kernel))
+    """A `job` for Python to call, as `run(n_tasks, work, *arguments)`."""
+    # A copy of _launch with its own `bind`: Numba cannot find a closure again in its cache.
+    copy = FunctionType(_launch.__code__, {"__name__": __name__, "lead": lead, "bind": job(kernel)})
+    own_stamp = zlib.crc32(Path(kernel.__code__.co_filename).read_bytes())  # the cache is filed under this module
+    copy.__qualname__ = f"{kernel.__name__}_{own_stamp:x}"
+    launch = serial(copy)
 
     def run(n_tasks: int, work: int, *arguments: Any) -> None:
         launch(team_for(work), n_tasks, work, *arguments)

@@ -7,7 +7,7 @@ import numpy as np
 from beliefnet.backends.caching import cached
 from beliefnet.backends.cpu.arena import aligned_empty, aligned_zeros
 from beliefnet.backends.cpu.products import INT16_PER_NORM, N_PATTERNS, SUMMED, TILE, fill_table
-from beliefnet.backends.cpu.threads import inlined, parallel, serial
+from beliefnet.backends.cpu.threads import called, parallel, serial
 from beliefnet.backends.cpu.vectors import convert, full, lane_sum, load, rint, store, transpose_square
 from beliefnet.backends.primitives import Array
 
@@ -45,7 +45,7 @@ def step_for(by_column: Array, by_row: Array) -> float:
     return float(2 ** (np.ceil(4 * np.log2(np.sqrt(largest) / INT16_PER_NORM)) / 4))
 
 
-@inlined
+@called
 def round_square(tiles: Array, tile: int, block: int, per_step: float, buffers: Buffers) -> None:
     """Round one square of TILE rows and columns, and note the sums of squares that show if the step was right."""
     forward, backward, by_column, by_row = buffers
@@ -58,8 +58,8 @@ def round_square(tiles: Array, tile: int, block: int, per_step: float, buffers: 
             by_row[tile, row] = lane_sum(weights * weights)
     store(by_column, (block, tile * TILE), total)
     if len(backward):
-        for column in range(0, TILE, SQUARE):
-            for row in range(0, TILE, SQUARE):
+        for column in range(0, tiles.shape[2], SQUARE):  # not TILE: LLVM would take a second to unroll these
+            for row in range(0, tiles.shape[2], SQUARE):
                 source, target = (tile, block * TILE + row, column), (block, tile * TILE + column, row)
                 transpose_square(forward, source, backward, target, SQUARE)
 

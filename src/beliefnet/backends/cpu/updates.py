@@ -9,13 +9,12 @@ from beliefnet.backends.cpu.arena import carve
 from beliefnet.backends.cpu.dense import GROUP, fill_group
 from beliefnet.backends.cpu.factors import NEGLIGIBLE, Parts
 from beliefnet.backends.cpu.products import HALF_TILE, TILE, sum_listed
-from beliefnet.backends.cpu.threads import SIZE, inlined, job, pasted, serial
+from beliefnet.backends.cpu.threads import SIZE, called, inlined, job, lead, pasted, serial
 from beliefnet.backends.cpu.tiles import Buffers, round_square
 from beliefnet.backends.cpu.vectors import (
     absolute,
     convert,
     lane_sum,
-    lanes_of,
     load_clipped,
     load_like,
     sqrt,
@@ -41,7 +40,7 @@ def step_along(gradient: Any, moments: Array, tile: int, row: int, rate: float, 
     return velocity * rate / (sqrt(squares) + ADAM_EPSILON)
 
 
-@inlined
+@pasted
 def bits_row(factors: Any, square: Array, tile: int, row: int, like: Any) -> Any:
     lists, rounded, steps = factors
     return sum_listed(rounded, tile, lists, row, like) * load_like(steps, (tile * TILE,), like)
@@ -51,21 +50,32 @@ def bits_row(factors: Any, square: Array, tile: int, row: int, like: Any) -> Any
 def numbers_row(factors: Any, square: Array, tile: int, row: int, like: Any) -> Any:
     if row % GROUP == 0:
         packed, weighted = factors
-        fill_group(packed, row // GROUP, weighted[tile], lanes_of(like), 1.0, square[0, :0], square, 0)
+        fill_group(packed, row // GROUP, weighted[tile], TILE, 1.0, square[0, :0], square, 0)
     return load_like(square, (row % GROUP, 0), like)
 
 
-@inlined
+@called
 def step_bias(bias: Array, gradient: Array, shifts: Array, moments: Array, rate: float, momentum: float) -> None:
     for start in range(0, len(bias), TILE):
-        change = step_along(load_clipped(gradient, (start,), TILE), moments, start // TILE, 0, rate, momentum)
+        change = step_along(
+            load_clipped(gradient, (start,), TILE), moments, start // TILE, start % TILE, rate, momentum
+        )
         for part in range(len(shifts)):
             change -= load_clipped(shifts, (part, start), TILE)
         store_clipped(bias, (start,), load_clipped(bias, (start,), TILE) + change)
 
 
-def _updater(prepare: Any, product_row: Any) -> Any:
-    """For one kind of states: how its factors are made ready, and how one row of their product comes about."""
+@called
+def copy(source: Array, target: Array) -> None:
+    for start in range(0, len(source), TILE):
+        store_clipped(target, (start,), load_clipped(source, (start,), TILE))
+
+
+def _updater(prepare: Any, product_row: Any, narrows: bool) -> Any:
+    """For one kind of states: how its factors are made ready, and how one row of their product comes about.
+
+    A kernel that `narrows` to half a tile where that will do takes a second longer to compile.
+    """
 
     @inlined
     def step_square(tile: int, block: int, square: Array, output_centre: Any, arguments: Any) -> None:
@@ -98,10 +108,10 @@ def _updater(prepare: Any, product_row: Any) -> Any:
         """Each task takes one square of TILE rows and columns."""
         _, _, centres, tiles, _, _, _, shifts, _, half = arguments
         tile, block = task // len(shifts[1]), task % len(shifts[1])
-        if len(centres[1]) - tile * TILE > HALF_TILE:
-            step_square(tile, block, squares[thread], load_clipped(centres[1], (tile * TILE,), TILE), arguments)
-        else:
+        if narrows and len(centres[1]) - tile * TILE <= HALF_TILE:
             step_square(tile, block, squares[thread], load_clipped(centres[1], (tile * TILE,), HALF_TILE), arguments)
+        else:
+            step_square(tile, block, squares[thread], load_clipped(centres[1], (tile * TILE,), TILE), arguments)
         if step and half != STORE:
             round_square(tiles, tile, block, 1 / step, rounded)
 
@@ -117,23 +127,24 @@ def _updater(prepare: Any, product_row: Any) -> Any:
         factors, n_rows, used = prepare(arena, used, team, parts, centres, own_totals)
         if used > len(arena):
             return used
-        for place in range(len(slopes) - tiles.size):  # the biases' gradients follow that of the weights
-            if half == STORE:
-                slopes[tiles.size + place] = own_slopes[place]
-            else:
-                own_slopes[place] = slopes[tiles.size + place]
+        if half != FUSED:  # the biases' gradients follow that of the weights
+            kept = slopes[tiles.size :]
+            copy(own_slopes if half == STORE else kept, kept if half == STORE else own_slopes)
         stored, shifts = carve(slopes, 0, tiles.shape, np.float32)[0], (input_shifts, output_shifts)
         arguments = factors, own_totals[1], centres, tiles, mask, moments[0], rule, shifts, stored, half
-        step_weights(team, n_across * n_down, tiles.size * (64 + n_rows) // 64, arguments, step, rounded, squares)
+        work = tiles.size * (64 + n_rows) // 64
+        lead(team, n_across * n_down, work, step_weights((arguments, step, rounded, squares)))
         if half != STORE:
-            step_bias(input_bias, own_totals[0], input_shifts, moments[1], rule[0], rule[1])
-            step_bias(output_bias, own_totals[1], output_shifts, moments[2], rule[0], rule[1])
+            for side in range(2):
+                step_bias(
+                    (input_bias, output_bias)[side], own_totals[side], shifts[side], moments[1 + side], rule[0], rule[1]
+                )
         return 0
 
     return update
 
 
-_with_bits, _with_numbers = _updater(factors.of_bits, bits_row), _updater(factors.of_numbers, numbers_row)
+_with_bits, _with_numbers = _updater(factors.of_bits, bits_row, True), _updater(factors.of_numbers, numbers_row, False)
 
 
 @serial

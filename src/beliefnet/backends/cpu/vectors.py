@@ -139,11 +139,6 @@ def zeros_like(_: Any, like: Any, dtype: Any) -> Any:
 
 
 @_operation
-def lanes_of(_: Any, vector: Any) -> Any:
-    return types.intp(vector), lambda context, *_: context.get_constant(types.intp, vector.lanes)
-
-
-@_operation
 def lane_numbers(_: Any, lanes: Any) -> Any:
     """0, 1, 2 and so on, as uint32."""
     result = Vector(types.uint32, lanes.literal_value)
