@@ -16,7 +16,8 @@ from beliefnet.training.tempering import Ladder
 
 FEWEST_FILLING_SWEEPS = 3
 STUCK = 0.6  # a correlation
-ASTRAY, LUCK, RESTING_SWEEPS = 0.08, 4, 40  # the first is a squared distance, over the data's total variance
+RESTS = 40, 400  # in sweeps; chains that are merely slow get away in the second
+ASTRAY, LUCK = 0.08, 4  # the first is a squared distance, over the data's total variance
 LEAST_SPREAD = 1e-5  # with less variance than this, the hidden units have learned nothing to get stuck in
 
 
@@ -56,16 +57,16 @@ class Chains:
         Weights that still change fast keep the chains moving, so that they never look stuck in training.
         """
         backend, copies = rbm.up.backend, Chains.start(rbm, rbm.down.draw(self.hidden, noise, exact=False), noise)
+        means, squares = (backend.numpy(backend.totals(x)) / len(x) for x in (data, data * data))
+        allowed = (ASTRAY + LUCK / len(self.hidden) + LUCK / len(data)) * (1 + np.sum(squares - means**2))
         copies.are_stuck(rbm)
-        visible = copies.advance(rbm, RESTING_SWEEPS, noise).states
-        own, means, squares = (backend.numpy(backend.totals(x)) / len(x) for x in (visible, data, data * data))
-        allowed = (ASTRAY + LUCK / len(visible) + LUCK / len(data)) * (1 + np.sum(squares - means**2))
-        if current_ranks().gather(bool(np.sum((own - means) ** 2) > allowed))[0]:
-            return True
-        if not copies.are_stuck(rbm):
-            return False
-        copies.advance(rbm, 10 * RESTING_SWEEPS, noise)  # chains that are merely slow get away in this time
-        return copies.are_stuck(rbm)
+        for n_sweeps in RESTS:
+            own = backend.numpy(backend.totals(copies.advance(rbm, n_sweeps, noise).states)) / len(self.hidden)
+            if current_ranks().gather(bool(np.sum((own - means) ** 2) > allowed))[0]:
+                return True
+            if not copies.are_stuck(rbm):
+                return False
+        return True
 
     def temper(self, rbm: BoltzmannPrior) -> None:
         """Begin, or bring the ladder up to date."""
