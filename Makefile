@@ -20,7 +20,9 @@ lint: .venv/with-lint
 benchmark: .venv/with-benchmark
 	$(BIN)/python benchmarks/speed.py $(DATA)/binarized_mnist.npz
 	$(BIN)/python benchmarks/footprint.py $(DATA)/binarized_mnist.npz
-	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/limits.py $(DATA)/binarized_mnist.npz
+	$(BIN)/python benchmarks/matrix.py
+	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/ranks.py
 	$(BIN)/python benchmarks/tables.py $(DATA)
 

@@ -92,7 +92,7 @@ def set_up(name, group):
     cells, words = group(KINDS.get(name, "RBM"), None), LINES[name]
     if "compress" in name and not cells.table.is_discrete:
         return None
-    X = cells.table.X[: {"score": 500, "impute": 500, "surprise": 100, "report": 100}.get(name, 5_000)]
+    X = cells.table.X[: {"score": 500, "impute": 500, "surprise": 100, "report": 100, "sample": 256}.get(name, 5_000)]
     X, words = with_gaps(X) if name == "impute" else X, words.format(cells.sizes[0]).split()
     frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).add_prefix("bit").convert_dtypes()
     frame.to_csv("rows.csv", index=False)

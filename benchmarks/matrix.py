@@ -81,7 +81,7 @@ def peak_of(run):
 
 
 def measure(name, n_rows, ours, others, processes=None):
-    runs = {"ours": ours, **others}
+    runs, n_threads = {"ours": ours, **others}, int(os.environ["NUMBA_NUM_THREADS"])
     for run in runs.values() if peak_of(ours)[0] < LONG_RUN else ():  # a first call may import, compile or find log Z
         run()
     peaks = {who: peak_of(run) for who, run in runs.items()}
@@ -100,12 +100,12 @@ def measure(name, n_rows, ours, others, processes=None):
     best = min(others, key=medians.get, default=None)
     return {
         "name": name,
-        "threads": int(os.environ["NUMBA_NUM_THREADS"]),
+        "threads": n_threads,
         "rows": n_rows,
         "baseline": best,
         "seconds": [medians["ours"], medians.get(best, np.nan)],
         "megabytes": [peaks["ours"][1], peaks[best][1] if best else np.nan],
-        "processes": processes and processes(),
+        "processes": processes() if processes and n_threads > 1 else None,
     }
 
 

@@ -28,6 +28,11 @@ def searched(score, first=Choice(1000), most_steps=40_000):  # noqa: B008
     return search.run(first, most_steps)
 
 
+def test_length_and_penalty_are_tried_together_where_neither_pays_alone():
+    chosen = searched(lambda choice: float(choice.n_steps > 1000 and choice.strength == 3))
+    assert (chosen.n_steps, chosen.strength) == (3000, 3)
+
+
 def test_the_search_finds_the_best_penalty_and_stops_where_training_overfits():
     def score(choice):
         return choice.is_sparse - abs(np.log(choice.strength / 9)) - abs(np.log(choice.n_steps / 3000))

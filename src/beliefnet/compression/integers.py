@@ -47,13 +47,13 @@ def sigmoid(field: Array) -> Array:
 
 
 @cache
-def _as_floats() -> tuple[Array, Array]:
+def _float_tables() -> tuple[Array, Array]:
     return _sigmoids()[0] / ONE, falling_exp().astype(float)
 
 
 def probability(field: Array) -> Array:
     """`sigmoid` over ONE, which a float holds exactly."""
-    return _as_floats()[0].take(field + FARTHEST, mode="clip")
+    return _float_tables()[0].take(field + FARTHEST, mode="clip")
 
 
 def cost_of_bits(field: Array, bits: Array) -> Array:
@@ -65,7 +65,7 @@ def cost_of_bits(field: Array, bits: Array) -> Array:
 def odds(field: Array) -> Array:
     """In proportion to exp(field) along the last axis: whole numbers, as floats."""
     largest = np.maximum.reduceat(field.ravel(), np.arange(0, field.size, field.shape[-1]))
-    return _as_floats()[1].take(largest.reshape(*field.shape[:-1], 1) - field, mode="clip")
+    return _float_tables()[1].take(largest.reshape(*field.shape[:-1], 1) - field, mode="clip")
 
 
 def cost_of_groups(field: Array, one_hot: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from beliefnet.backends.primitives import Array
-from beliefnet.tables.source import as_array
+from beliefnet.tables.intake import as_array
 from beliefnet.training.optimizer import SCHEDULES
 
 HIGHEST_ADAM_RATE = 0.05

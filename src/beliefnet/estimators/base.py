@@ -21,7 +21,7 @@ from beliefnet.inference.evaluation import Evaluation
 from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network, mean_pass
 from beliefnet.storage import PathLike
-from beliefnet.tables import source
+from beliefnet.tables import intake
 from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
@@ -95,7 +95,7 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
 
     def inverse_transform(self, X: Any, layer: int | None = None) -> Any:
         """Each column's mean, or likeliest label, given the probabilities of a hidden layer, by the downward pass."""
-        depth, cells = self._ready()._depth(layer), source.read(X)
+        depth, cells = self._ready()._depth(layer), intake.read(X)
         if cells.n_columns != (size := self.network_.sizes[depth]):
             raise ValueError(f"X has {cells.n_columns} columns, but hidden layer {depth} has {size} units.")
         return self._expected(Rows(cells, _hidden_encoding(size)), depth, lambda batch: batch.states)

@@ -23,8 +23,9 @@ from beliefnet.models.graph import Graph, levels_of
 from beliefnet.storage import PathLike
 from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.encoding import Encoding
+from beliefnet.tables.intake import as_array, library_of
 from beliefnet.tables.rows import Rows
-from beliefnet.tables.source import Form, as_array, library_of
+from beliefnet.tables.source import Form
 from beliefnet.training.delta_rule import DeltaRule
 from beliefnet.training.feed import Feed
 from beliefnet.training.greedy import random_weights

@@ -10,7 +10,7 @@ from beliefnet.compression import stream
 from beliefnet.compression.integers import WholeNetwork
 from beliefnet.estimators.limits import check_rows
 from beliefnet.models.network import Network
-from beliefnet.tables import source
+from beliefnet.tables import intake
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
 
@@ -56,12 +56,12 @@ class Codec:
 
     def _check_exact(self, X: Any, rows: Rows) -> None:
         form = self.encoding.form
-        for column, labels in source.read(X).form.labels.items() if form.labels else ():
+        for column, labels in intake.read(X).form.labels.items() if form.labels else ():
             if new := [label for label in labels if label not in form.labels.get(column, [])]:
                 raise ValueError(
                     f"{form.title(column)} holds {new[0]!r}, which training never showed in that spelling."
                 )
-        for first, block in () if rows.own_type == np.uint8 else rows.source.blocks():
+        for first, block in () if rows.own_type == np.uint8 else rows.source.blocks(rows.n_units):
             back = self._cells(self.encoding.encode(block).states.astype(np.uint8, copy=False))
             if len(lost := np.argwhere((back != block) | (np.abs(back) >= 2**53))):
                 row, column = lost[0]

@@ -1,4 +1,4 @@
-"""What "auto" means before any trial. The rules depend on the size and entropy of the data; see docs/models.md."""
+"""What "auto" means before any trial. The rules depend on the size and entropy of the data; see docs/training.md."""
 
 import math
 from collections.abc import Mapping

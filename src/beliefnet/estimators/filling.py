@@ -13,8 +13,9 @@ from beliefnet.estimators.limits import check_rows
 from beliefnet.inference import sampling
 from beliefnet.inference.conditional import Conditional
 from beliefnet.tables.encoding import Encoding
+from beliefnet.tables.intake import as_array, library_of
 from beliefnet.tables.rows import Rows
-from beliefnet.tables.source import Source, as_array, library_of
+from beliefnet.tables.source import Source
 
 ROWS_AT_ONCE = 4096
 
@@ -83,7 +84,7 @@ def given_row(encoding: Encoding, given: Mapping[Any, Any]) -> Array:
 def impute(conditional: Conditional, X: Any, rows: Rows, rng: np.random.Generator | None = None) -> Any:
     """With the best guesses or, given `rng`, with draws."""
     encoding, backend, cells = rows.encoding, conditional.backend, rows.source.parts[0].copy()
-    for first, block in rows.source.blocks() if rows.source.extent.has_gaps else ():
+    for first, block in rows.source.blocks(rows.n_units) if rows.source.extent.has_gaps else ():
         if len(own := np.flatnonzero((gaps := np.isnan(block)).any(axis=1))):
             batch = encoding.encode(block[own]).each(backend.array)
             fills = (

@@ -17,7 +17,7 @@ from beliefnet.inference.likelihood import CHAINS, PARTICLES
 from beliefnet.models.batch import Batch
 from beliefnet.models.mixed import Layout
 from beliefnet.models.priors import BoltzmannPrior
-from beliefnet.tables.source import as_array
+from beliefnet.tables.intake import as_array
 from beliefnet.training.settings import Recipe
 
 

@@ -43,6 +43,10 @@ class Search:
             self._tune_penalties(max(self.tolerance / 2, DOUBT * gain if gain < math.inf else 0))
         if self.best.choice.strength > first.strength or self.best.choice.is_sparse > first.is_sparse:
             gain = max(gain, self.tolerance)  # a stronger penalty may bear more training
+        elif self.tunes_penalties and self.best.choice.n_steps == first.n_steps and self._has_room(most_steps):
+            both = {"n_steps": first.n_steps * LENGTH_STEP, "strength": first.strength * STRENGTH_STEP}
+            if self.improves(by=self.tolerance, **both):  # each may pay only with the other
+                gain = self.tolerance
         while gain >= self.tolerance and self._has_room(most_steps):
             gain = self._lengthen(most_steps)
         factor = math.inf if gain >= LARGE_GAIN * self.tolerance else 2 if gain >= self.tolerance else 1

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from beliefnet import storage
 from beliefnet.backends.caching import cached
 from beliefnet.backends.ranks import current_ranks
-from beliefnet.tables import source
+from beliefnet.tables import intake, source
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
 from beliefnet.version import __version__
@@ -147,21 +147,21 @@ class Shell(BaseEstimator):
         """Forget any earlier fit, and note the columns of this one."""
         for name in [name for name in vars(self) if name.endswith("_") or name == "_encoding"]:
             delattr(self, name)
-        cells = source.read(X)
+        cells = intake.read(X)
         self._check_columns(X if cells.form.names else cells.parts[0], reset=True)
         return cells
 
     def _read(self, X: Any, form: source.Form, **options: Any) -> source.Source:
-        is_frame = source.library_of(X) != "numpy"
+        is_frame = intake.library_of(X) != "numpy"
         if is_frame and list(X.columns) != form.names:  # first, or a column out of place would be blamed for its values
             self._check_columns(X, reset=False)
-        cells = source.read(X, form, **options)
+        cells = intake.read(X, form, **options)
         if not is_frame and (form.names or cells.n_columns != self.n_features_in_):
             self._check_columns(cells.parts[0], reset=False)
         return cells
 
     def _check_columns(self, table: Any, *, reset: bool) -> None:
-        if source.library_of(table) == "polars":  # scikit-learn finds the names in its frames only from 1.9 on
+        if intake.library_of(table) == "polars":  # scikit-learn finds the names in its frames only from 1.9 on
             import pandas as pd
 
             table = pd.DataFrame(columns=table.columns)

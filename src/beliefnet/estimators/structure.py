@@ -92,7 +92,7 @@ def check_parameters(architecture: Architecture, parameters: Parameters) -> None
             check_arrays(name, [array], [shape])
 
 
-def _as_floats(values: Sequence[Any]) -> list[Array]:
+def _given_arrays(values: Sequence[Any]) -> list[Array]:
     return [x if type(x) is np.ndarray and x.dtype == np.float32 else np.asarray(x, np.float64) for x in values]
 
 
@@ -100,10 +100,10 @@ def given_parameters(w: Sequence[Any], b: Sequence[Any], r: Any, c: Any, *, bolt
     """The lists of `from_parameters`, with the recognition lists filled in where they are None."""
     if len(w) == 0 or any(np.ndim(matrix) != 2 or np.size(matrix) == 0 for matrix in w):
         raise ValueError("weights must be a list of matrices, one of shape (n_below, n_above) for each hidden layer.")
-    weights, biases = _as_floats(w), _as_floats(b)
+    weights, biases = _given_arrays(w), _given_arrays(b)
 
     def recognition(name: str, given: Any, tied: list[Array]) -> list[Array]:
-        arrays = list(tied) if given is None else _as_floats(given)
+        arrays = list(tied) if given is None else _given_arrays(given)
         if boltzmann_top and tied and len(arrays) == len(tied):
             top = arrays.pop()
             if given is not None and (top.shape != tied[-1].shape or not np.allclose(top, tied[-1], 1e-6, 1e-30)):

@@ -12,9 +12,10 @@ from sklearn.utils.validation import check_array
 from beliefnet.backends.primitives import Array
 from beliefnet.estimators.arguments import checked_weights
 from beliefnet.tables.encoding import Encoding
+from beliefnet.tables.intake import as_array
 from beliefnet.tables.kinds import Categories, Reals
 from beliefnet.tables.rows import Rows
-from beliefnet.tables.source import Form, Source, as_array
+from beliefnet.tables.source import Form, Source
 
 
 def checked_targets(model: Any, y: Any, n_rows: int, *, numeric: bool) -> Array:

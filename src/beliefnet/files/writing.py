@@ -13,7 +13,7 @@ import pandas as pd
 
 from beliefnet.backends.primitives import Array
 from beliefnet.files.spelling import guarded
-from beliefnet.tables.source import library_of
+from beliefnet.tables.intake import library_of
 
 FASTA = ".fa", ".fasta", ".fas", ".faa", ".fna", ".afa"
 UNWRITTEN = ".xls", ".xlsm", ".xlsb", ".ods"

@@ -29,6 +29,7 @@ CHAIN_COPIES = 4  # of a row, that one plain chain keeps at a time
 POOL, POOL_SWEEPS = 1024, 400
 VIEWS = 4  # for surprise: each hides another share of the cells
 FEWEST_EFFECTIVE = 10  # particles behind a mean
+FLATTENINGS = 1 / 2, 1 / 4, 1 / 8, 1 / 16  # powers of the weights, until there are so many
 
 
 class Conditional:
@@ -60,9 +61,7 @@ class Conditional:
 
         def summarize(rows: Batch, found: Explanations, noise: Noise, is_exact: bool) -> Array:
             shares = shares_of(found.log_weights, self.xp)
-            for power in (
-                () if is_exact or found.are_means else (1 / 2, 1 / 4, 1 / 8, 1 / 16)
-            ):  # a lone particle's mean is too noisy
+            for power in () if is_exact or found.are_means else FLATTENINGS:
                 too_few = (shares**2).sum(axis=1, keepdims=True) * FEWEST_EFFECTIVE > 1
                 shares = self.xp.where(too_few, shares_of(found.log_weights * power, self.xp), shares)
             means = found.field if found.are_means else self.network.units.mean(found.field)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from beliefnet.backends.primitives import Array
-from beliefnet.tables.source import as_array, library_of
+from beliefnet.tables.intake import as_array, library_of
 
 ROWS_TO_COUNT, CELLS_TO_COUNT, MOST_LABELS = 20_000, 2**24, 12
 

@@ -101,9 +101,8 @@ def find_levels(task: int, thread: int, cells: Array, places: Array, values: Arr
     for row in rows_of(task, cells):
         for cell in range(len(places)):
             x, first, middle, end = cells[row, places[cell, 0]], places[cell, 1], places[cell, 2], places[cell, 3]
-            place = (
-                first + int(x - values[first]) if 0 <= x - values[first] < middle - first else first
-            )  # if 0, 1, 2...
+            guess = x - values[first]  # right where the values are 0, 1, 2 and so on
+            place = first + int(guess) if 0 <= guess < middle - first else first
             if values[place] != x:
                 place = count_below(values, first, middle, x)
             if place == middle or values[place] != x:

@@ -1,16 +1,12 @@
-"""A user's array or frame as one matrix of numbers, in which text is numbered and a missing cell is NaN."""
+"""A table as one matrix of numbers, in which text is numbered and a missing cell is NaN."""
 
-import sys
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import accumulate
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils.validation import check_array
 
 from beliefnet.backends.caching import cached
 from beliefnet.backends.cpu.functions import LANES
@@ -76,31 +72,18 @@ class Source:
 
     def take(self, rows: Array | slice, dtype: Any = None) -> Array:
         """With a `dtype`, also in C order. Only bits may be taken as uint8."""
-        first = self.parts[0]
-        are_floats = (
-            dtype == np.uint8
-            and first.dtype in (np.float32, np.float64)
-            and isinstance(first, np.ndarray)
-            and first.flags.carray
-        )
-        if len(self.parts) == 1 and isinstance(rows, slice) and not isinstance(first, np.ndarray):
-            return _dense_run(first, *rows.indices(len(self))[:2], dtype)
-        if len(self.parts) == 1 and not are_floats:
-            return _dense(first[rows], dtype)
-        rows = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
         if len(self.parts) == 1:
-            bits = np.empty((len(rows), self.n_columns), np.uint8)
-            kernels.take_bits(*kernels.job(bits), bits, np.asarray(first), rows)
-            return bits
+            return _rows_of(self.parts[0], rows, dtype)
+        rows = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
         owners = np.searchsorted(self._firsts, rows, side="right") - 1
         block = np.empty((len(rows), self.n_columns), dtype or np.result_type(*(part.dtype for part in self.parts)))
         for owner, part in enumerate(self.parts):
-            block[owners == owner] = _dense(part[rows[owners == owner] - self._firsts[owner]], dtype)
+            block[owners == owner] = _rows_of(part, rows[owners == owner] - self._firsts[owner], dtype)
         return block
 
-    def blocks(self) -> Iterator[tuple[int, Array]]:
-        """Each with the number of its first row."""
-        size = max(1, CELLS_AT_ONCE // self.n_columns)
+    def blocks(self, width: int = 0) -> Iterator[tuple[int, Array]]:
+        """Each with the number of its first row. Pass the `width` of a row if it is to grow wider."""
+        size = max(1, CELLS_AT_ONCE // max(width, self.n_columns))
         return ((first, self.take(slice(first, first + size))) for first in range(0, len(self), size))
 
     def spaced(self, most_rows: int) -> Array:
@@ -113,12 +96,7 @@ class Source:
 
     @cached
     def extent(self) -> Extent:
-        extents = []
-        for part in self.parts:
-            cells = part if isinstance(part, np.ndarray) else part.data
-            cells = cells.T if cells.flags.f_contiguous else cells
-            size = max(1, CELLS_TO_SCAN * len(cells) // max(cells.size, 1))
-            extents += [_extent(cells[first : first + size]) for first in range(0, len(cells), size)]
+        extents = [_extent(cells) for part in self.parts for cells in _stored_cells(part)]
         if len(extents) == 1:
             return extents[0]
         lows, highs, gaps, bits = zip((0, 0, False, True), *extents, strict=True)
@@ -146,76 +124,34 @@ def _extent(cells: Array) -> Extent:
     return Extent(-depth, high, gaps != gaps, off_bits == gaps == 0)
 
 
-def _dense(block: Any, dtype: Any = None) -> Array:
-    if not isinstance(block, np.ndarray):
-        return block.astype(dtype or block.dtype, copy=False).toarray()
-    return np.asarray(block, dtype, dtype and "C")
+def _stored_cells(part: Any) -> Iterator[Array]:
+    """In blocks, and in the order in which they lie."""
+    if isinstance(part, np.ndarray):
+        cells = part.T if part.flags.f_contiguous and part.shape[0] <= CELLS_TO_SCAN else part
+    else:
+        cells = part.data if part.has_canonical_format else part
+    size = max(1, CELLS_TO_SCAN // math.prod(cells.shape[1:]))
+    for first in range(0, cells.shape[0], size):
+        block = cells[first : first + size]
+        yield block if isinstance(block, np.ndarray) else block.toarray()  # which adds up any duplicate entries
 
 
-def _dense_run(matrix: Any, first: int, end: int, dtype: Any) -> Array:
-    """Consecutive rows of a sparse matrix. SciPy would build three more of them on the way."""
-    block, starts = np.zeros((end - first, matrix.shape[1]), dtype or matrix.dtype), matrix.indptr[first : end + 1]
+def _rows_of(part: Any, rows: Array | slice, dtype: Any) -> Array:
+    if not isinstance(part, np.ndarray):
+        return _sparse_rows(part, rows, dtype or part.dtype)
+    if dtype == np.uint8 and part.dtype in (np.float32, np.float64) and part.flags.carray:
+        rows = np.arange(*rows.indices(len(part))) if isinstance(rows, slice) else rows
+        bits = np.empty((len(rows), part.shape[1]), np.uint8)
+        kernels.take_bits(*kernels.job(bits), bits, np.asarray(part), rows)
+        return bits
+    return np.asarray(part[rows], dtype, dtype and "C")
+
+
+def _sparse_rows(matrix: Any, rows: Array | slice, dtype: Any) -> Array:
+    if not (isinstance(rows, slice) and matrix.has_canonical_format):
+        return matrix[rows].astype(dtype, copy=False).toarray()
+    first, end, _ = rows.indices(matrix.shape[0])  # SciPy would build three more matrices on the way
+    block, starts = np.zeros((end - first, matrix.shape[1]), dtype), matrix.indptr[first : end + 1]
     own = slice(starts[0], starts[-1])
     block[np.repeat(np.arange(end - first), np.diff(starts)), matrix.indices[own]] = matrix.data[own]
     return block
-
-
-def library_of(table: Any) -> str:
-    for library in "pandas", "polars":
-        if isinstance(table, getattr(sys.modules.get(library), "DataFrame", ())):
-            return library
-    return "numpy"
-
-
-def as_array(values: Any) -> Any:
-    """A tensor as NumPy's array, and nested lists without turning their numbers into text. All else is unchanged."""
-    if (torch := sys.modules.get("torch")) and torch.is_tensor(values):
-        values = values.detach().cpu().to_dense()
-        return (values.float() if values.is_floating_point() and values.itemsize < 4 else values).numpy()
-    if isinstance(values, list | tuple):
-        array = np.asarray(values)
-        return np.asarray(values, object) if array.dtype.kind in "US" else array
-    return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
-
-
-def read(table: Any, known: Form | None = None, *, learn_labels: bool = False) -> Source:
-    """Text gets the numbers that it has in a `known` form, and -1 if it is new there, unless we `learn_labels`."""
-    library, has_labels = library_of(table), bool(known and known.labels)
-    if library == "numpy":
-        table = _checked(table)
-        if table.dtype.kind in "biuf" and not has_labels:
-            return Source(Form(library, [name_of(table.dtype)]), table)
-        form, columns = Form(library, []), list(_dense(table).T)
-    else:
-        if 0 in table.shape:
-            check_array(np.empty(table.shape))  # for its errors
-        form = Form(library, [], [name if isinstance(name, str | int) else str(name) for name in list(table.columns)])
-        if library == "pandas" and not has_labels and (cells := _only_numbers(table, form)) is not None:
-            return Source(form, cells)
-        columns = table.get_columns() if library == "polars" else [column for _, column in table.items()]
-
-    from beliefnet.tables.text import as_numbers  # it needs pandas, which is slow to import
-
-    numbers = [as_numbers(column, place, form, known, learn_labels) for place, column in enumerate(columns)]
-    return Source(form, np.array(numbers, np.result_type(*{column.dtype for column in numbers})).T)
-
-
-name_of = cache(attrgetter("name"))  # NumPy works it out anew each time
-
-
-def _checked(table: Any) -> Any:
-    if type(table) is np.ndarray and table.ndim == 2 and table.size and table.dtype.kind in "biuf":
-        return table  # scikit-learn would take longer to say so than a small model takes to predict
-    table = check_array(as_array(table), accept_sparse="csr", dtype=None, ensure_all_finite=False)
-    if sparse.issparse(table) and not table.has_canonical_format:
-        (table := table.copy()).sum_duplicates()
-    return table
-
-
-def _only_numbers(frame: Any, form: Form) -> Array | None:
-    """All at once, and as a rule without a copy, if each column has one of NumPy's types of number."""
-    kinds = set(dtypes := frame.dtypes.tolist())
-    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in kinds):
-        return None
-    form.types, cells = list(map(name_of, dtypes)), frame.to_numpy(np.result_type(*kinds))
-    return cells.astype(np.float64) if cells.dtype in (np.float16, np.float32) and np.isnan(cells.min()) else cells

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from beliefnet.backends.primitives import Array
-from beliefnet.tables.source import Form, library_of, name_of
+from beliefnet.tables.intake import library_of, name_of, widened
+from beliefnet.tables.source import Form
 
 NUMERIC = "floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"
 FEW_ROWS = 32
@@ -19,8 +20,7 @@ def as_numbers(column: Any, place: int, form: Form, known: Form | None, learn_la
     series = _as_series(column)
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf" and not (known and place in known.labels):
         form.types.append(name_of(series.dtype))
-        numbers = series.values
-        return numbers.astype(np.float64) if numbers.dtype.char in "ef" and np.isnan(numbers.min()) else numbers
+        return widened(series.values)
     is_known_text = known and place in known.labels and isinstance(series.dtype, pd.StringDtype)
     if not is_known_text and series.isna().all():  # whatever its type, it has no labels to learn
         series = pd.Series(np.nan, series.index)

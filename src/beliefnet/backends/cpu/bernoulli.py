@@ -28,8 +28,11 @@ def count_bands(n_units: int) -> int:
     return (n_units + BAND - 1) // BAND
 
 
+_count_bands = inlined(count_bands)
+
+
 def count_tasks(n_rows: int, n_units: int) -> int:
-    return (n_units + BAND - 1) // BAND * ((n_rows + ROWS_PER_TASK - 1) // ROWS_PER_TASK)
+    return count_bands(n_units) * ((n_rows + ROWS_PER_TASK - 1) // ROWS_PER_TASK)
 
 
 @inlined
@@ -39,7 +42,7 @@ def patch(task: int, n_rows: int, n_units: int) -> tuple[int, range, range]:
     Threads divide the rows. Where they divided the columns, they fought over cache lines in every row.
     """
     n_blocks = (n_rows + ROWS_PER_TASK - 1) // ROWS_PER_TASK
-    block, band = divmod(task, (n_units + BAND - 1) // BAND)
+    block, band = divmod(task, _count_bands(n_units))
     starts = range(band * BAND, min((band + 1) * BAND, n_units), LANES)
     return band, range(block * n_rows // n_blocks, (block + 1) * n_rows // n_blocks), starts
 

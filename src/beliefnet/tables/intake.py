@@ -1,0 +1,76 @@
+"""Whatever a user passes as a table, as a `Source`."""
+
+import sys
+from functools import cache
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_array
+
+from beliefnet.backends.primitives import Array
+from beliefnet.tables.source import Form, Source
+
+
+def library_of(table: Any) -> str:
+    for library in "pandas", "polars":
+        if isinstance(table, getattr(sys.modules.get(library), "DataFrame", ())):
+            return library
+    return "numpy"
+
+
+def as_array(values: Any) -> Any:
+    """A tensor as NumPy's array, and nested lists without turning their numbers into text. All else is unchanged."""
+    if (torch := sys.modules.get("torch")) and torch.is_tensor(values):
+        values = values.detach().cpu().todense()
+        return (values.float() if values.is_floating_point() and values.itemsize < 4 else values).numpy()
+    if isinstance(values, list | tuple):
+        array = np.asarray(values)
+        return np.asarray(values, object) if array.dtype.kind in "US" else array
+    return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
+
+
+def read(table: Any, known: Form | None = None, *, learn_labels: bool = False) -> Source:
+    """Text gets the numbers that it has in a `known` form, and -1 if it is new there, unless we `learn_labels`."""
+    library, has_labels = library_of(table), bool(known and known.labels)
+    if library == "numpy":
+        table = _checked(table)
+        if table.dtype.kind in "biuf" and not has_labels:
+            return Source(Form(library, [name_of(table.dtype)]), table)
+        form, columns = Form(library, []), list((table.toarray() if sparse.issparse(table) else table).T)
+    else:
+        if 0 in table.shape:
+            check_array(np.empty(table.shape))  # for its errors
+        form = Form(library, [], [name if isinstance(name, str | int) else str(name) for name in list(table.columns)])
+        if library == "pandas" and not has_labels and (cells := _only_numbers(table, form)) is not None:
+            return Source(form, cells)
+        columns = table.get_columns() if library == "polars" else [column for _, column in table.items()]
+
+    from beliefnet.tables.text import as_numbers  # it needs pandas, which is slow to import
+
+    numbers = [as_numbers(column, place, form, known, learn_labels) for place, column in enumerate(columns)]
+    return Source(form, np.array(numbers, np.result_type(*{column.dtype for column in numbers})).T)
+
+
+name_of = cache(attrgetter("name"))  # NumPy works it out anew each time
+
+
+def widened(numbers: Array) -> Array:
+    """A frame's numbers with gaps are float64, whatever their type: a checkpoint holds a checksum of them."""
+    return numbers.astype(np.float64) if numbers.dtype.char in "ef" and np.isnan(numbers.min()) else numbers
+
+
+def _checked(table: Any) -> Any:
+    if type(table) is np.ndarray and table.ndim == 2 and table.size and table.dtype.kind in "biuf":
+        return table  # scikit-learn would take longer to say so than a small model takes to predict
+    return check_array(as_array(table), accept_sparse="csr", dtype=None, ensure_all_finite=False)
+
+
+def _only_numbers(frame: Any, form: Form) -> Array | None:
+    """All at once, and as a rule without a copy, if each column has one of NumPy's types of number."""
+    kinds = set(dtypes := frame.dtypes.tolist())
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in kinds):
+        return None
+    form.types, cells = list(map(name_of, dtypes)), frame.to_numpy(np.result_type(*kinds))
+    return widened(cells)
