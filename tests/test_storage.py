@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Truth, mixed_table
 
-from beliefnet import DBN, RBM, HelmholtzMachine, ModelFileError, load, storage
+from beliefnet import DBN, RBM, DBNClassifier, HelmholtzMachine, ModelFileError, load, storage
 
 STORED = Path(__file__).parent / "models"
 
@@ -168,3 +168,9 @@ def test_a_small_file_cannot_stand_for_a_large_tree():
     with pytest.raises(KeyError):
         storage._revive(arrays, {"$array": "a"})
     assert storage._revive({}, {"$labels": ["U", ["x" * 10_000, *[""] * 10_000]]}).nbytes < 100_000
+
+
+def test_big_endian_labels_are_saved(tmp_path):
+    rows, labels = np.eye(4)[np.arange(40) % 4], (np.arange(40) % 4).astype(">i4")
+    DBNClassifier((4,), n_iter=1, pretrain=False).fit(rows, labels).save(tmp_path / "model")
+    assert load(tmp_path / "model").classes_.tolist() == [0, 1, 2, 3]

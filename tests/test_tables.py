@@ -219,3 +219,19 @@ def test_bad_weights_and_givens_are_named():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_a_sparse_matrix_is_its_dense_form_however_it_is_stored():
+    """With entries out of order, and two halves of a one."""
+    matrix = sparse.csr_matrix(([1, 0.5, 1, 0.5, 1], [2, 0, 1, 0, 2], [0, 4, 4, 5]), shape=(3, 3))
+    model = RBM(4, n_iter=1, random_state=0).fit(matrix)
+    assert model.visible_ == ["bernoulli"] * 3
+    for rows in matrix, sparse.csr_array(matrix.toarray()):
+        assert np.array_equal(model.transform(rows), model.transform(np.array([[1, 1, 1], [0, 0, 0], [0, 0, 1]])))
+    assert matrix.nnz == 5
+
+
+def test_polars_columns_out_of_order_are_refused():
+    frame = pl.DataFrame({"a": [0, 1, 1], "b": [1, 1, 0]})
+    with pytest.raises(ValueError, match="same order"):
+        RBM(2, n_iter=1).fit(frame).transform(frame.select("b", "a"))

@@ -56,15 +56,13 @@ def _linear_map(encoding: Encoding) -> tuple[Array, Array] | None:
 
 def as_sequential(predictor: Any) -> nn.Sequential:
     """Scaling is folded into the first and last layers, so a numeric table needs nothing but PyTorch's own modules."""
-    weights, biases = (
-        [array.astype(np.float64) for array in arrays] for arrays in predictor.perceptron_.parameters()[:2]
-    )
+    weights, biases, *_ = predictor.perceptron_.parameters()
     encoding, outputs = predictor._encoding, predictor._outputs
     modules: list[nn.Module] = []
     if not encoding.has_gaps and (linear := _linear_map(encoding)):
         scaled = weights[0] * linear[1][:, None]
         weights[0] = scaled[np.argsort(encoding.unit_columns)]  # each column has one unit
-        biases[0] -= np.einsum("u,uh->h", linear[0], scaled)
+        biases[0] = biases[0] - np.einsum("u,uh->h", linear[0], scaled)
     else:
         modules.append(Encode(predictor))
     if isinstance(target := outputs.parts[0], Reals):

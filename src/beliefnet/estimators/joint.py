@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from beliefnet.backends import backend_for
+from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
 from beliefnet.estimators import arguments, filling, targets
 from beliefnet.estimators.arguments import count
@@ -14,8 +15,11 @@ from beliefnet.estimators.dbn import DBN, DBNTraining
 from beliefnet.estimators.generative_classifier import ClassifiesByJoint
 from beliefnet.estimators.networked import NetworkModel
 from beliefnet.estimators.shell import explains_memory
-from beliefnet.inference import labels, sampling
+from beliefnet.inference import sampling
 from beliefnet.inference.likelihood import Likelihood
+from beliefnet.models.batch import Batch
+from beliefnet.models.labels import Labels, given_label
+from beliefnet.models.network import mean_pass
 from beliefnet.storage import PathLike
 from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.rows import Rows
@@ -109,11 +113,19 @@ class JointDBNClassifier(ClassifiesByJoint, DBNTraining, NetworkModel, name_in_f
         classes, seed = self._ready().classes_.tolist(), self._next_seed(random_state)
         if label not in classes:
             raise ValueError(f"label={label!r} is none of the classes, which are {classes!r:.300}.")
-        network = labels.given_label(self.network_, classes.index(label))
+        network = given_label(self.network_, classes.index(label))
         n_samples, n_steps = count("n_samples", n_samples), count("n_steps", n_steps)
         return filling.sample(
             Likelihood(network, seed).conditional, self._encoding, n_samples, {}, seed, n_steps, means
         )
+
+    @cached
+    def _labels(self) -> Labels:
+        return Labels(self.network_.prior, self._n_labels())  # type: ignore[arg-type]
+
+    def _forget(self) -> None:
+        super()._forget()
+        self.__dict__.pop("_labels", None)
 
     def _n_labels(self) -> int:
         return len(self.classes_)
@@ -121,9 +133,12 @@ class JointDBNClassifier(ClassifiesByJoint, DBNTraining, NetworkModel, name_in_f
     @explains_memory
     def _by_joint(self, X: Any, from_log_joint: Callable[[Array], Array]) -> Array:
         rows, network = self._rows(X), self.network_
-        return rows.map(
-            network, lambda batch: from_log_joint(network.backend.numpy(labels.log_weights(network, batch)))
-        )
+
+        def classify(batch: Batch) -> Array:
+            features = mean_pass(network.recognition, network.filled(batch))
+            return from_log_joint(network.backend.numpy(self._labels.log_weights(features)))
+
+        return rows.map(network, classify)
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {"classes": self.classes_}

@@ -23,7 +23,7 @@ def library_of(table: Any) -> str:
 def as_array(values: Any) -> Any:
     """A tensor as NumPy's array, and nested lists without turning their numbers into text. All else is unchanged."""
     if (torch := sys.modules.get("torch")) and torch.is_tensor(values):
-        values = values.detach().cpu().todense()
+        values = values.detach().cpu().to_dense()
         return (values.float() if values.is_floating_point() and values.itemsize < 4 else values).numpy()
     if isinstance(values, list | tuple):
         array = np.asarray(values)

@@ -144,11 +144,15 @@ def _rows_of(part: Any, rows: Array | slice, dtype: Any) -> Array:
         bits = np.empty((len(rows), part.shape[1]), np.uint8)
         kernels.take_bits(*kernels.job(bits), bits, np.asarray(part), rows)
         return bits
-    return np.asarray(part[rows], dtype, dtype and "C")
+    if isinstance(rows, slice) or not part.flags.c_contiguous:  # which take would copy whole
+        return np.asarray(part[rows], dtype, dtype and "C")
+    return np.asarray(part.take(rows, axis=0), dtype)
 
 
 def _sparse_rows(matrix: Any, rows: Array | slice, dtype: Any) -> Array:
-    if not (isinstance(rows, slice) and matrix.has_canonical_format):
+    if not matrix.has_canonical_format:  # its duplicate entries must add up before they change type
+        return np.asarray(matrix[rows].toarray(), dtype)
+    if not isinstance(rows, slice):
         return matrix[rows].astype(dtype, copy=False).toarray()
     first, end, _ = rows.indices(matrix.shape[0])  # SciPy would build three more matrices on the way
     block, starts = np.zeros((end - first, matrix.shape[1]), dtype), matrix.indptr[first : end + 1]

@@ -77,6 +77,8 @@ class Feed:
     def take(self, indices: Array) -> Batch:
         if self.once or self._resident is None:
             return self.rows.take(indices).each(self.backend.array)
+        if self.backend.xp is np:  # several times as fast as indexing, for narrow rows
+            return self._resident.each(lambda rows: rows.take(indices, axis=0))
         return self._resident.at(self.backend.array(indices))
 
     def blocks(self, indices: Array, function: Callable[[Batch], Array]) -> list[Array]:
