@@ -15,8 +15,8 @@ from beliefnet.backends.cpu.vectors import (
     REGISTER_LANES,
     absolute,
     full,
+    load,
     load_clipped,
-    load_like,
     nonzero_bits,
     reinterpret,
     store_clipped,
@@ -63,7 +63,7 @@ def fill_strip(
         a = b = c = d = zero
         while place < run_end:
             place += np.uint64(1)
-            weights = load_like(tile, (places[group, place], column), zero)
+            weights = load(tile, (places[group, place], column), zero)
             step = np.uint64(places[group, place]) * np.uint64(steps[2])
             a += weights * cells[w + step]
             b += weights * cells[x + step]

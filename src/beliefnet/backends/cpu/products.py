@@ -15,7 +15,6 @@ from beliefnet.backends.cpu.vectors import (
     full,
     load,
     load_clipped,
-    load_like,
     nonzero_bits,
     store,
     store_clipped,
@@ -79,7 +78,7 @@ def sum_listed(tiles: Array, tile: int, lists: Array, owner: int, like: Any) -> 
         run_end = min(place + np.uint64(RUN), end)
         run = zeros_like(like, tiles.dtype.type)
         while place < run_end:
-            run += load_like(tiles, (tile, lists[owner, place], 0), like)
+            run += load(tiles, (tile, lists[owner, place], 0), like)
             place += np.uint64(1)
         total += convert(run, np.float32)
     return total

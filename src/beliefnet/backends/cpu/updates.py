@@ -15,8 +15,8 @@ from beliefnet.backends.cpu.vectors import (
     absolute,
     convert,
     lane_sum,
+    load,
     load_clipped,
-    load_like,
     sqrt,
     store,
     store_clipped,
@@ -31,11 +31,11 @@ def step_along(gradient: Any, moments: Array, tile: int, row: int, rate: float, 
     """The step for one row of a tile. No moments is plain SGD, one is momentum, and two are Adam."""
     if len(moments) == 0:
         return gradient * rate
-    velocity = load_like(moments, (0, tile, row, 0), gradient) * momentum + gradient
+    velocity = load(moments, (0, tile, row, 0), gradient) * momentum + gradient
     store(moments, (0, tile, row, 0), velocity * convert(NEGLIGIBLE < absolute(velocity), np.float32))  # noqa: SIM300
     if len(moments) == 1:
         return velocity * rate
-    squares = load_like(moments, (1, tile, row, 0), gradient) * ADAM_MEMORY + gradient * gradient
+    squares = load(moments, (1, tile, row, 0), gradient) * ADAM_MEMORY + gradient * gradient
     store(moments, (1, tile, row, 0), max(squares, NEGLIGIBLE**2))
     return velocity * rate / (sqrt(squares) + ADAM_EPSILON)
 
@@ -43,7 +43,7 @@ def step_along(gradient: Any, moments: Array, tile: int, row: int, rate: float, 
 @pasted
 def bits_row(factors: Any, square: Array, tile: int, row: int, like: Any) -> Any:
     lists, rounded, steps = factors
-    return sum_listed(rounded, tile, lists, row, like) * load_like(steps, (tile * TILE,), like)
+    return sum_listed(rounded, tile, lists, row, like) * load(steps, (tile * TILE,), like)
 
 
 @inlined
@@ -51,7 +51,7 @@ def numbers_row(factors: Any, square: Array, tile: int, row: int, like: Any) -> 
     if row % GROUP == 0:
         packed, weighted = factors
         fill_group(packed, row // GROUP, weighted[tile], TILE, 1.0, square[0, :0], square, 0)
-    return load_like(square, (row % GROUP, 0), like)
+    return load(square, (row % GROUP, 0), like)
 
 
 @called
@@ -82,11 +82,11 @@ def _updater(prepare: Any, product_row: Any, narrows: bool) -> Any:
         """As many columns as `output_centre` has lanes. Notes how it moved the fields at the centres."""
         factors, error_totals, centres, tiles, mask, moments, rule, shifts, stored, half = arguments
         rate, momentum, weight_decay, l1_penalty = rule
-        error_total, output_shift = load_like(error_totals, (tile * TILE,), output_centre), output_centre * 0
+        error_total, output_shift = load(error_totals, (tile * TILE,), output_centre), output_centre * 0
         for row in range(block * TILE, min((block + 1) * TILE, tiles.shape[1])):
-            weights, centre = load_like(tiles, (tile, row, 0), output_centre), centres[0][row]
+            weights, centre = load(tiles, (tile, row, 0), output_centre), centres[0][row]
             if half == LOAD:
-                gradient = load_like(stored, (tile, row, 0), weights)
+                gradient = load(stored, (tile, row, 0), weights)
             else:
                 gradient = product_row(factors, square, tile, row, weights) - error_total * centre
             if half == STORE:
@@ -95,7 +95,7 @@ def _updater(prepare: Any, product_row: Any, narrows: bool) -> Any:
             gradient -= weights * weight_decay
             gradient -= min(max(weights * (1 / L1_KNEE), -1), 1) * l1_penalty
             if len(mask):
-                gradient *= load_like(mask, (tile, row, 0), weights)
+                gradient *= load(mask, (tile, row, 0), weights)
             change = step_along(gradient, moments, tile, row, rate, momentum)
             store(tiles, (tile, row, 0), weights + change)
             output_shift += change * centre

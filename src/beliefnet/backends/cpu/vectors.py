@@ -214,24 +214,14 @@ class _Place:
 
 @_operation
 def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """`lanes` elements from `array[index]` onward. They must all exist."""
+    """From `array[index]` onward, so many `lanes`, or as many as that vector has. They must all exist."""
+    n_lanes = lanes.lanes if isinstance(lanes, Vector) else lanes.literal_value
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        place = _Place(context, builder, signature, values, lanes.literal_value)
+        place = _Place(context, builder, signature, values, n_lanes)
         return builder.load(place.pointer, align=1, typ=place.type)
 
-    return Vector(array.dtype, lanes.literal_value)(array, index, lanes), emit
-
-
-@_operation
-def load_like(_: Any, array: Any, index: Any, like: Any) -> Any:
-    """`load`, with as many lanes as another vector. So one function serves several widths."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        place = _Place(context, builder, signature, values, like.lanes)
-        return builder.load(place.pointer, align=1, typ=place.type)
-
-    return Vector(array.dtype, like.lanes)(array, index, like), emit
+    return Vector(array.dtype, n_lanes)(array, index, lanes), emit
 
 
 @_operation
