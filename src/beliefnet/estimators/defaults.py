@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from beliefnet.backends.cpu.backend import CpuBackend
 from beliefnet.backends.primitives import Array
 from beliefnet.estimators.arguments import HIGHEST_ADAM_RATE, is_auto
 from beliefnet.models.network import Architecture
@@ -52,7 +53,10 @@ def share_of_noise(feed: Feed) -> float:
     if min(n_rows, n_units) < 3:
         return 0.0
     states /= np.where(norms > 0, norms, 1)
-    products = states @ states.T if n_rows < states.shape[1] else states.T @ states
+    # Not by BLAS, whose threads would go on spinning through the first updates.
+    backend, states = CpuBackend(), states if n_rows < states.shape[1] else states.T
+    turned, no_bias = backend.weights(states.T, two_way=False), np.zeros(len(states), np.float32)
+    products = backend.field(states, turned, no_bias, transposed=False, exact=True)
     squares = np.einsum("ij,ij->i", products, products).sum(dtype=float)
     real = max((squares - n_units) / (n_units * (n_units - 1)) - 1 / (n_rows - 1), 0)
     return float(1 / (1 + real * feed.n_rows))

@@ -66,7 +66,7 @@ class Conditional:
                 shares = self.xp.where(too_few, shares_of(found.log_weights * power, self.xp), shares)
             means = found.field if found.are_means else self.network.units.mean(found.field)
             shares = self.xp.asarray(shares, dtype=means.dtype)
-            return self.network.units.unscaled((shares[:, None] @ means.reshape(*shares.shape, -1))[:, 0])
+            return self.network.units.unscaled(self.xp.einsum("rk,rku->ru", shares, means.reshape(*shares.shape, -1)))
 
         return self._explain(batch, "means", summarize)
 
