@@ -74,13 +74,13 @@ def methods():
     import cells
     import inputs
 
-    def measured(run):
+    def working_memory(run):
         tracemalloc.start()
         result = run()
         kept, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         del result
-        return min(timeit.repeat(run, number=1, repeat=2)), (peak - kept) / 2**20
+        return (peak - kept) / 2**20
 
     cells.BUDGET = 1e18
     tables = cache(
@@ -94,7 +94,8 @@ def methods():
             are_bits = "compress" in method or kind == "BayesNet"
             runs = [getattr(groups(kind, n, are_bits), method)()[1] for n in (n_rows, 10 * n_rows)]
             runs[0]()
-            (few, small), (many, large) = map(measured, runs)
+            small, large = map(working_memory, runs)
+            few, many = np.median([[timeit.timeit(run, number=1) for run in runs] for _ in range(3)], axis=0)
             print(
                 f"{many / few:5.1f}x time, {small:5.1f} then {large:5.1f} MB  {kind}.{method} from {n_rows:,} rows",
                 flush=True,
