@@ -6,7 +6,6 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from beliefnet.backends import backend_for
-from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
 from beliefnet.estimators import arguments, filling, targets
 from beliefnet.estimators.arguments import count
@@ -119,13 +118,9 @@ class JointDBNClassifier(ClassifiesByJoint, DBNTraining, NetworkModel, name_in_f
             Likelihood(network, seed).conditional, self._encoding, n_samples, {}, seed, n_steps, means
         )
 
-    @cached
-    def _labels(self) -> Labels:
-        return Labels(self.network_.prior, self._n_labels())  # type: ignore[arg-type]
-
     def _forget(self) -> None:
         super()._forget()
-        self.__dict__.pop("_labels", None)
+        self._labels = Labels(self.network_.prior, self._n_labels())  # type: ignore[arg-type]
 
     def _n_labels(self) -> int:
         return len(self.classes_)
