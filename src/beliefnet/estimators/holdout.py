@@ -3,8 +3,16 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from beliefnet.backends.primitives import Array
+from beliefnet.backends.randomness import noise_by_content
+from beliefnet.tables.rows import Rows
+from beliefnet.tables.source import CELLS_AT_ONCE, CELLS_TO_SCAN, Source
+from beliefnet.tables.survey import sorted_columns
+
+MODE_SHARE, MODE_ROWS = 0.02, 10  # a row that comes more often than both is a pattern to learn, and no copy
 
 
 def numbered_groups(groups: Any, n_rows: int) -> Array | None:
@@ -19,6 +27,46 @@ def numbered_groups(groups: Any, n_rows: int) -> Array | None:
     return np.where(numbers < 0, numbers.max() + np.cumsum(numbers < 0), numbers)
 
 
+def with_copies(rows: Rows, groups: Array | None) -> Array | None:
+    """Group numbers under which a row and its copies stay together too. None if every row stands alone.
+
+    A held-out copy would reward memorising. But a row that a new sample would repeat just as well is no copy.
+    """
+    size = max(1, CELLS_AT_ONCE // rows.source.n_columns)
+    keys = np.concat([_content_keys(rows, slice(first, first + size)) for first in range(0, len(rows), size)])
+    _, firsts, patterns, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    is_copied = (counts > 1) & (counts <= max(MODE_SHARE * len(rows), MODE_ROWS))
+    if is_copied.any():
+        is_copied[is_copied] = ~_recur_by_chance(rows.source, firsts[is_copied])
+    if not is_copied.any():
+        return groups
+    units, copies = np.arange(len(rows)) if groups is None else groups, np.flatnonzero(is_copied[patterns])
+    links = np.ones(len(copies)), (units[copies], units[firsts[patterns[copies]]])
+    joined: Array = connected_components(coo_array(links, (units.max() + 1,) * 2), directed=False)[1][units]
+    # Rows that many groups share would chain them into one, and leave nothing to hold out.
+    return joined if groups is None or 2 * np.bincount(joined).max() <= len(rows) else groups
+
+
+def _content_keys(rows: Rows, block: slice) -> Array:
+    if rows.own_type:
+        return noise_by_content(rows.take(block).states.astype(rows.own_type, copy=False), 0).keys
+    cells = rows.source.take(block, np.float64)
+    return noise_by_content((np.where(np.isnan(cells), np.inf, cells) + 0).view(np.uint16), 0).keys
+
+
+def _recur_by_chance(source: Source, rows: Array) -> Array:
+    """Whether each would be expected in a table this long even if the columns were independent."""
+    ordered = sorted_columns(source.spaced(max(200, CELLS_TO_SCAN // source.n_columns)))
+    expected, size = np.full(len(rows), float(len(source))), max(1, CELLS_AT_ONCE // source.n_columns)
+    for first in range(0, len(rows), size):
+        part = expected[first : first + size]
+        for column, cells in zip(ordered, source.take(rows[first : first + size], ordered.dtype).T, strict=True):
+            part *= (np.searchsorted(column, cells, "right") - np.searchsorted(column, cells)) / len(column)
+            if part.max() < 1:
+                break
+    return expected >= 1
+
+
 def hold_out(
     n_rows: int,
     share: float,
@@ -29,18 +77,18 @@ def hold_out(
 ) -> tuple[Array | None, Array | None]:
     """The rows' weights for training and for validation; None for the latter if no rows can be spared.
 
-    A group stays together. Without groups, each stratum gives its share, and keeps at least one row.
+    A group stays together. Each stratum gives its share of rows or groups, and keeps at least one.
     """
     weights = np.ones(n_rows) if weights is None else weights
-    if groups is not None:
-        sizes = np.bincount(groups, weights > 0)
-        order = rng.permutation(np.flatnonzero(sizes))
-        n_held = min(np.searchsorted(np.cumsum(sizes[order]), share * sizes.sum()) + 1, len(order) - 1)
-        is_held = np.isin(groups, order[:n_held])
-    else:
-        order, is_held = rng.permutation(np.flatnonzero(weights)), np.zeros(n_rows, bool)
-        labels = np.zeros(len(order)) if strata is None else strata[order]
-        order, labels = order[np.argsort(labels, kind="stable")], np.sort(labels)
-        place = np.arange(len(order)) - np.searchsorted(labels, labels)  # within its stratum
-        is_held[order] = np.floor((place + 1) * share) > np.floor(place * share)
-    return weights * ~is_held, weights * is_held if np.any(weights * is_held) else None
+    units = np.arange(n_rows) if groups is None else groups
+    sizes = np.bincount(units, weights > 0)
+    order, labels = rng.permutation(np.flatnonzero(sizes)), np.zeros(len(sizes))
+    if strata is not None:
+        labels[units] = strata
+    by_label, labels = order[np.argsort(labels[order], kind="stable")], np.sort(labels[order])
+    place = np.arange(len(order)) - np.searchsorted(labels, labels)  # within its stratum
+    held = by_label[np.floor((place + 1) * share) > np.floor(place * share)]
+    if groups is not None and (strata is None or not len(held)):  # groups differ in size, so count their rows
+        held = order[: min(np.searchsorted(np.cumsum(sizes[order]), share * sizes.sum()) + 1, len(order) - 1)]
+    is_held = np.isin(units, held)
+    return weights * ~is_held, weights * is_held if len(held) else None
