@@ -78,9 +78,11 @@ class _Defaults:
     def _as_rows(self, field: Field, states: Array, known: Array | None) -> tuple[Array, Array, Any]:
         """The three with a row for each particle, and the states off in the gaps."""
         xp, n_rows = self.backend.xp, max(len(field), len(states))
-        if known is not None:
-            states, known = states * known, stretch(xp, known, n_rows)
-        return stretch(xp, self.backend.values(field), n_rows), stretch(xp, states, n_rows), known
+        field, states = stretch(xp, self.backend.values(field), n_rows), stretch(xp, states, n_rows)
+        if known is None:
+            return field, states, None
+        known = stretch(xp, known, n_rows)
+        return field, states * known, known
 
 
 @dataclass(frozen=True)
