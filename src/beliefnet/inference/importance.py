@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefnet.backends.primitives import Array, Noise
-from beliefnet.backends.randomness import noise_by_content
+from beliefnet.backends.randomness import noise_by_content, seeded_noise
 from beliefnet.inference.estimates import importance_estimate
 from beliefnet.models.network import Network
 
@@ -57,7 +57,8 @@ def posterior_top(network: Network, rows: Array, n_particles: int, seed: int) ->
     if not network.generative:
         return rows
     backend, tops, rng, count = network.backend, [], np.random.default_rng(seed), rounds(n_particles)[0]
-    for group, noise in in_groups(network, rows, count, seed):
+    noise = seeded_noise(seed, 4)  # not by content: a drawn number's last digit depends on the back end
+    for group, _ in in_groups(network, rows, count, seed):
         states, log_weights = network.weigh(group, noise, count)
         log_weights = backend.numpy(log_weights).reshape(len(group), count)
         picks = np.arange(len(group)) * count + (log_weights + rng.gumbel(size=log_weights.shape)).argmax(axis=1)

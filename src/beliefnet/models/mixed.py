@@ -112,9 +112,8 @@ class Mixed:
     def _times_scale(self, rows: Array, power: int) -> Array:
         if not (gaussians := gaussians_in(self)):
             return rows
-        xp, log_scale = self.backend.xp, gaussians.log_scale
-        others = xp.zeros(self.parts[-1][1].start, dtype=log_scale.dtype, device=log_scale.device)
-        return rows * xp.exp(xp.concat([others, power * log_scale]))
+        xp, factors = self.backend.xp, gaussians.factors(power)
+        return rows * xp.concat([xp.ones(self.parts[-1][1].start, dtype=factors.dtype, device=factors.device), factors])
 
 
 @dataclass(frozen=True)

@@ -196,16 +196,21 @@ class Gaussian(_Defaults):
         return self._log_density(states - self.mean(field))
 
     def scaled(self, rows: Array) -> Array:
-        return rows * self.backend.xp.exp(self.log_scale)
+        return rows * self.factors(1)
 
     def unscaled(self, states: Array) -> Array:
-        return states * self.backend.xp.exp(-self.log_scale)
+        return states * self.factors(-1)
 
     def observe(self, rows: Array, noise: Noise) -> Array:
         return self.scaled(rows)
 
     def field_for(self, means: Array, n_rows: int) -> Array:
         return np.asarray(means, np.float32)
+
+    def factors(self, power: int) -> Array:
+        """Worked out in float64, so that they are the same on every back end: a row's noise is a hash of its states."""
+        xp = self.backend.xp
+        return xp.asarray(xp.exp(power * xp.asarray(self.log_scale, dtype=xp.float64)), dtype=self.log_scale.dtype)
 
     def scale_step(self, states: Array, errors: Array, known: Array | None, row_weights: Any) -> Array:
         """The slope of the log-likelihood in `log_scale`, over its curvature."""
