@@ -2,6 +2,8 @@
 
 import os
 import pickle
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -174,3 +176,13 @@ def test_big_endian_labels_are_saved(tmp_path):
     rows, labels = np.eye(4)[np.arange(40) % 4], (np.arange(40) % 4).astype(">i4")
     DBNClassifier((4,), n_iter=1, pretrain=False).fit(rows, labels).save(tmp_path / "model")
     assert load(tmp_path / "model").classes_.tolist() == [0, 1, 2, 3]
+
+
+def test_a_save_removes_what_a_killed_one_left_but_not_a_live_draft(tmp_path):
+    code = "import os, sys, beliefnet.storage as s\nwith s.replacing(sys.argv[1]): os._exit(9)"
+    subprocess.run([sys.executable, "-c", code, tmp_path / "model"], check=False)
+    assert len(list(tmp_path.iterdir())) == 1
+    with storage.replacing(tmp_path / "model") as slow:
+        slow.write(b"slow")
+        storage.write(tmp_path / "model", {})
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"slow"]

@@ -1,12 +1,14 @@
 """Model files: safetensors with a JSON header, written whole or not at all. See docs/file-format.md."""
 
+import errno
 import json
 import os
 import secrets
+import sys
 import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -17,8 +19,12 @@ import safetensors.numpy
 
 from beliefnet.backends.primitives import Array
 
+if sys.platform != "win32":
+    import fcntl
+
 FORMAT_VERSION = 2
 MOST_PADDING = 100
+DRAFT = ".beliefnet-{}.part"
 LARGEST_HEADER = 99_000_000  # safetensors reads none above 100 MB
 PLAIN = {str, int, float, bool, type(None)}
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -47,26 +53,50 @@ def is_stream(path: PathLike) -> bool:
     return Path(path).is_char_device() or Path(path).is_fifo()
 
 
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """A writer locks its draft, and a killed one loses the lock. Windows deletes no file that is open."""
+    for draft in folder.glob(DRAFT.format("*")):
+        with suppress(OSError), ExitStack() as stack:
+            if sys.platform != "win32":
+                fcntl.flock(stack.enter_context(draft.open("rb")), fcntl.LOCK_SH | fcntl.LOCK_NB)
+            draft.unlink()
+
+
+def _locked_draft(draft: Path) -> IO[bytes]:
+    while True:
+        file = draft.open("xb")
+        if sys.platform != "win32":
+            with suppress(OSError):  # where there are no locks, no draft is removed either
+                fcntl.flock(file, fcntl.LOCK_EX)
+        if draft.exists():  # another save may have removed it just before the lock
+            return file
+        file.close()
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` only once it is complete and on disk."""
-    if is_stream(path):
-        with Path(path).open("wb") as stream:
-            yield stream
-        return
     target = Path(path).resolve()
-    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    draft = target.with_name(DRAFT.format(secrets.token_hex(8)))
     try:
-        with draft.open("xb") as file:
+        if is_stream(path):
+            with Path(path).open("wb") as stream:
+                yield stream
+            return
+        _remove_abandoned_drafts(target.parent)
+        with _locked_draft(draft) as file:
             if target.exists():
                 draft.chmod(target.stat().st_mode)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+            if sys.platform == "win32":  # it renames no open file; elsewhere the lock must last
+                file.close()
+            draft.replace(target)
     except OSError as error:
-        writable(path)  # it names the usual causes
-        if error.errno is None or error.filename not in (None, str(draft)):
+        if error.errno != errno.ENOSPC and not is_stream(path):
+            writable(path)  # it names the usual causes
+        if error.errno is None or (error.errno != errno.ENOSPC and error.filename not in (None, str(draft))):
             raise
         raise type(error)(error.errno, f"Cannot write {path}: {error.strerror}") from error
     finally:
