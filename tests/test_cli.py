@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -227,8 +228,10 @@ def test_a_later_file_is_read_in_the_light_of_the_training_file(shell):
     rows = "".join(f"{('NA', 'EU')[n % 2]};{n + 1}.200;{n},5 kg;{n % 3 * 5}\n" for n in range(30))
     Path("a.csv").write_text("region;pay;weight;grade\n" + rows)
     shell("fit a.csv --labels region --drop grade --epochs 1 -o model")
-    assert shell("impute model -", b"NA;1.200;\n").startswith("NA,1200,")
-    assert shell("impute model -", b"region;pay;weight\neu;7;3\n").endswith("\nEU,7,3\n")
+    assert shell("impute model -", b"NA;1.200;\n").startswith("NA;1.200;")
+    assert shell("impute model -", b"region;pay;weight\neu;7;3\n").endswith("\neu;7;3\n")
+    assert shell("surprise model -", b"NA;1.200;\n") == shell("surprise model -", b"NA;1200;\n")
+    assert shell("surprise model -", b"eu;7;3\n") == shell("surprise model -", b"EU;7;3\n")
     with pytest.raises(SystemExit, match="'weight' is in 'lb', but was in 'kg'"):
         shell("impute model -", b"region;pay;weight\nEU;7;3 lb\n")
     shell("fit a.csv --target grade --labels grade --validation a.csv --epochs 1 -o model")
@@ -253,6 +256,117 @@ def test_sequences_are_drawn_and_compressed(shell):
     text = shell("sample model -n 50")
     shell("compress model - -o packed", text.encode())
     assert shell("decompress model packed") == text
+
+
+def write_rows(name, header, rows):
+    Path(name).write_text("".join(f"{line}\n" for line in (header, *rows)))
+
+
+def test_codes_and_truths_come_back_from_predict_and_compress(shell):
+    rows = [f"0{1234 + n % 20},{('1.1', '1.10')[n % 2]},{n % 2 == 0},{2**53 + n % 2}" for n in range(100)]
+    write_rows("codes.csv", "zip,version,ok,serial", rows)
+    shell("fit codes.csv --model helmholtz --hidden 4 --epochs 1 -o model")
+    shell("compress model codes.csv -o packed")
+    assert shell("decompress model packed") == Path("codes.csv").read_text()
+    shell("fit codes.csv --target zip,ok --epochs 1 -o model")
+    assert re.fullmatch(r"zip,ok\n(012\d\d,(True|False)\n){100}", shell("predict model codes.csv"))
+
+
+def test_a_filled_cell_is_spelled_like_its_column(shell):
+    rows = [f"{n % 2 == 0};{n},25 kg;{7 * n % 90};${n}" for n in range(60)]
+    write_rows("a.csv", "ok;weight;age;price", [*rows, "?;;NA;"])
+    shell("fit a.csv --epochs 1 -o model")
+    *same, last = shell("impute model a.csv").splitlines()[1:]
+    assert same == rows
+    assert re.fullmatch(r"(True|False);\d+,\d+ kg;\d+;\$\d+", last)
+    quoted = b'ok,weight,age,price\nTrue,"2,5 kg",7,$1\nTrue,,7,$1\n'
+    assert re.search(r'\nTrue,"\d+,\d+ kg",7,\$1\n$', shell("impute model -", quoted))
+
+
+@pytest.mark.parametrize("rows", ["blue,3\n,\ngrey,4\n", ",\nblue,3\n\n,\n"])
+def test_a_row_without_any_value_is_predicted(shell, rows):
+    shell("fit weather.csv --target rain --drop 0,waves --epochs 1 -o model")
+    for header in "sky,wind speed\n", "":
+        assert len(json.loads(shell("predict model - --json", (header + rows).encode()))) == 3
+
+
+def test_an_empty_column_stays_empty_and_a_word_for_missing_is_remembered(shell):
+    write_rows("a.csv", "site,void,NO", [f"{('0/0', '0/1', './.')[n % 3]},,{500 + 3 * n}" for n in range(150)])
+    shell("fit a.csv --missing ./. --epochs 1 -o model")
+    assert "stay empty and are not modelled: 'void'" in shell.messages
+    assert load("model").columns_ == ["site", "NO"]
+    assert re.fullmatch(r"site,void,NO\n(0/[01],,\d+\n){150}", shell("impute model a.csv"))
+
+
+def test_a_model_whose_notes_lack_the_newer_roles_works(shell):
+    model = RBM(2, n_iter=1).fit(weather()[["sky", "waves"]])
+    model.notes_["roles"] = {"names": list(weather()), "width": 5, "inputs": [1, 4], "targets": [], "units": {}}
+    model.save("model")
+    assert shell("impute model weather.csv") == Path("weather.csv").read_text()
+
+
+def visits(n_patients, first=0):
+    rng = np.random.default_rng(first)
+    own = rng.normal(size=(n_patients, 9)).repeat(6, axis=0) + rng.normal(0, 0.01, (6 * n_patients, 9))
+    table = pd.DataFrame(own[:, :8]).add_prefix("x").assign(y=own[:, 0] + own[:, 8])
+    return table.assign(patient_id=first + np.arange(n_patients).repeat(6), visit_id=np.arange(6 * n_patients) // 2)
+
+
+def test_a_repeating_identifier_gives_the_groups(shell):
+    visits(120).to_csv("old.csv", index=False)
+    (new := visits(300, first=1000)).to_csv("new.csv", index=False)
+    shell("fit old.csv --target y --seed 0 -o model")
+    assert "Rows with the same 'patient_id' belong together" in shell.messages
+    result = table_of(shell("predict model new.csv --interval 0.9"))
+    # The 24 patients that are held out give the coverage a standard error of 0.06.
+    assert new.y.between(result["y lower"], result["y upper"]).mean() > 0.75
+
+
+@pytest.mark.parametrize(
+    ("options", "is_grouped"),
+    [
+        ("", True),
+        ("--drop patient_id", True),
+        ("--groups visit_id", False),
+        ("--validation old.csv", False),
+        ("--target high --model generative", False),
+    ],
+)
+def test_groups_are_the_default_only_where_they_serve(shell, options, is_grouped):
+    visits(30).eval("high = y > 0").to_csv("old.csv", index=False)
+    assert "patient_id" not in json.loads(shell(f"fit old.csv {options} --epochs 1 --json -o model"))["columns"]
+    assert ("the same 'patient_id'" in shell.messages) == is_grouped
+
+
+def test_names_and_addresses_reach_neither_the_model_nor_its_samples(shell):
+    emails = [f"secret{n}@example.org" if n < 10 else None for n in range(400)]
+    weather(400).assign(patient_name=[f"Secret {n % 80}" for n in range(400)], contact=emails).to_csv("a.csv")
+    shell("fit a.csv --epochs 1 -o model")
+    assert b"secret" not in Path("model").read_bytes().lower() + shell("sample model -n 200").lower().encode()
+
+
+def test_a_warning_is_one_line_and_comes_once(shell, monkeypatch):
+    def warn(*_):
+        for _ in range(2):
+            warnings.warn("Mind\nthis.", stacklevel=1)
+            warnings.warn("Mind this.", stacklevel=1)
+
+    RBM(3, n_iter=0).fit(bars(10)).save("saved")
+    monkeypatch.setattr("beliefnet.cli.facts.show", warn)
+    shell("info saved")
+    assert shell.messages == "warning: Mind this.\n"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="A limit on the size of files stands in for a full disk.")
+@pytest.mark.parametrize("n_rows", [1, 5000])
+def test_a_full_disk_is_one_line_that_names_the_workbook(shell, n_rows):
+    RBM(3, n_iter=0).fit(bars(10)).save("saved")
+    shell("sample saved")  # so that no kernel is left to cache
+    code = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (3000, 3000)); from beliefnet.cli.app import *; main()"
+    before, command = set(Path().iterdir()), f"sample saved -n {n_rows} -o new.xlsx".split()
+    done = subprocess.run([sys.executable, "-Bc", code, *command], capture_output=True, text=True)
+    assert re.fullmatch(r"error: .*Cannot write new.xlsx: .*\n", done.stderr)
+    assert (done.returncode, set(Path().iterdir())) == (1, before)
 
 
 def test_a_bayes_net_serves_the_commands(shell):

@@ -2,11 +2,14 @@
 
 import gzip
 import io
+import json
 import struct
+import warnings
 from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 import pytest
 import xlsxwriter
 from hypothesis import given, settings
@@ -16,8 +19,8 @@ from pandas.testing import assert_frame_equal
 
 from beliefnet import read_table
 from beliefnet.files.formats import open_sheet
+from beliefnet.files.options import Options
 from beliefnet.files.roles import is_identifier
-from beliefnet.files.sheet import Options
 from beliefnet.files.writing import write_table
 
 HEADER = "sky,rain,wind,sun\n"
@@ -72,7 +75,10 @@ FORMS = {
 def read(tmp_path):
     def read(contents, **options):
         (tmp_path / "rows").write_bytes(contents.encode() if isinstance(contents, str) else contents)
-        return read_table(tmp_path / "rows", **options)
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+            table = read_table(tmp_path / "rows", **options)
+        read.warnings = [str(warning.message) for warning in caught]
+        return table
 
     return read
 
@@ -98,6 +104,9 @@ def workbook(**sheets):
 def test_ordinary_forms_of_a_file_read_alike(read, form, header):
     expected = TABLE if header else TABLE.set_axis(list(range(4)), axis=1)
     assert_frame_equal(read(FORMS[form](header + BODY)), expected)
+    assert bool(read.warnings) == (
+        form in ("empty rows", "title", "export details", "Excel's separator line", "totals")
+    )
 
 
 @pytest.mark.parametrize(
@@ -105,6 +114,67 @@ def test_ordinary_forms_of_a_file_read_alike(read, form, header):
 )
 def test_a_row_of_units_or_of_group_names_is_no_data(read, above):
     assert_frame_equal(read(above + BODY), TABLE)
+    assert "left out" in read.warnings[0]
+
+
+@pytest.mark.parametrize("last", ["Total Recall,1990,3", "Total,1990,3", "average,1990,3", "Note: a film,1990,3"])
+def test_a_last_row_that_could_be_data_is_kept(read, last):
+    films = "film,year,stars\nAlien,1979,5\nHeat,1995,4\nUp,2009,4\n"
+    assert read(f"{films}{last}\n").iloc[-1].tolist() == [last.split(",")[0], 1990, 3]
+    assert not read.warnings
+    assert len(read(f"{films}{last}\n\nSource: our own\n")) == 4
+    assert "Line 7, which begins 'Source: our own', is left out" in read.warnings[0]
+
+
+def test_a_first_row_of_words_that_are_no_units_is_kept(read):
+    table = read("name,pets,cars\nann,none,none\nbob,1,2\ncy,3,1\n")
+    assert table.fillna(-1).to_numpy().tolist() == [["ann", -1, -1], ["bob", 1, 2], ["cy", 3, 1]]
+    assert "'none'" in read.warnings[0]
+    assert len(read("name,pet,car\nann,none,none\nbob,cat,van\ncy,cat,van\n")) == 3
+
+
+@pytest.mark.parametrize(
+    "cells", [["20095"] * 300 + ["01234"], ["9007199254740993", "9007199254740992", ""], ["1.1", "1.10", "1.2"]]
+)
+def test_codes_stay_text(read, cells):
+    contents = "code,n\n" + "".join(f"{cell},1\n" for cell in cells)
+    assert read(contents)["code"].fillna("").tolist() == cells
+    assert read(contents, numbers="code")["code"].dtype.kind in "if"
+
+
+def test_na_is_a_label_among_country_codes(read):
+    contents = "country,sex,gene\nNA,NA,NA\nUS,F,AG\nDE,M,AA\nUS,F,AG\n"
+    assert read(contents).iloc[0].fillna("").tolist() == ["NA", "", ""]
+    assert read(contents, labels=["sex"]).iloc[0].fillna("").tolist() == ["NA", "NA", ""]
+    assert read(contents, missing=["NA"]).iloc[0].isna().all()
+
+
+def test_long_whole_numbers_in_parquet_stay_apart(read):
+    file, numbers = io.BytesIO(), [2**53, 2**53 + 1, None]
+    pyarrow.parquet.write_table(pyarrow.table({"n": numbers}), file)
+    assert read(file.getvalue())["n"].tolist() == [*numbers[:2], pd.NA]
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "message"),
+    [
+        ("t.xlsx", "x" * 40_000, r"Cell A2 \(row 2, column 'note'\) holds 40,000 characters"),
+        ("t.xlsx", np.inf, "Cell A2 .* infinite"),
+        ("t.json", np.inf, "'note' holds an infinite"),
+        ("t.npy", 2**53 + 1, "'note' holds whole numbers that a .npy file would round"),
+        ("t.parquet", 2**70, "'note' does not fit"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_writer_that_cannot_hold_a_value_writes_nothing(name, cell, message):
+    with pytest.raises(ValueError, match=message):
+        write_table(file := io.BytesIO(), pd.DataFrame({"note": [cell], "x": [0.5]}), name)
+    assert not file.getvalue()
+
+
+def test_json_has_all_digits():
+    row = {"p": 7.131789094371715e-13, "n": 2**60 + 1, "gap": None}
+    assert json.loads(written(pd.DataFrame([row]), "t.json")) == [row]
 
 
 @pytest.mark.parametrize(
@@ -174,13 +244,15 @@ def test_the_header_is_told_from_data(read, contents, names, n_rows):
         (gzip.compress(BODY.encode())[:-9], "truncated"),
         (">a\nACGT\n>b\nACG\n", "line 3: 'b' has 3 sites"),
         (b"\0\0\x08\x02" + struct.pack(">II", 2**31, 2**31), "promises"),
+        ("##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\n1\t5\t.\tA\tG\n", "it is a VCF file.*plink2"),
         (b"PAR1 and no more", "not a Parquet file"),
     ],
     ids=lambda value: str(value)[:30],
 )
 def test_a_doubtful_file_is_refused_with_its_line(read, contents, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(ValueError, match=message) as error:
         read(contents)
+    assert "VCF" in message or " --" not in str(error.value)
 
 
 def test_a_word_far_down_a_large_file_is_found(read):
@@ -272,7 +344,7 @@ def test_a_workbook_with_a_title_an_offset_and_a_sheet_of_notes(read):
     ]
     assert_frame_equal(read(workbook(notes=[["by hand"]], data=rows)), TABLE)
     assert_frame_equal(read(workbook(old=rows[:-1], new=rows), part="new"), TABLE)
-    with pytest.raises(ValueError, match=r"sheets old, new.*--sheet"):
+    with pytest.raises(ValueError, match=r"sheets old, new.*argument part"):
         read(workbook(old=rows[:-1], new=rows))
     with pytest.raises(ValueError, match="line 9, column 'wind' holds 'gale'"):
         read(workbook(data=[*rows, [None, "grey", 1, "gale", 2]]))
@@ -284,7 +356,7 @@ def test_numpy_files(tmp_path, read):
     np.save(tmp_path / "images.npy", images)
     assert_array_equal(read_table(tmp_path / "splits.npz", part="images"), images.reshape(2, 9))
     assert isinstance(read_table(tmp_path / "images.npy"), np.memmap)
-    for part, message in (None, "images, objects.*--array"), ("objects", "file of numbers"):
+    for part, message in (None, "images, objects.*argument part"), ("objects", "file of numbers"):
         with pytest.raises(ValueError, match=message):
             read_table(tmp_path / "splits.npz", part=part)
     for name in "splits.npz", "images.npy":
@@ -323,6 +395,20 @@ def test_text_stays_text_in_a_spreadsheet_and_reads_back(read):
         ("acid", list(range(500, 530)), False),
         ("store_id", [1, 2, 3] * 10, False),
         ("colour", ["red", "green"] * 15, False),
+        ("NO", list(range(500, 700)), False),
+        ("no", list(range(500, 700)) * 2, False),
+        ("No.", list(range(500, 530)), True),
+        ("patientID", list(range(30)) * 40, True),
+        ("patient", [f"p{n}" for n in range(30)] * 6, True),
+        ("subject", ["maths", "art", "music"] * 10, False),
+        ("device_id", list(range(30)) * 6, True),
+        ("store_id", list(range(50)) * 100, False),
+        ("zip", [f"0{n}" for n in range(1000, 1050)] * 8, False),
+        ("patient_name", [f"p{n}" for n in range(80)] * 5, True),
+        ("city_name", [f"c{n}" for n in range(80)] * 5, False),
+        ("species_name", ["a", "b", "c"] * 10, False),
+        ("has_user_id", [0, 1] * 10, False),
+        ("contact", [f"p{n}@example.org" for n in range(10)] + [None] * 390, True),
     ],
 )
 def test_identifiers(name, cells, expected):
@@ -344,6 +430,7 @@ PIECES = st.sampled_from(
 )
 
 
+@pytest.mark.filterwarnings("ignore:.*left out")
 @settings(max_examples=400)
 @given(text=st.lists(PIECES, max_size=30).map("".join), header=st.sampled_from([None, True, False]))
 def test_any_text_gives_a_table_or_a_plain_error(scratch, text, header):
@@ -352,6 +439,7 @@ def test_any_text_gives_a_table_or_a_plain_error(scratch, text, header):
         assert min(read_table(scratch, header=header).shape) > 0
 
 
+@pytest.mark.filterwarnings("ignore:.*left out")
 @settings(max_examples=200)
 @given(good=st.sampled_from([IDX, FASTA.encode(), (HEADER + BODY).encode()]), data=st.data())
 def test_any_damage_gives_a_table_or_a_plain_error(scratch, good, data):

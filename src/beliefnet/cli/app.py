@@ -4,6 +4,7 @@ import functools
 import inspect
 import signal
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -88,13 +89,14 @@ def fit(
     drop: Annotated[list[str] | None, _columns("Leave it out.", "--drop", "--ignore")] = None,
     keep: Annotated[list[str] | None, _columns("Model it, although it looks like an identifier.")] = None,
     labels: Annotated[list[str] | None, _columns("Read it as labels, although it holds numbers.")] = None,
+    numbers: Annotated[list[str] | None, _columns("Read it as numbers, although it looks like codes.")] = None,
     weights: Annotated[str | None, _columns("How much each row counts.")] = None,
     groups: Annotated[str | None, _columns("Rows that belong together, and are held out together.")] = None,
 ) -> None:
     """Train a model and save it."""
     from beliefnet.cli import choosing, fitting
 
-    columns = fitting.Columns(target or [], drop or [], keep or [], labels or [], weights, groups)
+    columns = fitting.Columns(target or [], drop or [], keep or [], labels or [], numbers or [], weights, groups)
     request = choosing.Request(model, hidden, epochs, seed, device, not quiet, settings or [])
     fitting.fit(data, reading, columns, request, validation, checkpoint, resume, output, as_json)
 
@@ -278,16 +280,23 @@ def _stop(number: int, frame: Any) -> None:
     sys.exit(128 + number)
 
 
+def _one_line(message: object) -> str:
+    return " ".join(str(message).split("\n")).strip()
+
+
 def main() -> None:
+    show_once = functools.cache(lambda text: print(f"warning: {text}", file=sys.stderr))
     earlier = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        app(prog_name="beliefnet")
+        with warnings.catch_warnings(action="default", category=UserWarning):
+            warnings.showwarning = lambda message, *_, **__: show_once(_one_line(message))
+            app(prog_name="beliefnet")
     except ModuleNotFoundError as error:
         if (package := str(error.name).split(".")[0]) not in EXTRAS:
             raise
         sys.exit(f'error: This needs {package}. Install beliefnet with its "{EXTRAS[package]}" extra.')
     except (ValueError, OSError, MemoryError) as error:
-        sys.exit(f"error: {' '.join(str(error).split(chr(10))).strip() or 'There is not enough memory.'}")
+        sys.exit(f"error: {_one_line(error) or 'There is not enough memory.'}")
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)

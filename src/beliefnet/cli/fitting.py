@@ -12,16 +12,18 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-import beliefnet
 from beliefnet.backends.primitives import Array
 from beliefnet.cli import facts
 from beliefnet.cli.choosing import Request, estimator_for, files_in
 from beliefnet.cli.output import check_output
 from beliefnet.cli.reading import Matched, lies_outside, outside_column
 from beliefnet.estimators.progress import say
+from beliefnet.files.columns import FEW_LABELS
 from beliefnet.files.formats import open_sheet
-from beliefnet.files.roles import Roles, is_identifier
-from beliefnet.files.sheet import Kind, Options, Sheet, find_name, narrowed
+from beliefnet.files.options import Options
+from beliefnet.files.roles import Roles, grouping_column, is_identifier
+from beliefnet.files.sheet import Kind, Sheet, find_name, narrowed
+from beliefnet.files.spelling import is_code
 
 NAMES_SHOWN = 8
 
@@ -33,6 +35,7 @@ class Columns(NamedTuple):
     dropped: Sequence[str]
     kept: Sequence[str]
     labels: Sequence[str]
+    numbers: Sequence[str]
     weights: str | None
     groups: str | None
 
@@ -44,6 +47,7 @@ class Training:
     targets: pd.DataFrame | None
     labels: list[int]  # among the inputs
     extras: dict[str, Array]  # further arguments of fit
+    grouping: tuple[Any, Array] | None  # the name and cells of an identifier that repeats
 
 
 def fit(
@@ -70,6 +74,9 @@ def fit(
     estimator = estimator_for(request, training.targets, _keys(training))
     X, y, extras = training.inputs, training.targets, training.extras
     accepted = signature(estimator.fit).parameters
+    if training.grouping and "groups" in accepted and "groups" not in extras and not validation:
+        name, extras["groups"] = training.grouping
+        say(f"Rows with the same {name!r} belong together, and are held out together (see --groups).")
     if y is not None and not (is_known := y.notna().all(axis=1).to_numpy()).all():
         pretrains = "X_unlabeled" in accepted and estimator.pretrain is True
         fate = "serve pre-training alone" if pretrains else "are left out"
@@ -94,6 +101,8 @@ def _as_targets(y: pd.DataFrame | None) -> Any:
         return None
     columns = [narrowed(column.infer_objects().to_numpy()) for _, column in y.items()]
     columns = [values.astype(np.int64) if values.dtype == np.uint8 else values for values in columns]
+    if any(values.dtype == object for values in columns):  # one array cannot be sorted if it mixes text and numbers
+        columns = [values if values.dtype == object else values.astype(str).astype(object) for values in columns]
     return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
 
@@ -109,17 +118,21 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
     sheet = open_sheet(data, Options(**reading))
     is_outside = partial(lies_outside, data=data, sheet=sheet)
     inside, outside = list(filterfalse(is_outside, asked.targets)), list(filter(is_outside, asked.targets))
-    targets, dropped, kept, labels = (_positions(sheet, keys) for keys in (inside, *asked[1:4]))
+    targets, dropped, kept, labels, numbers = (_positions(sheet, keys) for keys in (inside, *asked[1:5]))
     special = {
         name: sheet.position(key) for name, key in (("sample_weight", asked.weights), ("groups", asked.groups)) if key
     }
     kinds: dict[int, Kind] = dict.fromkeys(range(sheet.width), "auto")
     kinds |= dict.fromkeys(dropped, "verbatim")
     kinds |= dict.fromkeys(labels, "labels")
+    kinds |= dict.fromkeys(numbers, "numbers")
     kinds |= {place: "numbers" if name == "sample_weight" else "labels" for name, place in special.items()}
     columns = sheet.columns(kinds, dict.fromkeys(labels, ["NA"]))  # noqa: RUF024
 
-    taken, forced = {*targets, *dropped, *special.values()}, {*kept, *labels}
+    taken, forced = {*targets, *dropped, *special.values()}, {*kept, *labels, *numbers}
+    candidates = () if sheet.is_array else (place for place in columns if place not in taken)
+    empty = [place for place in candidates if pd.isna(columns[place][0]) and pd.isna(columns[place]).all()]
+    taken.update(empty)
     identifiers = [
         place
         for place, cells in columns.items()
@@ -131,27 +144,42 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
         raise ValueError(
             f"{sheet.title} has no column left to learn from. Use --keep for one that looks like an identifier."
         )
+    if any(columns[place].dtype == object for place in targets) and (truths := sheet.truths.keys() & targets):
+        columns |= sheet.columns(dict.fromkeys(truths, "labels"))  # beside text, all classes are text
     answers = [columns[place] for place in targets]
     answers += [outside_column(key, data, len(columns[0]), "auto") for key in outside]
     if verbose:
         say(_describe(sheet, columns, inputs))
-    say("\n".join(dict.fromkeys(sheet.notes)))
-    if identifiers:
-        names = ", ".join(repr(sheet.name(place)) for place in identifiers[:NAMES_SHOWN])
-        say(f"Identifiers or dates, which are carried through and not modelled (see --keep): {names}")
+    say("\n".join(dict.fromkeys(sheet.omissions + sheet.notes)))
+    for places, title in (
+        (empty, "Columns without any value, which stay empty and are not modelled"),
+        (identifiers, "Identifiers or dates, which are carried through and not modelled (see --keep)"),
+    ):
+        if places:
+            more = f" and {len(places) - NAMES_SHOWN:,} more" * (len(places) > NAMES_SHOWN)
+            say(f"{title}: {', '.join(repr(sheet.name(place)) for place in places[:NAMES_SHOWN])}{more}")
+    unmodelled = {place: columns[place] for place in identifiers}
+    if not sheet.is_array:
+        unmodelled |= {place: pd.Series(columns[place]).replace("", None).to_numpy() for place in dropped}
+    grouping, units = grouping_column(sheet, unmodelled), {place: unit for place, unit in sheet.units.items() if unit}
     return Training(
-        Roles(sheet.names, sheet.width, inputs, targets, sheet.decimal, {j: x for j, x in sheet.units.items() if x}),
+        Roles(sheet.names, sheet.width, inputs, targets, sheet.decimal, units, [*sheet.options.missing], sheet.truths),
         sheet.table(
             columns, inputs, None if sheet.is_array or inputs[-1] < len(inputs) else list(map(sheet.name, inputs))
         ),
         pd.DataFrame(dict(enumerate(answers))) if answers else None,
-        [
-            own
-            for own, place in enumerate(inputs)
-            if place in labels or (place in kept and columns[place].dtype == object)
-        ],
+        [own for own, place in enumerate(inputs) if place in labels or _must_be_labels(columns[place], place in kept)],
         {name: columns[place] for name, place in special.items()},
+        None if grouping is None else (sheet.name(grouping), unmodelled[grouping]),
     )
+
+
+def _must_be_labels(cells: Array, is_kept: bool) -> bool:
+    """Whether it is text that an estimator would refuse unless told: an identifier, or codes that look like numbers."""
+    if cells.dtype != object or is_kept:
+        return cells.dtype == object
+    labels = pd.unique(cells[~pd.isna(cells)])
+    return len(labels) > FEW_LABELS and any(map(is_code, labels))
 
 
 def _describe(sheet: Sheet, columns: Mapping[int, Array], inputs: Sequence[int]) -> str:
@@ -167,10 +195,10 @@ def _describe(sheet: Sheet, columns: Mapping[int, Array], inputs: Sequence[int])
 
 
 def _validation(path: Path, reading: Mapping[str, Any], training: Training, classifies: bool) -> dict[str, Any]:
-    """A model that learns nothing shows how the columns are to be matched and read."""
-    stand_in = beliefnet.RBM(1, n_iter=0, visible=dict.fromkeys(_keys(training), "categorical")).fit(training.inputs)
-    stand_in.notes_["roles"] = asdict(training.roles)
-    rows = Matched(stand_in, path, reading)
+    frame = training.inputs if isinstance(training.inputs, pd.DataFrame) else pd.DataFrame()
+    texts = ((place, column) for place, (_, column) in enumerate(frame.items()) if column.dtype.kind == "O")
+    labels = {place: sorted(column.dropna().unique()) for place, column in texts}
+    rows = Matched(path, reading, training.roles, labels, list(frame.columns) or None)
     if training.targets is None:
         return {"X_val": rows.inputs}
     classes = [np.unique(narrowed(own.dropna().to_numpy())) for _, own in training.targets.items()]

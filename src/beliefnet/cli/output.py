@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from beliefnet.files.writing import check_writable, write_table
+from beliefnet.files.writing import Dialect, check_writable, write_table
 from beliefnet.storage import is_stream, replacing, writable
 
 
@@ -32,7 +32,12 @@ def opened(output: Path | None) -> Iterator[IO[bytes]]:
             yield file
 
 
-def write(output: Path | None, table: Any, *, as_json: bool = False) -> None:
+def format_name(output: Path | None, as_json: bool) -> str:
+    """The file name whose suffix tells the format."""
+    name = output.name if output else ""
+    return "out.json" if as_json and "." not in name else name
+
+
+def write(output: Path | None, table: Any, dialect: Dialect, *, as_json: bool = False) -> None:
     with opened(output) as file:
-        name = output.name if output else ""
-        write_table(file, table, "out.json" if as_json and "." not in name else name)
+        write_table(file, table, format_name(output, as_json), dialect)

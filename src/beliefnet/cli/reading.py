@@ -10,9 +10,11 @@ import pandas as pd
 from beliefnet.backends.primitives import Array
 from beliefnet.estimators.progress import say
 from beliefnet.files.formats import open_sheet
+from beliefnet.files.options import Expected, Options
+from beliefnet.files.originals import filled
 from beliefnet.files.roles import Roles
-from beliefnet.files.sheet import Expected, Kind, Options, Sheet, find_name
-from beliefnet.files.writing import as_frame
+from beliefnet.files.sheet import Kind, Sheet, find_name
+from beliefnet.files.writing import Dialect, Holds, as_frame
 from beliefnet.tables.text import numbers_of
 
 FEWEST_TO_JUDGE = 10  # cells; among fewer, most may be new labels by chance
@@ -38,14 +40,25 @@ def outside_column(key: str, data: Path, n_rows: int, kind: Kind) -> Array:
 
 
 class Matched:
-    """`inputs` is what the model's methods take."""
+    """A file whose columns are matched to a model's `roles`, `labels` and column `names`.
 
-    def __init__(self, model: Any, data: Path, reading: Mapping[str, Any]) -> None:
-        self.data, self.roles = data, Roles.of(model)
-        labels, roles = model.labels_, self.roles
+    `inputs` is what the model's methods take. `holds` tells of the output, if the file's rows are to go to one.
+    """
+
+    def __init__(
+        self,
+        data: Path,
+        reading: Mapping[str, Any],
+        roles: Roles,
+        labels: Mapping[int, list[Any]],
+        names: Sequence[Any] | None,
+        holds: Holds | None = None,
+    ) -> None:
+        self.data, self.roles, self.holds = data, roles, holds
         known = {str(label) for own in labels.values() for label in own}
         expected = Expected(roles.names or (), known, set(map(len, roles.forms())), roles.decimal)
-        self.sheet = sheet = open_sheet(data, Options(**reading, expected=expected))
+        reading = {**reading, "missing": [*reading.get("missing", ()), *roles.missing]}
+        self.sheet = sheet = open_sheet(data, Options(**reading, expected=expected, keeps_empty_rows=bool(holds)))
         found = roles.find(sheet)
         self.places = [found[column] for column in roles.inputs]
         self.target_places = [found[column] for column in roles.targets if column in found]
@@ -59,24 +72,76 @@ class Matched:
             if column in found and sheet.units.get(found[column], "") not in ("", unit):
                 now = sheet.units[found[column]]
                 raise ValueError(f"Column {roles.name(column)!r} is in {now!r}, but was in {unit!r} in training.")
-        table = sheet.table(self.columns, self.places, model.columns_)
-        self.inputs = table if model.columns_ else np.asanyarray(table)
-        say("\n".join(dict.fromkeys(sheet.notes)))
+        table = sheet.table(self.columns, self.places, names)
+        self.inputs = table if names else np.asanyarray(table)
+        say("\n".join(dict.fromkeys(sheet.omissions + sheet.notes)))
+        if sheet.is_empty_row is not None and sheet.is_empty_row.any():
+            say(f"Rows without any value are kept: {sheet.is_empty_row.sum():,}.")
 
-    def beside_identifiers(self, result: Any) -> pd.DataFrame:
+    def beside_identifiers(self, result: Any) -> tuple[pd.DataFrame, Dialect]:
         """The columns that the model does not know, and then the result's."""
         frame, used = as_frame(result).reset_index(drop=True), {*self.places, *self.target_places}
         others = [place for place in range(self.sheet.width) if place not in used]
         if not others:
-            return frame
+            return frame, Dialect()
         names = [self.sheet.name(place) for place in others]
         names = [f"{name} (input)" if isinstance(name, str) and name in frame.columns else name for name in names]
-        return pd.concat([self.sheet.table(self.columns, others, names), frame], axis=1)
+        carried = self.sheet.table(self._originals(others), others, names)
+        return pd.concat([carried, frame], axis=1), Dialect(arrow_types=self._arrow_types(others))
 
-    def in_place_of_inputs(self, result: Any) -> pd.DataFrame:
-        """The file's own columns in their order, with the result for those of the model."""
-        own = (column.to_numpy() for _, column in as_frame(result).items())
-        columns, everything = self.columns | dict(zip(self.places, own, strict=True)), range(self.sheet.width)
+    def in_place_of_inputs(self, result: Any) -> tuple[pd.DataFrame, Dialect]:
+        """The file's columns in their order, with the result for those of the model."""
+        columns = self._originals(sorted(set(range(self.sheet.width)) - set(self.places)))
+        types = {place: kind for place, kind in self.sheet.arrow_types.items() if place in columns}
+        return self._whole_table(columns | self._by_place(result)), Dialect(arrow_types=types)
+
+    def with_fills(self, results: Sequence[Any]) -> tuple[list[pd.DataFrame], Dialect]:
+        """For each result of `impute`, the file's own cells with only the missing ones changed."""
+        sheet = self.sheet
+        # Numbers that a text file wrote are numbers again in a format that has them, unless a unit would be lost.
+        parsed = {
+            place
+            for place in self.places
+            if self.holds == "numbers" or sheet.is_array or (self.holds == "types" and self._is_parsed_number(place))
+        }
+        originals, tables = self._originals([place for place in range(sheet.width) if place not in parsed]), []
+        for result in results:
+            columns: dict[int, Any] = dict(originals)
+            for place, fills in self._by_place(result).items():
+                if place in parsed:
+                    is_truth = self.holds == "types" and place in sheet.truths and np.isin(fills, (0, 1)).all()
+                    columns[place] = fills.astype(bool) if is_truth else fills
+                    continue
+                if place in sheet.placeholders:
+                    fills = np.where(originals[place] == sheet.placeholders[place], np.nan, fills)
+                mark = sheet.marks.get(place, sheet.decimal)
+                columns[place] = filled(originals[place], self.columns[place], fills, mark)
+            tables.append(self._whole_table(columns))
+        # Among commas, 1.200 would be read as a fraction.
+        separator = ";" if sheet.decimal == "," and sheet.separator != "," else ","
+        return tables, Dialect(separator, sheet.arrow_types)
+
+    def _is_parsed_number(self, place: int) -> bool:
+        sheet = self.sheet
+        if sheet.is_typed or sheet.options.is_workbook or sheet.units.get(place) or place in sheet.placeholders:
+            return False
+        return self.columns[place].dtype != object and not np.any(np.abs(self.columns[place]) >= 2**53)
+
+    def _originals(self, places: Sequence[int]) -> dict[int, Any]:
+        columns = self.sheet.originals(places, as_text=self.holds == "text") if places else {}
+        # The writer would spell truths as 1 and 0.
+        keeps_truths = self.holds == "text" and self.sheet.is_typed
+        return {j: x.astype(object) if keeps_truths and x.dtype.kind == "b" else x for j, x in columns.items()}
+
+    def _arrow_types(self, places: Sequence[int]) -> dict[int, Any]:
+        types = self.sheet.arrow_types
+        return {position: types[place] for position, place in enumerate(places) if place in types}
+
+    def _by_place(self, result: Any) -> dict[int, Any]:
+        return dict(zip(self.places, (column.to_numpy() for _, column in as_frame(result).items()), strict=True))
+
+    def _whole_table(self, columns: Mapping[int, Any]) -> pd.DataFrame:
+        everything = range(self.sheet.width)
         return self.sheet.table(columns, everything, [self.sheet.name(place) for place in everything])
 
     def answers(self, keys: Sequence[str], classes: Any) -> pd.DataFrame:

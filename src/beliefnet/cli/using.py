@@ -5,7 +5,7 @@ import re
 import secrets
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,13 @@ import pandas as pd
 
 import beliefnet
 from beliefnet.cli import facts
-from beliefnet.cli.output import check_output, opened, write
+from beliefnet.cli.output import check_output, format_name, opened, write
 from beliefnet.cli.reading import Matched
 from beliefnet.estimators.progress import progress_bars, say
 from beliefnet.files.roles import Roles
 from beliefnet.files.sheet import find_name, position_of
-from beliefnet.files.spelling import as_number
-from beliefnet.files.writing import as_frame
+from beliefnet.files.spelling import as_number, spelled_like
+from beliefnet.files.writing import Dialect, Holds, as_frame, format_holds
 
 ROWS_AT_ONCE = 8192
 CURES = {"predict": "with --target", "compress": "with --model helmholtz"}
@@ -44,12 +44,27 @@ class Job:
             raise ValueError(f"{self.model_path} holds a {kind}, which cannot {method}. Fit a model {cure}.")
         return model
 
-    def read(self, model: Any) -> Matched:
-        assert self.data is not None
-        return Matched(model, self.data, self.reading)
+    @property
+    def holds(self) -> Holds:
+        return format_holds(format_name(self.output, self.as_json))
 
-    def write(self, table: Any) -> None:
-        write(self.output, table, as_json=self.as_json)
+    def read(self, model: Any, *, returns_rows: bool = True) -> Matched:
+        assert self.data is not None
+        holds = self.holds if returns_rows else None
+        return Matched(self.data, self.reading, Roles.of(model), model.labels_, model.columns_, holds)
+
+    def write(self, table: Any, dialect: Dialect = Dialect()) -> None:  # noqa: B008
+        write(self.output, table, dialect, as_json=self.as_json)
+
+    def with_truths(self, table: Any, roles: Roles, columns: Sequence[int]) -> pd.DataFrame:
+        """Write true and false where the training file did. `columns` are the table's places in that file."""
+        frame = as_frame(table)
+        for place, column in enumerate(columns if self.holds != "numbers" else ()):
+            if column in roles.truths and frame.iloc[:, place].isin((0, 1)).all():
+                words = [spelled_like(bit, roles.truths[column], None) for bit in (0, 1)]
+                cells = np.array(words if self.holds == "text" else [False, True])
+                frame.isetitem(place, cells[frame.iloc[:, place].to_numpy(int)])
+        return frame
 
 
 def _by_blocks(method: Callable[[Any], Any], rows: Any) -> pd.DataFrame:
@@ -71,23 +86,26 @@ def _any_seed(seed: int | None) -> int:
 def score(job: Job, targets: Sequence[str]) -> None:
     check_output(job.output, *map(Path, targets))
     model = job.load("score")
-    rows = job.read(model)
+    job, as_json = replace(job, as_json=False), job.as_json  # it is for the figures, and not for the rows
+    rows = job.read(model, returns_rows=bool(job.output))
     if hasattr(model, "predict"):
-        _score_predictions(job, model, rows, rows.answers(targets, getattr(model, "classes_", None)))
-        return
-    evaluation = model.evaluate(rows.inputs) if hasattr(model, "evaluate") else None
-    if job.output:
-        write(
-            job.output,
-            rows.beside_identifiers(_by_blocks(model.score_samples, rows.inputs).set_axis(["log_likelihood"], axis=1)),
+        facts.show(
+            _score_predictions(job, model, rows, rows.answers(targets, getattr(model, "classes_", None))), as_json
         )
+        return
+    is_empty = rows.sheet.is_empty_row  # such a row has a likelihood of 1, which would flatter the mean
+    inputs = rows.inputs if is_empty is None else rows.inputs[~is_empty]
+    evaluation = model.evaluate(inputs) if hasattr(model, "evaluate") else None
+    if job.output:
+        scores = _by_blocks(model.score_samples, rows.inputs).set_axis(["log_likelihood"], axis=1)
+        job.write(*rows.beside_identifiers(scores))
     if evaluation is None:
-        facts.show({"log_likelihood": model.score(rows.inputs), "n_rows": len(rows.inputs)}, job.as_json)
+        facts.show({"log_likelihood": model.score(inputs), "n_rows": len(inputs)}, as_json)
     else:
-        print(json.dumps(asdict(evaluation)) if job.as_json else evaluation)
+        print(json.dumps(asdict(evaluation)) if as_json else evaluation)
 
 
-def _score_predictions(job: Job, model: Any, rows: Matched, answers: pd.DataFrame) -> None:
+def _score_predictions(job: Job, model: Any, rows: Matched, answers: pd.DataFrame) -> dict[str, Any]:
     predicted, is_known = _by_blocks(model.predict, rows.inputs), answers.notna().all(axis=1)
     if not is_known.any():
         raise ValueError(f"{rows.sheet.title} has no row with a right answer to score against.")
@@ -109,8 +127,8 @@ def _score_predictions(job: Job, model: Any, rows: Matched, answers: pd.DataFram
             "rmse": float(root_mean_squared_error(*pair)),
         }
     if job.output:
-        write(job.output, rows.beside_identifiers(by_row))
-    facts.show(figures | {"n_rows": int(is_known.sum())}, job.as_json)
+        job.write(*rows.beside_identifiers(by_row))
+    return figures | {"n_rows": int(is_known.sum())}
 
 
 def predict(job: Job, probabilities: bool, coverage: float | None) -> None:
@@ -127,6 +145,7 @@ def predict(job: Job, probabilities: bool, coverage: float | None) -> None:
     def columns(block: Any) -> pd.DataFrame:
         best = as_frame(model.predict(block))
         best = best.astype(dict.fromkeys(best.select_dtypes(bool), str))
+        best = job.with_truths(best, roles, roles.targets)
         usual = ["prediction"] if best.shape[1] == 1 else [f"prediction{number + 1}" for number in best.columns]
         names = [roles.name(column) for column in roles.targets] if roles.names and roles.targets else usual
         parts = [best.set_axis(names, axis=1)]
@@ -141,36 +160,39 @@ def predict(job: Job, probabilities: bool, coverage: float | None) -> None:
             parts += [pd.DataFrame(values, columns=[f"{name} {end}" for name in names]) for end, values in ends]
         return pd.concat(parts, axis=1)
 
-    job.write(rows.beside_identifiers(_by_blocks(columns, rows.inputs)))
+    job.write(*rows.beside_identifiers(_by_blocks(columns, rows.inputs)))
 
 
 def impute(job: Job, n_draws: int | None, seed: int | None) -> None:
     model, rng = job.load("impute"), np.random.default_rng(_any_seed(seed))
     rows = job.read(model)
 
-    def filled(method: Callable[[Any], Any]) -> pd.DataFrame:
-        return rows.in_place_of_inputs(_by_blocks(method, rows.inputs))
-
     if n_draws is None:
-        job.write(filled(model.impute))
+        (table,), dialect = rows.with_fills([_by_blocks(model.impute, rows.inputs)])
+        job.write(table, dialect)
         return
-    copies = [filled(lambda block: model.impute(block, n_draws=1, random_state=rng)[0]) for _ in range(n_draws)]
+
+    def draw(block: Any) -> Any:
+        return model.impute(block, n_draws=1, random_state=rng)[0]
+
+    copies, dialect = rows.with_fills([_by_blocks(draw, rows.inputs) for _ in range(n_draws)])
     for number, copy in enumerate(copies, start=1):
         copy.insert(0, "draw" if rows.sheet.names else -1, number, allow_duplicates=True)
-    job.write(pd.concat(copies))
+    types = {place + 1: kind for place, kind in dialect.arrow_types.items()}
+    job.write(pd.concat(copies, ignore_index=True), dialect._replace(arrow_types=types))
 
 
 def surprise(job: Job) -> None:
     model = job.load("surprise")
     rows = job.read(model)
-    job.write(rows.in_place_of_inputs(_by_blocks(model.surprise, rows.inputs)))
+    job.write(*rows.in_place_of_inputs(_by_blocks(model.surprise, rows.inputs)))
 
 
 def transform(job: Job, layer: int | None) -> None:
     model = job.load("transform")
     rows = job.read(model)
     features = _by_blocks(lambda block: model.transform(block, layer), rows.inputs)
-    job.write(rows.beside_identifiers(features.add_prefix("hidden") if rows.sheet.names else features))
+    job.write(*rows.beside_identifiers(features.add_prefix("hidden") if rows.sheet.names else features))
 
 
 def sample(job: Job, n_rows: int, given: Sequence[str], seed: int | None, means: bool) -> None:
@@ -188,12 +210,13 @@ def sample(job: Job, n_rows: int, given: Sequence[str], seed: int | None, means:
         conditions = {"given": {model.columns_[j] if model.columns_ else j: value for j, value in values.items()}}
     if means and hasattr(model, "graph_"):
         raise ValueError("A BayesNet has no hidden states, and so no --means.")
-    job.write(model.sample(n_rows, **conditions, **({"means": True} if means else {}), random_state=_any_seed(seed)))
+    drawn = model.sample(n_rows, **conditions, **({"means": True} if means else {}), random_state=_any_seed(seed))
+    job.write(job.with_truths(drawn, roles, roles.inputs))
 
 
 def compress(job: Job, n_particles: int | None, dropped: Sequence[str]) -> None:
     model = job.load("compress")
-    rows = job.read(model)
+    rows = job.read(model, returns_rows=False)
     if others := sorted(set(range(rows.sheet.width)) - {*rows.places, *map(rows.sheet.position, dropped)}):
         raise ValueError(
             f"Column {rows.sheet.name(others[0])!r} is none of the model's, and would be lost. See --drop."
@@ -207,9 +230,9 @@ def compress(job: Job, n_particles: int | None, dropped: Sequence[str]) -> None:
 
 def decompress(job: Job) -> None:
     assert job.data is not None
-    job.write(
-        job.load("decompress").decompress(sys.stdin.buffer.read() if str(job.data) == "-" else job.data.read_bytes())
-    )
+    model = job.load("decompress")
+    table = model.decompress(sys.stdin.buffer.read() if str(job.data) == "-" else job.data.read_bytes())
+    job.write(job.with_truths(table, roles := Roles.of(model), roles.inputs))
 
 
 def report(job: Job, shape: str | None) -> None:
@@ -219,7 +242,7 @@ def report(job: Job, shape: str | None) -> None:
     if shape and not sides:
         raise ValueError(f"--shape takes a height and a width, such as 28,20, not {shape!r}.")
     model = job.load("fit")
-    X = job.read(model).inputs if job.data else None
+    X = job.read(model, returns_rows=False).inputs if job.data else None
     page = as_html(model, X, title=job.model_path.name, shape=list(map(int, sides.groups())) if sides else None)
     with opened(job.output) as file:
         file.write(page.encode())

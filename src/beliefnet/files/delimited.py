@@ -6,7 +6,7 @@ import io
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, pairwise, repeat
 from typing import NamedTuple
 
@@ -15,15 +15,17 @@ import pandas as pd
 
 from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
+from beliefnet.files.columns import FEW_LABELS
+from beliefnet.files.footers import is_footer, may_be_footer
 from beliefnet.files.headers import Top, extent
-from beliefnet.files.sheet import Options, Sheet, narrowed
-from beliefnet.files.spelling import as_number, is_plain
+from beliefnet.files.options import Options
+from beliefnet.files.sheet import Sheet, narrowed
+from beliefnet.files.spelling import as_number, is_plain, unguarded
 
 ROWS_TO_STUDY, BYTES_TO_STUDY, FEWEST_LINES = 200, 2**21, 6
 MOST_COLUMNS, MOST_FOOTER_LINES = 100_000, 5
 SEPARATORS = "\t;,| "  # beside a tab or a semicolon, a comma is a decimal mark
-TOTAL = re.compile(r"(grand |sub)?total\b.*|(totals|sum|summe|mean|average):?", re.IGNORECASE)
-FOOTNOTE = re.compile(r"(source|note)s?:.*", re.IGNORECASE)
+QUOTED_OR_LINE_END = re.compile(rb'(?<![^\n\r\t;,| ])("[^"]*(?:""[^"]*)*")|\r\n?')
 MARKDOWN = re.compile(rb"^(```.*|\|[ :|]*-[ :|-]*)$", re.MULTILINE)
 
 
@@ -43,14 +45,14 @@ def _normalized(contents: bytes) -> bytes:
     if b"\0" in contents:
         raise ValueError("it is not UTF-8 text, nor any other kind of table. Save it as CSV in UTF-8, or as .xlsx.")
     contents = contents.removeprefix(codecs.BOM_UTF8)
-    if b"\r" in contents:
+    if b"\r" in contents and b"\r" in b"".join(contents.split(b'"')[1::2]):  # a quoted cell keeps its own
+        contents = QUOTED_OR_LINE_END.sub(lambda match: match[1] or b"\n", contents)
+    elif b"\r" in contents:
         contents = contents.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if contents.startswith((b"```", b"|")):
         contents = MARKDOWN.sub(b"", contents.rstrip(b"\n\x1a"))
     if contents[_end(contents, b"\n\x1a") :] != b"\n":
         contents = contents.rstrip(b"\n\x1a") + b"\n"
-    if b'"' in contents and b'\n""' in contents:  # a gap in a lone column; the search for one byte is the faster
-        contents = re.sub(rb'(?m)^""$', b"NA", contents)
     return contents
 
 
@@ -102,17 +104,24 @@ class TextSheet(Sheet):
             raise ValueError("there are no rows.")
         _check_width(max(max(map(line.count, SEPARATORS[:-1])) + 1 for line in head[:5]))  # before any line is split
         self.separator = options.separator or _find_separator(head, options.is_named_csv)
-        footnotes = self._cut_footer()
-        records = list(_records(self._head() if footnotes else head, self.separator))
+        whole, footer = self.contents, self._cut_footer()
+        records = list(_records(self._head() if footer else head, self.separator))
         lines, rows = [line for line, _ in records], [list(map(str.strip, row)) for _, row in records]
         _check_width(max(map(len, rows)))
         if not any(map(any, rows)):
             raise ValueError("there are no rows.")
-        first, self.span, self.names, notes = Top(rows, lines, options, self.missing).layout()
-        self.first_line, self.width, body = lines[first], len(self.span), rows[first:]
-        self.n_cells = max(self.span.stop, *map(len, body))
-        self.has_points, self.notes = self.separator == "," or options.is_workbook, notes + footnotes
+        first, self.span, self.names, self.omissions, has_placeholders = Top(
+            rows, lines, options, self.missing
+        ).layout()
+        self.first_line, self.width, body = lines[first], len(self.span), list(filter(any, rows[first:]))
+        self.n_cells = max(self.span.stop, *map(len, rows[first:]))
+        self.has_points = self.separator == "," or options.is_workbook
         self._text_columns = {column for column in range(self.n_cells) if self._begins_with_text(body, column)}
+        self._parsed_text: dict[int, Array] = {}
+        if has_placeholders:
+            self._note_placeholders(body)
+        if footer:
+            self._restore_data(whole, footer)
 
     def _head(self) -> list[str]:
         file, lines, n_filled, end = io.BytesIO(self.contents), list[str](), 0, None
@@ -124,21 +133,84 @@ class TextSheet(Sheet):
                 break
         return lines[:end]
 
-    def _cut_footer(self) -> list[str]:
-        """Totals and footnotes. Gives a note of each."""
-        notes, filler = list[str](), (SEPARATORS + '"\n').encode()
-        while len(notes) < MOST_FOOTER_LINES:
+    def _cut_footer(self) -> list[tuple[int, list[str]]]:
+        """Cut off the last lines that may be totals or footnotes. Gives where each starts and its cells, last first."""
+        footer, filler = list[tuple[int, list[str]]](), (SEPARATORS + '"\n').encode()
+        while len(footer) < MOST_FOOTER_LINES:
             text = self.contents
             if not (start := text.rfind(b"\n", 0, _end(text, filler)) + 1):
                 break
-            _, cells = next(_records([text[start : text.index(b"\n", start)].decode()], self.separator))
-            first, *others = [cell for cell in map(str.strip, cells) if cell not in self.missing] or [""]
-            is_total = TOTAL.fullmatch(first) and others and all(map(as_number, others))
-            if not (FOOTNOTE.fullmatch(first) or is_total) or first.encode() in (above := text[:start]):
+            line = text[start : text.index(b"\n", start)]
+            if line.count(b'"') % 2 or b"\r" in line:  # the end of a cell that runs over several lines
                 break
-            self.contents, line = above.rstrip(b"\n") + b"\n", above.count(b"\n") + 1
-            notes.append(f"Line {line}, which begins {first!r:.40}, is left out.")
-        return notes
+            cells = list(map(str.strip, next(_records([line.decode()], self.separator))[1]))
+            first, *others = [cell for cell in cells if cell not in self.missing] or [""]
+            if not may_be_footer(first, others) or first.encode() in text[:start]:
+                break
+            footer.append((start, cells))
+            self.contents = text[: text.index(b"\n", _end(text[:start], filler)) + 1]
+        return footer
+
+    def _restore_data(self, whole: bytes, footer: list[tuple[int, list[str]]]) -> None:
+        """Put back what was cut off, down to the last line that could be data."""
+        lines = (line[:-1].decode() for line in self._body())
+        body = [list(map(str.strip, row)) for _, row in _records(lines, self.separator)]
+        left_out = list[str]()
+        for start, cells in footer[::-1]:
+            line, first = whole.count(b"\n", 0, start) + 1, next(filter(None, cells))
+            if is_footer(cells, body, self.span.stop, self.missing):
+                left_out.append(f"Line {line}, which begins {first!r:.40}, is left out.")
+            else:
+                body.append(cells)
+                self.contents, left_out = whole[: whole.index(b"\n", start) + 1], []
+                self.notes.append(f"Line {line} begins {first!r:.40}, but could be data, and is kept.")
+        self.contents = self.contents if left_out else whole
+        self.omissions += left_out
+
+    def _note_placeholders(self, body: list[list[str]]) -> None:
+        words = ((j, cell) for j, cell in enumerate(body[0]) if j in self._text_columns and cell not in self.missing)
+        self.placeholders = {j - self.span.start: cell for j, cell in words if not self._begins_with_text(body[1:], j)}
+        if self.placeholders:
+            shown = ", ".join(map(repr, dict.fromkeys(self.placeholders.values())))
+            self.omissions.append(f"The first row is kept, but its words among numbers are left out: {shown:.200}.")
+
+    def originals(self, columns: Collection[int], *, as_text: bool = False) -> dict[int, pd.Series]:
+        wanted, spaced = {self.span[column] for column in columns}, f"{self.separator} ".encode()
+        has_spaces = b" " in self.contents and (spaced in self.contents or b"\n " in self.contents)
+        if has_spaces or not wanted <= self._parsed_text.keys():
+            line = self._body().readline()
+            # Spaces belong to the separator where they follow each one, or stand before a quotation mark.
+            skips = has_spaces and (
+                (not as_text and line.count(spaced) == line.count(spaced[:-1]) > 0)
+                or re.search(
+                    re.escape(spaced) + b'+"(?!")', re.sub(rb'(?<![^\n\t;,|])"(?:[^"]|"")*+"', b"", self.contents)
+                )
+            )
+            self._parsed_text = dict(enumerate(self._parse(wanted | self._text_columns, skips_spaces=bool(skips))))
+        cells = {column: self._parsed_text[self.span[column]][~self._is_blank] for column in columns}
+        if not as_text:
+            cells = {j: np.array([unguarded(x) or None for x in texts.tolist()], object) for j, texts in cells.items()}
+        self._parsed_text = {}
+        return {column: pd.Series(texts, dtype=object) for column, texts in cells.items()}
+
+    def _may_hold_codes(self, columns: Mapping[int, Array]) -> set[int]:
+        codes = set()
+        for column, cells in columns.items():
+            if cells.dtype.kind == "O" or cells.dtype == np.uint8:
+                continue
+            if cells.dtype.kind == "f" and np.any(np.floor(cells) < cells):
+                may_hold = len(pd.unique(cells[:1000])) <= FEW_LABELS + 1
+            else:
+                may_hold = self._has_leading_zeros or bool(np.any(np.abs(cells) >= 2**53))
+            codes |= {column} if may_hold else set()
+        return codes
+
+    @cached
+    def _has_leading_zeros(self) -> bool:
+        """Whether any cell may begin with a zero and another digit. A regular expression would outlast the parse."""
+        text = np.frombuffer(self.contents, np.uint8)
+        before = text[:-2][(text[1:-1] == ord("0")) & (text[2:] - np.uint8(ord("0")) < 10)]
+        return bool(re.match(rb"0\d", self.contents) or np.isin(before, list(f'\n" {self.separator}'.encode())).any())
 
     def _begins_with_text(self, rows: list[list[str]], column: int) -> bool:
         """Which saves parsing the file a second time, once the column has turned out so."""
@@ -173,13 +245,14 @@ class TextSheet(Sheet):
             self._text_columns |= others
             return self._raw(as_text)
         self._is_blank = self._blank_rows(columns)
+        self._parsed_text = {column: columns[column] for column in texts}
         kept = ~self._is_blank if self._is_blank.any() else slice(None)
         return [narrowed(columns[column][kept]) for column in self.span]
 
     def _blank_rows(self, columns: list[Array]) -> Array:
         """Checks the rows that end in a gap or reach outside the table; and all, where one runs over several lines."""
         start, stop, n_rows = self.span.start, self.span.stop, len(columns[0])
-        is_blank, is_outside = np.zeros(n_rows, bool), np.zeros(n_rows, bool)
+        is_blank, is_outside, is_empty = np.zeros((3, n_rows), bool)
         for cells in columns[:start] + columns[stop:]:
             is_outside |= ~_are_empty(cells)
         rows = np.flatnonzero(_are_empty(columns[stop - 1]) | is_outside).tolist()
@@ -196,6 +269,15 @@ class TextSheet(Sheet):
             if line := next((line for line, after in pairwise(starts) if after > line + 1), None):
                 self.notes.append(f"A quoted cell on line {line} runs over several lines, which make one row.")
         is_blank[rows] = [shape.n_filled == 0 for shape in shapes]
+        # A line of separators is a row of missing values, and so is any empty line in a lone column.
+        is_empty[rows] = [shape.n_filled == 0 and max(shape.n_cells, 1) >= stop for shape in shapes]
+        if self.options.keeps_empty_rows:
+            is_blank &= ~is_empty
+            self.is_empty_row = is_empty[~is_blank]
+        elif stop == 1:
+            is_blank[rows] = [shape.n_cells == 0 for shape in shapes]
+        elif empty := [shape.line for shape in shapes if shape.n_filled == 0 and shape.n_cells >= stop]:
+            self.omissions.append(f"Rows without any value are left out: {len(empty):,}, from line {empty[0]} on.")
         return is_blank
 
     def _check_shapes(self, shapes: list[Shape], is_outside: Iterable[bool] = ()) -> None:
@@ -207,7 +289,7 @@ class TextSheet(Sheet):
                     f"line {line} has {max(n_filled, min(n_cells, stop))} cells, but the table has {stop}."
                 )
 
-    def _parse(self, texts: set[int]) -> list[Array]:
+    def _parse(self, texts: set[int], *, skips_spaces: bool = True) -> list[Array]:
         """Every column, and a spare one that catches a line that is too long."""
         names, start = range(self.n_cells + 1), (body := self._body()).tell()
         # Both words for a gap and spaces to skip slow pandas by a quarter, so it hears only of those that may occur.
@@ -224,7 +306,7 @@ class TextSheet(Sheet):
                     na_values={j: gaps if j in self.span else [""] for j in names if j not in texts},
                     keep_default_na=False,
                     skip_blank_lines=False,
-                    skipinitialspace=" " in found,
+                    skipinitialspace=skips_spaces and " " in found,
                 )
         except pd.errors.ParserError as error:
             self._check_shapes(self._shapes)

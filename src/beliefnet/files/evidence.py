@@ -7,12 +7,19 @@ from functools import cache
 from itertools import pairwise
 from typing import Any, TypeAlias
 
+from beliefnet.files.options import Options
 from beliefnet.files.spelling import TRUTHS, as_number, is_plain
 
 COLUMNS_AT_EACH_END = 30
 SURELY_A_COUNT = 8  # columns; no row of data happens to count 0, 1, 2 as far as this
 YEARS = range(1800, 2200)
-CURE = "Give --header or --no-header."
+UNIT = re.compile(
+    r"[(\[].*[)\]]|\D*[%°‰$€£]\D*|\w+/\w\w*|[kcdmµnhg]?(m[23²³]?|g|l|s|w|wh|v|pa|hz|j|mol|bar|b)"
+    r"|deg ?\w*|pp[mb]|mmhg|bpm"
+    r"|units?|h|hrs?|min|sec|yrs?|(year|month|week|day|hour|minute|second|gram|meter|metre|mile|point|count)s?"
+    r"|lbs?|oz|in|ft|mph|k?cal|usd|eur|gbp|percent",
+    re.IGNORECASE,
+)
 
 Row: TypeAlias = list[str]
 
@@ -31,16 +38,17 @@ def _is_monotone(values: Sequence[Any]) -> bool:
 
 
 class Evidence:
-    """It looks at the columns at each end. `labels` are those that a model knows."""
+    """It looks at the columns at each end."""
 
-    def __init__(self, rows: list[Row], width: int, missing: Collection[str], labels: Collection[str]) -> None:
+    def __init__(self, rows: list[Row], width: int, missing: Collection[str], options: Options) -> None:
         studied = sorted({*range(width)[:COLUMNS_AT_EACH_END], *range(width)[-COLUMNS_AT_EACH_END:]})
         padded = (row + [""] * (width - len(row)) for row in rows)
         self.cells = [["" if row[j] in missing else row[j] for j in studied] for row in padded]
         self.columns, parse = list(zip(*self.cells, strict=True)), cache(_value_and_unit)
         parsed = [tuple(zip(*map(parse, cells), strict=True)) for cells in self.columns]
         self.values, self.units = [values for values, _ in parsed], [units for _, units in parsed]  # by column
-        self.labels, self._votes = {label.casefold() for label in labels}, dict[int, Counter[str]]()
+        self.labels, self._votes = {label.casefold() for label in options.expected.labels}, dict[int, Counter[str]]()
+        self.cure = options.header_cure
 
     def votes(self, row: int) -> Counter[str]:
         """A label that recurs is "known". Other cells are a "word" or "number" over numbers, or "new" over labels."""
@@ -64,12 +72,19 @@ class Evidence:
         votes = self.votes(row)
         return votes["word"] + votes["new"] > 1 and not votes["number"] + votes["known"]
 
-    def has_units(self, row: int) -> bool:
-        """Words above two columns of numbers or more, of which some begin no number or bound."""
+    def has_words_over_numbers(self, row: int) -> bool:
+        """Whether it has only words, over two columns of numbers or more, and some begin no number or bound."""
         cells = [cell for column, cell in enumerate(self.cells[row]) if self._below(row, column)]
-        n_units = sum(bool(re.match(r"[^\W\d]|[%°‰$€£(\[]", cell)) for cell in cells)
-        has_dashes = len(cells) > 1 and set(filter(None, self.cells[row])) == {"-"}  # they stand for no unit
-        return (n_units > 0 or has_dashes) and self.votes(row)["word"] > 1 and self.has_only_names(row)
+        has_words = any(re.match(r"[^\W\d]|[%°‰$€£(\[]", cell) for cell in cells) or self._has_only_dashes(row)
+        return has_words and self.votes(row)["word"] > 1 and self.has_only_names(row)
+
+    def has_units(self, row: int) -> bool:
+        """Whether some of its words are surely units. Others, such as "none", could be data."""
+        cells = (cell for column, cell in enumerate(self.cells[row]) if self._below(row, column))
+        return self.has_words_over_numbers(row) and (any(map(UNIT.fullmatch, cells)) or self._has_only_dashes(row))
+
+    def _has_only_dashes(self, row: int) -> bool:
+        return set(filter(None, self.cells[row])) == {"-"}  # they stand for no unit
 
     def has_row_names(self, row: int) -> bool:
         """Whether it names all but a first column of names, as R has it, and is no title above another header."""
@@ -103,7 +118,7 @@ class Evidence:
         if has_fractions or min(gaps) > 1 or len(counts) == SURELY_A_COUNT or (len(counts) > 2 and max(gaps) > 0):
             return True
         if len(counts) > 2 or counts[0] in YEARS:
-            raise ValueError(f"line {line} counts upward or downward, so it may be a header or data. {CURE}")
+            raise ValueError(f"line {line} counts upward or downward, so it may be a header or data. {self.cure}")
         return False
 
     def _below(self, row: int, column: int) -> list[float]:

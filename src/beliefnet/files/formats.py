@@ -1,11 +1,11 @@
 """Open a table in any format. The contents tell the format, so standard input serves as well as a file."""
 
-import csv
 import gzip
 import io
 import math
 import re
 import sys
+import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -19,13 +19,16 @@ import pandas as pd
 
 from beliefnet.backends.primitives import Array
 from beliefnet.files.delimited import TextSheet
-from beliefnet.files.sheet import Options, Sheet, blaming
+from beliefnet.files.options import Options
+from beliefnet.files.sheet import Kind, Sheet, blaming
+from beliefnet.files.workbooks import WorkbookSheet
 from beliefnet.storage import PathLike
 
 MOST_BYTES = 2**32  # of any file but a mapped .npy, once unpacked
 NPY = b"\x93NUMPY"
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 FASTA_START = re.compile(rb"(\xef\xbb\xbf)?\s*(;[^\r\n]*\s+)*>[^\r\n]*[\r\n]\s*[A-Za-z*.?-][A-Za-z*.? -]*([\r\n]|$)")
+VCF_START = re.compile(rb"(\xef\xbb\xbf)?(##fileformat=VCF|#CHROM\sPOS\sID\sREF\sALT|BCF\x02)")
 SHEET_OF_NOTES = 0.25  # of the cells of the largest sheet, at most
 
 
@@ -50,15 +53,40 @@ def open_sheet(path: PathLike, options: Options) -> Sheet:
     return sheet
 
 
-def read_table(path: PathLike, **options: Any) -> Any:
+def read_table(
+    path: PathLike,
+    *,
+    part: str | None = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    missing: str | Sequence[str] = (),
+    labels: str | Sequence[str | int] = (),
+    numbers: str | Sequence[str | int] = (),
+) -> Any:
     """A file as the commands read it: an array if it holds nothing but numbers, and otherwise a pandas frame.
 
-    It may be delimited text, Excel, Parquet, .npy, .npz, IDX or aligned FASTA, and gzipped. The `options` settle what
-    the file leaves in doubt: `part` (an array or sheet), `header`, `separator`, `decimal` and `missing`.
+    It may be delimited text, Excel, Parquet, .npy, .npz, IDX or aligned FASTA, and gzipped. The arguments settle what
+    the file leaves in doubt: which `part` (an array or sheet) to read, whether it has a `header`, its `separator` and
+    `decimal` mark, further words for a `missing` value, and columns that hold `labels` or `numbers`.
+    It warns of whatever it leaves out, such as a title or a row of totals.
     """
-    sheet = open_sheet(path, Options(**options))
-    everything = range(sheet.width)
-    return sheet.cells if sheet.is_array else sheet.table(sheet.columns(dict.fromkeys(everything, "auto")), everything)
+    missing = [missing] if isinstance(missing, str) else missing
+    labels, numbers = ([keys] if isinstance(keys, str) else keys for keys in (labels, numbers))
+    sheet = open_sheet(path, Options(part, header, separator, decimal, list(map(str, missing)), are_flags=False))
+    if sheet.is_array:
+        return sheet.cells
+    everything, as_labels = range(sheet.width), list(map(sheet.position, labels))
+    kinds: dict[int, Kind] = dict.fromkeys(everything, "auto")
+    kinds |= dict.fromkeys(map(sheet.position, numbers), "numbers")
+    kinds |= dict.fromkeys(as_labels, "labels")
+    columns: dict[int, Any] = sheet.columns(kinds, {column: ["NA"] for column in as_labels})
+    for column, arrow_type in sheet.arrow_types.items():
+        if str(arrow_type) in ("int64", "uint64") and columns[column].dtype == object:  # too long for a float
+            columns[column] = sheet.cells.iloc[:, column]
+    for omission in dict.fromkeys(sheet.omissions):
+        warnings.warn(f"{sheet.title}: {omission}", stacklevel=2)
+    return sheet.table(columns, everything)
 
 
 def _check_size(n_bytes: int) -> None:
@@ -98,6 +126,11 @@ def _from_bytes(contents: bytes, options: Options) -> Sheet:
             contents = _read(gzip.GzipFile(fileobj=io.BytesIO(contents)))
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(f"it is truncated or damaged ({error}).") from error
+    if VCF_START.match(contents):
+        raise ValueError(
+            "it is a VCF file, which has a column for each person and notes among its genotypes. Convert it to a row "
+            "for each person, such as by `plink2 --vcf FILE --export A`, and read the .raw file that this writes."
+        )
     openers: dict[bytes, Callable[[bytes, Options], Sheet]] = {
         b"PK\x03\x04": _from_zip,
         b"\xd0\xcf\x11\xe0": _from_workbook,
@@ -106,7 +139,8 @@ def _from_bytes(contents: bytes, options: Options) -> Sheet:
     }
     opener = openers.get(contents[:4], _from_idx if contents[:2] == b"\0\0" else TextSheet)
     if options.part is not None and opener not in (_from_zip, _from_workbook):
-        raise ValueError("--array and --sheet pick a part of an .npz file or of a workbook, and this is neither.")
+        option = " or ".join(dict.fromkeys(map(options.spell, ("array", "sheet"))))
+        raise ValueError(f"{option} picks a part of an .npz file or of a workbook, and this is neither.")
     return (_from_fasta if opener is TextSheet and FASTA_START.match(contents, 0, 2**20) else opener)(contents, options)
 
 
@@ -129,7 +163,7 @@ def _pick(names: Sequence[str], options: Options, what: str) -> str:
     if options.part is None and len(names) == 1:
         return names[0]
     if options.part not in names:
-        raise _Unsuited(f"it holds the {what}s {', '.join(names)}. Pick one of them with --{what}.")
+        raise _Unsuited(f"it holds the {what}s {', '.join(names)}. Pick one of them with {options.spell(what)}.")
     return str(options.part)
 
 
@@ -144,7 +178,6 @@ def _from_zip(contents: bytes, options: Options) -> Sheet:
 
 
 def _from_workbook(contents: bytes, options: Options) -> Sheet:
-    """By way of text, so that titles, headers and stray cells are treated alike."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     with _damaged("workbook"):
@@ -155,31 +188,28 @@ def _from_workbook(contents: bytes, options: Options) -> Sheet:
         sizes = {name: sheet.height * sheet.width for name, sheet in sheets.items()}
         tables = [name for name, size in sizes.items() if options.part or size >= SHEET_OF_NOTES * max(sizes.values())]
         rows = sheets[name := _pick(tables, options, "sheet")].to_python(skip_empty_area=False)
-    text = io.StringIO()
-    csv.writer(text, delimiter="\t").writerows(map(_as_typed, row) for row in rows)
-    sheet = TextSheet(text.getvalue().encode(), replace(options, separator="\t", is_workbook=True))
-    sheet.notes += [f"The table is read from the sheet {name!r}."] * (
-        sum(map(bool, sizes.values())) > 1 and not options.part
-    )
+    sheet = WorkbookSheet(rows, options)
+    if sum(map(bool, sizes.values())) > 1 and not options.part:
+        sheet.omissions.append(f"The table is read from the sheet {name!r}; the others are left out.")
     return sheet
-
-
-def _as_typed(cell: Any) -> str:
-    """On one line, so that lines and the workbook's rows have the same numbers."""
-    if not isinstance(cell, float):
-        return " ".join(str(cell).splitlines())
-    return str(int(cell)) if cell.is_integer() else re.sub(r"\.\d{3}(?!\d)", r"\g<0>0", str(cell))  # never thousands
 
 
 def _from_parquet(contents: bytes, options: Options) -> Sheet:
     with _damaged("Parquet file"):
         import pyarrow.parquet
 
-        frame = pyarrow.parquet.ParquetFile(io.BytesIO(contents)).read().to_pandas()
-        frame = frame.reset_index() if any(frame.index.names) else frame
+        table = pyarrow.parquet.ParquetFile(io.BytesIO(contents)).read()
+        frame = table.to_pandas(integer_object_nulls=True)
+        frame = frame.reset_index(drop=not any(frame.index.names))
+    for place, (_, column) in enumerate(list(frame.items())):
+        if column.dtype == object and pd.api.types.infer_dtype(column) == "integer":
+            frame.isetitem(place, pd.array(column.tolist()))
     if frame.empty:
         raise ValueError("there are no rows.")
-    return Sheet(frame, [str(name).strip() for name in frame.columns], options)
+    sheet = Sheet(frame, [str(name).strip() for name in frame.columns], options)
+    types = {field.name: field.type for field in table.schema if not pyarrow.types.is_null(field.type)}
+    sheet.arrow_types = {column: types[name] for column, name in enumerate(frame.columns) if name in types}
+    return sheet
 
 
 def _from_idx(contents: bytes, options: Options) -> Sheet:

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
-from beliefnet.files.evidence import CURE, Evidence, Row
-from beliefnet.files.sheet import Options
+from beliefnet.files.evidence import Evidence, Row
+from beliefnet.files.options import Options
 from beliefnet.files.spelling import cleaned, name_key
 
 MOST_TITLE_ROWS = 50
@@ -15,7 +15,8 @@ class Layout(NamedTuple):
     first_row: int  # of data, among the file's rows
     columns: range  # those that hold the table
     names: list[str] | None
-    notes: list[str]
+    omissions: list[str]
+    has_placeholders: bool = False  # whether the first row of data has words in place of its numbers
 
 
 def extent(row: Row) -> int:
@@ -34,7 +35,7 @@ class Top:
         self.rows, self.lines = [rows[place] for place in self.places], [lines[place] for place in self.places]
         self.length = max(Counter(map(len, self.rows)).items(), key=lambda item: item[::-1])[0]
         self.width = max(extent(row) for row in self.rows if len(row) == self.length)
-        self.options, self.evidence = options, Evidence(self.rows, self.width, missing, options.expected.labels)
+        self.options, self.evidence = options, Evidence(self.rows, self.width, missing, options)
 
     def layout(self) -> Layout:
         top = next((row for row in range(min(len(self.rows), MOST_TITLE_ROWS)) if not self._is_title(row)), 0)
@@ -69,12 +70,14 @@ class Top:
             return True
         for_names, for_data = votes["word"] + votes["new"], votes["number"] + votes["known"]
         if votes["word"] and votes["number"] and for_names > for_data:
-            raise ValueError(f"line {line} has words above some numbers, and numbers above others. {CURE}")
+            raise ValueError(
+                f"line {line} has words above some numbers, and numbers above others. {self.options.header_cure}"
+            )
         if votes["word"] or votes["number"]:
             return not votes["number"] and for_names >= for_data
         are_distinct = len(set(names)) == len(names)
         if for_names >= for_data > 0 and are_distinct and not expected.widths:
-            raise ValueError(f"line {line} may be a header or a row of labels. {CURE}")
+            raise ValueError(f"line {line} may be a header or a row of labels. {self.options.header_cure}")
         is_nameless_model = bool(expected.widths) and not known_names
         return are_distinct and not (for_data or self.evidence.has_numbers(place) or is_nameless_model)
 
@@ -85,13 +88,16 @@ class Top:
         if top and self.width == 2 and len(self.rows[top - 1]) == 1 and is_open:
             raise ValueError(
                 f"line {self.lines[top - 1]} is a title above two columns, or the header of one. "
-                "Give --no-header or --separator."
+                f"Give {self.options.spell('header', False)} or {self.options.spell('separator')}."
             )
         widths, stop = self.options.expected.widths, max(self.width, extent(self.rows[top]))
         start = _start(self.rows[top:]) if self.options.is_workbook else 0
         if stop - start not in widths and self.length in widths:  # its outer columns hold nothing but gaps
             start, stop = 0, self.length
-        return Layout(self.places[top], range(start, stop), None, self._titles(top))
+        first_row = (
+            0 if top == 0 and self.options.keeps_empty_rows and not self.options.is_workbook else self.places[top]
+        )
+        return Layout(first_row, range(start, stop), None, self._titles(top))
 
     def _is_sparse_data(self, place: int) -> bool:
         row, adjoins = self.rows[place], self.lines[place] + 1 == self.lines[place + 1]
@@ -106,7 +112,9 @@ class Top:
             first, notes = first + 1, [f"Line {self.lines[first]} is read as units, and left out."]
         if first == len(self.rows):
             raise ValueError(f"there are no rows below the header on line {self.lines[top]}.")
-        return Layout(self.places[first], *self._named_columns(top, first), self._titles(top) + notes)
+        has_placeholders = self.evidence.has_words_over_numbers(first)
+        first_row = self.places[first - 1] + 1 if self.options.keeps_empty_rows else self.places[first]
+        return Layout(first_row, *self._named_columns(top, first), self._titles(top) + notes, has_placeholders)
 
     def _titles(self, top: int) -> list[str]:
         return [f"The table begins on line {self.lines[top]}; what stands above it is left out."] * (top > 0)

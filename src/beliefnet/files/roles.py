@@ -1,7 +1,7 @@
 """Which of a file's columns a model learns from, and how another file's columns are matched to those."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -11,28 +11,41 @@ import pandas as pd
 from beliefnet.backends.primitives import Array
 from beliefnet.files.sheet import Sheet, position_of
 from beliefnet.files.spelling import is_date, name_key
-from beliefnet.tables.choice import MANY_CATEGORIES
+from beliefnet.tables import identifiers
 
-IDENTIFYING_NAME = re.compile(
-    r"(?i:(.*[\W_])?(u?u?id|key|no|nr|date|timestamp)|(row.?)?index|row|unnamed: 0)\.?|.*[a-z](Id|ID)|#|"
-)
-FEWEST_ROWS, FEWEST_COUNTED = 10, 20
+DATE_NAME = re.compile(r"(.*[\W_])?(date|timestamp)\.?", re.IGNORECASE)
+FEWEST_COUNTED, FEWEST_GROUPS = 20, 5
+
+
+def _distinct(cells: Array) -> tuple[Any, int]:
+    """A column's different values, and the number of its cells that are not missing."""
+    present = cells[~pd.isna(cells)]
+    return pd.unique(present), len(present)
 
 
 def is_identifier(name: Any, cells: Array) -> bool:
-    """Whether a column tells rows apart, by names, numbers or dates, and does not describe them."""
-    says_so = isinstance(name, str) and bool(IDENTIFYING_NAME.fullmatch(name))
-    if cells.dtype.kind in "iu" and not says_so:
-        return len(cells) >= FEWEST_COUNTED and cells[0] in (0, 1) and bool(np.all(np.diff(cells) == 1))
-    if cells.dtype != object and not (says_so and np.all(np.nan_to_num(cells) % 1 == 0)):
+    """Whether a file's column tells rows apart: as any table's may, or by counting them, or by dates."""
+    if cells.dtype.kind == "f" and np.any(np.floor(cells) < cells):
         return False
-    present = cells[~pd.isna(cells)]
-    found = pd.unique(present)
-    if cells.dtype == object and len(found) and all(map(is_date, found[:100])):
+    if cells.dtype.kind in "iu" and len(cells) >= FEWEST_COUNTED and cells[0] in (0, 1) and np.all(np.diff(cells) == 1):
         return True
-    if says_so:
-        return len(found) > MANY_CATEGORIES or len(found) == len(cells) > 2
-    return len(found) > max(MANY_CATEGORIES, len(present) / 2) or len(found) > max(FEWEST_ROWS, 0.9 * len(present))
+    values, n_present = _distinct(cells)
+    if cells.dtype == object and len(values) and all(map(is_date, values[: identifiers.VALUES_TO_STUDY])):
+        return True
+    if DATE_NAME.fullmatch(str(name)) and (len(values) > identifiers.MANY_VALUES or len(values) == len(cells) > 2):
+        return True
+    return identifiers.is_identifier(name, values, n_present)
+
+
+def grouping_column(sheet: Sheet, columns: Mapping[int, Array]) -> int | None:
+    """The one of these columns whose repeats tie rows together: people first, and then the largest groups."""
+    ranked = []
+    for column, cells in columns.items():
+        name, (values, n_present) = sheet.name(column), _distinct(cells)
+        n_groups = len(values) + len(cells) - n_present
+        if FEWEST_GROUPS <= n_groups < len(cells) and identifiers.names_entities(name, values, n_present):
+            ranked.append((2 * n_present < len(cells), not identifiers.names_people(name, values), n_groups, column))
+    return min(ranked)[-1] if ranked else None
 
 
 @dataclass
@@ -45,6 +58,8 @@ class Roles:
     targets: list[int] = field(default_factory=list)
     decimal: str | None = None
     units: dict[int, str] = field(default_factory=dict)  # that stood beside the numbers
+    missing: list[str] = field(default_factory=list)  # the user's own words for a missing value
+    truths: dict[int, str] = field(default_factory=dict)  # a cell of each column that was written as true and false
 
     @classmethod
     def of(cls, model: Any) -> Self:

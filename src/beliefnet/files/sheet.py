@@ -2,42 +2,19 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from beliefnet.backends.primitives import Array
 from beliefnet.files.columns import TextColumn
-from beliefnet.files.spelling import MISSING, name_key
+from beliefnet.files.options import Options
+from beliefnet.files.spelling import MISSING, TRUTHS, name_key
 
 Kind: TypeAlias = Literal["auto", "numbers", "labels", "verbatim"]
 
 MOST_NAMES_SHOWN = 20
-
-
-class Expected(NamedTuple):
-    """What a trained model looks for, which helps where a file has few rows."""
-
-    names: Sequence[Any] = ()
-    labels: Collection[str] = ()
-    widths: Collection[int] = ()
-    decimal: str | None = None
-
-
-@dataclass(frozen=True)
-class Options:
-    """What settles a file's doubts. None is for the file to show."""
-
-    part: str | None = None  # an array of an .npz file, or a sheet of a workbook
-    header: bool | None = None
-    separator: str | None = None
-    decimal: str | None = None
-    missing: Sequence[str] = ()  # beside the usual words for a gap
-    expected: Expected = Expected()  # noqa: RUF009
-    is_workbook: bool = False
-    is_named_csv: bool = False
 
 
 @contextmanager
@@ -67,15 +44,21 @@ def find_name(key: Any, names: Sequence[Any]) -> int | None:
 
 
 class Sheet:
-    """`notes` gathers whatever was read in a way that a user might not expect."""
+    """`omissions` tells of what was left out, and `notes` of what was read in a way that a user might not expect."""
 
+    separator = ","
+    arrow_types: Mapping[int, Any] = {}  # of a Parquet file's columns
+    placeholders: Mapping[int, str] = {}  # words that the first row has in place of numbers
+    is_empty_row: Array | None = None  # None where the format has no such rows
     has_points = False  # whether its format makes the decimal mark a point
     identifiers: Sequence[int] = ()  # columns that the format itself keeps for the rows' names
 
     def __init__(self, cells: Any, names: list[str] | None, options: Options) -> None:
         self.cells, self.names, self.options, self.width = cells, names, options, cells.shape[1]
         self.title, self.notes, self.units = "", list[str](), dict[int, str]()
+        self.omissions, self.truths = list[str](), dict[int, str]()
         self.decimal: str | None = None
+        self.marks = dict[int, str]()  # a column's decimal mark may differ from the file's
         self.is_typed = isinstance(cells, pd.DataFrame)  # then a gap has a way of its own, and NA may be a country
         self.missing = {*(("", "?") if self.is_typed else MISSING), *options.missing}
 
@@ -93,16 +76,26 @@ class Sheet:
     def columns(self, kinds: Mapping[int, Kind], labels: Mapping[int, Sequence[Any]] = {}) -> dict[int, Array]:
         """Those that are given a kind, each as numbers or as objects. Where `labels` are known, none is respelled."""
         with blaming(self.title):
-            raw = self._raw({column for column, kind in kinds.items() if kind in ("labels", "verbatim")})
+            as_text = {column for column, kind in kinds.items() if kind in ("labels", "verbatim")}
+            raw = self._raw(as_text)
+            if codes := self._may_hold_codes({j: raw[j] for j, kind in kinds.items() if kind == "auto"}):
+                raw = self._raw(as_text | codes)
             columns = {column: raw[column] for column in kinds}
             texts = {
                 column: self._text(column, cells, labels.get(column, ()))
                 for column, cells in columns.items()
                 if kinds[column] != "verbatim" and cells.dtype.kind in "OUS"
             }
-            numeric = {j: text for j, text in texts.items() if self._is_numeric(text, kinds[j])}
+            numeric = {
+                j: text
+                for j, text in texts.items()
+                if kinds[j] == "numbers" or (kinds[j] == "auto" and text.holds_numbers())
+            }
             for column, text in (numeric | self._settle_decimal(numeric, columns)).items():
                 columns[column], self.units[column] = narrowed(text.numbers(self.decimal)), text.unit
+                self.marks[column] = text.decimal_mark(self.decimal)
+                if len(text.texts) and all(cell.lower() in TRUTHS for cell in text.texts):
+                    self.truths[column] = text.texts[0]
             for column in texts.keys() - numeric.keys():
                 columns[column] = texts[column].as_typed() if column in labels else texts[column].labels()
         return columns
@@ -117,14 +110,20 @@ class Sheet:
         frame = pd.DataFrame({place: columns[column] for place, column in enumerate(wanted)}, copy=False)
         return frame.set_axis(names or [self.name(column) for column in wanted], axis=1)
 
-    def _is_numeric(self, text: TextColumn, kind: Kind) -> bool:
-        if kind == "auto":
-            return not (self.is_typed and text.has_leading_zeros()) and text.holds_numbers()
-        return kind == "numbers"
+    def originals(self, columns: Collection[int], *, as_text: bool = False) -> dict[int, pd.Series]:
+        """The cells as the file has them, in the rows that `columns` gave. `as_text` is for writing a text file."""
+        if self.is_typed:
+            return {column: self.cells.iloc[:, column] for column in columns}
+        raw = self._raw(())
+        return {column: pd.Series(raw[column]) for column in columns}
+
+    def _may_hold_codes(self, columns: Mapping[int, Array]) -> set[int]:
+        """The columns that were parsed as numbers, but whose text must be looked at."""
+        return set()
 
     def _settle_decimal(self, numeric: Mapping[int, TextColumn], columns: Mapping[int, Array]) -> dict[int, TextColumn]:
         """Sets the mark for cells such as 1,234. Gives the columns whose points must be looked at again for that."""
-        shown = {marks.pop() for text in numeric.values() if len(marks := text.decimal_marks()) == 1}
+        shown = {min(text.decimal_marks) for text in numeric.values() if len(text.decimal_marks) == 1}
         given, remembered = self.options.decimal, self.options.expected.decimal
         if not (numeric or given or remembered):
             return {}
@@ -135,12 +134,14 @@ class Sheet:
             self.decimal = given or (shown.pop() if len(shown) == 1 else remembered or ("." if pointed else None))
         if self.decimal != "," or not pointed or self.is_typed or self.is_array:
             return {}
-        self.notes.append("The decimal mark is taken to be a comma, so 1.234 is over a thousand. See --decimal.")
+        option = self.options.spell("decimal")
+        self.notes.append(f"The decimal mark is taken to be a comma, so 1.234 is over a thousand. See {option}.")
         again = self._raw(pointed)
         return {column: self._text(column, again[column]) for column in pointed}
 
     def _text(self, column: int, cells: Array, labels: Sequence[Any] = ()) -> TextColumn:
-        return TextColumn(cells, repr(self.name(column)), self.missing.difference(labels), self._place, self.notes)
+        missing = self.missing | {self.placeholders.get(column, "")}
+        return TextColumn(cells, repr(self.name(column)), missing, labels, self.options, self._place, self.notes)
 
     def _raw(self, as_text: Collection[int]) -> Sequence[Array]:
         """Every column. A file that is not text knows its own types."""
@@ -166,7 +167,7 @@ def _are_whole(numbers: Array) -> bool:
 
 def _values(column: pd.Series) -> Array:
     if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_complex_dtype(column):
-        if column.hasnans and column.dtype.kind in "iu" and column.abs().max() >= 2**53:  # names, which a float spoils
+        if column.dtype.kind in "iu" and (column.abs() > 2**53).any():  # codes, which a float would merge
             return np.array([None if pd.isna(cell) else str(cell) for cell in column], object)
         return column.to_numpy(np.float64, na_value=np.nan) if column.hasnans else np.asarray(column.to_numpy())
     return np.asarray(column.astype(str).astype(object).where(column.notna(), None))

@@ -19,6 +19,7 @@ _SPELLINGS = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}(,\d\d)*([, ']\d{3})+)(\.\d*)?"),  # in India, groups of two come first
     ",": re.compile(r"(\d*|[1-9]\d{0,2}([. ']\d{3})+)(,\d*)?"),
 }
+_HARMLESS = re.compile(r" *[+-]([$€£]?[\d., ]*\d\.?([eE][+-]?\d+)? ?([^\W\d]|[%°‰$€£/])*)? *")  # a sign or a quantity
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d?[ -][A-Za-z]{3,9}[ -](\d\d){1,2}"
     r"|[A-Za-z]{3,9} \d\d?, \d{4})([T ]\d\d?:.*)?"
@@ -64,14 +65,39 @@ def is_date(text: str) -> bool:
     return bool(_DATE.fullmatch(text))
 
 
+def is_code(text: str) -> bool:
+    """Whether it is digits that a number would not keep: a leading zero, or more than a float holds."""
+    digits = text.removeprefix("-")
+    if not digits.isdecimal():
+        return False
+    return (text[0] == "0" and len(text) > 1) or len(digits) > LONGEST_NUMBER or int(digits) > 2**53
+
+
+def spelled_like(number: float, example: str, decimal: str | None) -> str:
+    """Write a number as `example` is written: as true or false, or with its unit and the file's decimal mark."""
+    if example.lower() in TRUTHS and number in (0, 1):
+        word = "true" if number else "false"
+        return word.upper() if example.isupper() else word.title() if example.istitle() else word
+    digits = repr(number).removesuffix(".0")
+    digits = digits.replace(".", decimal or ".")
+    if not (match := _NUMBER.fullmatch(example)):
+        return digits
+    currency, unit = match[2], match[7] or ""
+    return currency + digits + " " * bool(unit and example.endswith(f" {unit}")) + unit
+
+
 def guarded(text: str) -> str:
     """Text that a spreadsheet will not run as a formula."""
-    is_harmless = text in ("+", "-") or re.fullmatch(r"[+-]\d*[.,]?\d+([eE][+-]?\d+)?", text)
-    return f"'{text}" if text.lstrip(" ").startswith(FORMULA_STARTS) and not is_harmless else text
+    return f"'{text}" if text.lstrip(" ").startswith(FORMULA_STARTS) and not _HARMLESS.fullmatch(text) else text
+
+
+def unguarded(text: str) -> str:
+    """Take off the apostrophe that `guarded` adds."""
+    return text[1:] if text[:1] == "'" and guarded(text[1:]) == text else text
 
 
 def cleaned(text: str) -> str:
-    """Without the spaces around it, or the apostrophe that `guarded` gave it."""
+    """Strip the spaces around a cell, and an apostrophe that keeps it from being a formula."""
     text = text.strip()
     return text[1:] if text[:1] == "'" and text[1:].startswith(FORMULA_STARTS) else text
 

@@ -1,24 +1,45 @@
 """Write a table in the format that a file's name asks for. Text stays text in a spreadsheet."""
 
 import gzip
+import json
 import re
 import string
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from beliefnet.backends.primitives import Array
 from beliefnet.files.spelling import guarded
+from beliefnet.files.workbooks import write_workbook
 from beliefnet.tables.intake import library_of
 
 FASTA = ".fa", ".fasta", ".fas", ".faa", ".fna", ".afa"
 UNWRITTEN = ".xls", ".xlsm", ".xlsb", ".ods"
-SHEET_ROWS, SHEET_COLUMNS = 2**20, 2**14
 CELLS_AT_ONCE, FEWEST_ROWS_AT_ONCE = 2**19, 256
+MAY_NEED_GUARD = re.compile(r"\0 *(?:[=+@\t\r]|-(?![0-9.]+\0))")  # in cells that are joined by NUL
+
+Holds: TypeAlias = Literal["text", "types", "numbers"]
+
+
+class Dialect(NamedTuple):
+    """What an output keeps of the file that its cells came from."""
+
+    separator: str = ","
+    arrow_types: Mapping[int, Any] = {}  # by the column's position
+
+
+def _suffix(name: str) -> str:
+    return Path(name.lower().removesuffix(".gz")).suffix
+
+
+def format_holds(name: str) -> Holds:
+    """Whether the cells of such a file are all text, have types of their own, or are all numbers."""
+    suffix = _suffix(name)
+    return "numbers" if suffix in (".npy", ".npz") else "types" if suffix in (".xlsx", ".parquet", ".json") else "text"
 
 
 def as_frame(table: Any) -> pd.DataFrame:
@@ -35,54 +56,104 @@ def check_writable(name: str) -> None:
         import pyarrow  # noqa: F401
 
 
-def write_table(file: IO[bytes], table: Any, name: str = "") -> None:
+def write_table(file: IO[bytes], table: Any, name: str = "", dialect: Dialect = Dialect()) -> None:  # noqa: B008
     """There is a header only if some column has a name. A name with no known suffix gets CSV."""
-    frame, suffix = as_frame(table), Path(name.lower().removesuffix(".gz")).suffix
-    texts = [place for place, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf"]
+    frame, suffix = table if isinstance(table, pd.DataFrame) else as_frame(table), _suffix(name)
     has_header = any(isinstance(column, str) for column in frame.columns)
     with gzip.GzipFile("", "wb", 6, file, 0) if name.lower().endswith(".gz") else nullcontext(file) as out:
         if suffix in (".npy", ".npz"):
-            if texts:
-                raise ValueError(
-                    f"Column {frame.columns[texts[0]]!r} holds text, which a {suffix} file cannot. Write a .csv file."
-                )
-            save: Any = np.save if suffix == ".npy" else np.savez_compressed
-            save(out, frame.to_numpy(np.result_type(*set(frame.dtypes))))
+            _write_numpy(out, frame.infer_objects(), suffix)
         elif suffix == ".parquet":
-            out.write(frame.rename(columns=str).to_parquet(index=False))
+            _write_parquet(out, frame, dialect.arrow_types)
         elif suffix == ".json":
-            out.write(frame.to_json(orient="records" if has_header else "values", double_precision=15).encode() + b"\n")
+            _write_json(out, frame, has_header)
         elif suffix == ".xlsx":
-            _write_workbook(out, frame, has_header)
+            write_workbook(out, frame, has_header)  # type: ignore[arg-type]
         elif suffix in FASTA:
             _write_fasta(out, frame)
         else:
-            _write_text(out, frame, texts, has_header, "\t" if suffix == ".tsv" else ",")
+            _write_text(out, frame, has_header, "\t" if suffix == ".tsv" else dialect.separator)
 
 
-def _write_text(file: Any, frame: pd.DataFrame, texts: list[int], has_header: bool, separator: str) -> None:
-    """Each different value of a column is spelled once, where `to_csv` would spell every cell."""
-    header, columns = [guarded(str(name)) for name in frame.columns], [column.values for _, column in frame.items()]
-    words = {}
-    for place in texts:
-        columns[place], found = pd.factorize(columns[place])
-        words[place] = [guarded(str(text)) for text in found]
+def _write_numpy(file: Any, frame: pd.DataFrame, suffix: str) -> None:
+    if texts := [name for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]:
+        raise ValueError(f"Column {texts[0]!r} holds text, which a {suffix} file cannot. Write a .csv file.")
+    shared = np.result_type(*{getattr(dtype, "numpy_dtype", dtype) for dtype in frame.dtypes})
+    for name, column in frame.items() if shared.kind == "f" else ():
+        if column.dtype.kind in "iu" and (column.abs() > 2**53).any():
+            raise ValueError(
+                f"Column {name!r} holds whole numbers that a {suffix} file would round. Write a .csv file."
+            )
+    save: Any = np.save if suffix == ".npy" else np.savez_compressed
+    save(file, frame.to_numpy(shared))
+
+
+def _write_parquet(file: Any, frame: pd.DataFrame, types: Mapping[int, Any]) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    frame, fields = frame.rename(columns=str), []
+    for place, (name, column) in enumerate(list(frame.items())):
+        if place not in types and pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer"):  # as a sheet may be
+            frame.isetitem(place, column := column.map(str, na_action="ignore"))
+        try:
+            fields.append((name, pyarrow.array(column, types.get(place), from_pandas=True).type))
+        except (pyarrow.ArrowException, OverflowError) as error:
+            raise ValueError(f"Column {name!r} does not fit a Parquet type ({error}). Write a .csv file.") from error
+    pyarrow.parquet.write_table(pyarrow.Table.from_pandas(frame, pyarrow.schema(fields), preserve_index=False), file)
+
+
+def _write_json(file: Any, frame: pd.DataFrame, has_header: bool) -> None:
+    names = list(map(str, frame.columns))
+    if has_header and len(set(names)) < len(names):
+        raise ValueError(f"Two columns are named {max(names, key=names.count)!r}, which JSON cannot hold.")
+    for name, column in frame.select_dtypes("floating").items():
+        if np.isinf(column).any():
+            raise ValueError(f"Column {name!r} holds an infinite number, which JSON cannot. Write a .csv file.")
+
+    def plain(cell: Any) -> Any:
+        return cell.tolist() if hasattr(cell, "tolist") else getattr(cell, "isoformat", cell.__str__)()
+
+    rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    records = [dict(zip(names, row, strict=True)) for row in rows] if has_header else rows
+    file.write(json.dumps(records, separators=(",", ":"), allow_nan=False, default=plain).encode() + b"\n")
+
+
+def _write_text(file: Any, frame: pd.DataFrame, has_header: bool, separator: str) -> None:
+    """Each different number of a column is spelled once, and text is searched a whole column at a time."""
+    columns = [column.values for _, column in frame.items()]
+    texts = {
+        place: _texts(frame.iloc[:, place]) for place, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf"
+    }
+    texts[-1] = list(map(str, frame.columns))
+    joined = {place: "\0".join(["", *cells, ""]) for place, cells in texts.items()}
     # A spreadsheet may part cells at these too, and find a formula after one. Then all text is quoted.
-    is_risky = any(re.search("[;\t\r]", "".join(own)) for own in (header, *words.values()))
+    is_risky = any(mark in text for text in joined.values() for mark in ";\t\r")
     needs_quotes = re.compile(f'["\n{separator}]').search
-
-    def quoted(own: list[str]) -> list[str]:
-        return ['"' + text.replace('"', '""') + '"' if is_risky or needs_quotes(text) else text for text in own]
+    for place, text in joined.items():
+        if MAY_NEED_GUARD.search(text):
+            texts[place] = list(map(guarded, texts[place]))
+        if is_risky or any(mark in text for mark in f'"\n{separator}'):
+            texts[place] = [
+                '"' + cell.replace('"', '""') + '"' if (is_risky and cell) or needs_quotes(cell) else cell
+                for cell in texts[place]
+            ]
 
     def write(rows: Iterable[Sequence[str]]) -> None:
         file.write("".join([(separator.join(row) or '""') + "\n" for row in rows]).encode())  # no line is blank
 
-    write([quoted(header)] * has_header)
-    labels = {place: np.array([*quoted(own), ""], object) for place, own in words.items()}
+    write([texts[-1]] * has_header)
     for first in range(0, len(frame), size := max(FEWEST_ROWS_AT_ONCE, CELLS_AT_ONCE // len(columns))):
-        parts = (cells[first : first + size] for cells in columns)
-        spelled = (labels[place][part] if place in labels else _spelled(part) for place, part in enumerate(parts))
-        write(zip(*(cells.tolist() for cells in spelled), strict=True))
+        rows = slice(first, first + size)
+        parts = (texts[j][rows] if j in texts else _spelled(cells[rows]).tolist() for j, cells in enumerate(columns))
+        write(zip(*parts, strict=True))
+
+
+def _texts(column: pd.Series) -> list[str]:
+    cells = column.astype(object).to_numpy()
+    if pd.api.types.infer_dtype(cells, skipna=False) == "string":
+        return list(cells.tolist())
+    return list(map(str, np.where(pd.isna(cells), "", cells).tolist()))
 
 
 def _spelled(numbers: Any) -> Array:
@@ -93,27 +164,12 @@ def _spelled(numbers: Any) -> Array:
     return np.array([*map(str, found if is_narrow else found.tolist()), ""], object)[codes]
 
 
-def _write_workbook(file: Any, frame: pd.DataFrame, has_header: bool) -> None:
-    if len(frame) >= SHEET_ROWS or frame.shape[1] > SHEET_COLUMNS:
-        raise ValueError(f"A sheet cannot hold {len(frame):,} rows of {frame.shape[1]:,} columns. Write a .csv file.")
-    import xlsxwriter
-
-    with xlsxwriter.Workbook(file, {"constant_memory": True, "nan_inf_to_errors": True}) as book:
-        sheet = book.add_worksheet()
-        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # never a formula or a link
-        sheet.add_write_handler(
-            int, lambda sheet, *at: sheet.write_string(*at[:2], str(at[2])) if abs(at[2]) >= 10**15 else None
-        )
-        if has_header:
-            sheet.write_row(0, 0, list(map(str, frame.columns)))
-        for number, row in enumerate(frame.astype(object).where(frame.notna(), None).to_numpy(), start=has_header):
-            sheet.write_row(int(number), 0, row)
-
-
 def _write_fasta(file: Any, frame: pd.DataFrame) -> None:
     cells = frame.astype(object).fillna("?").to_numpy(str)
     is_named = frame.columns[0] == "name"
     names = cells[:, 0] if is_named else [f"sample{number + 1}" for number in range(len(cells))]
     if not np.isin(sites := cells[:, int(is_named) :], list(string.ascii_letters + "*.?-")).all():
         raise ValueError("FASTA holds a name and then one letter at each site, unlike this table. Write a .csv file.")
+    if broken := next((name for name in names if "\n" in name or "\r" in name), None):
+        raise ValueError(f"The name {str(broken)!r:.80} has a line break, which FASTA cannot hold. Write a .csv file.")
     file.write("".join(f">{name}\n{''.join(row)}\n" for name, row in zip(names, sites, strict=True)).encode())
