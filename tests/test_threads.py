@@ -67,10 +67,13 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 
 
 def test_kernels_come_from_the_cache_in_a_second_process():
-    run_python(FINGERPRINT + "fingerprint()")
-    log = run_python(FINGERPRINT + "fingerprint()", NUMBA_DEBUG_CACHE="1")
-    assert "data loaded" in log
-    assert "data saved" not in log
+    code = """
+from numba.core.event import install_recorder
+with install_recorder("numba:compile") as compilations:
+    fingerprint()
+print(len(compilations.buffer))
+"""
+    assert any(run_python(FINGERPRINT + code) == "0\n" for _ in range(2))  # the first may have to fill it
 
 
 def test_importing_the_package_or_its_commands_loads_nothing_heavy():

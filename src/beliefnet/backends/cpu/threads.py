@@ -7,10 +7,7 @@ caller never waits for a helper to arrive, and one that finds the board taken ju
 
 import os
 import threading
-import zlib
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -18,6 +15,7 @@ import joblib
 import numba
 import numpy as np
 
+from beliefnet.backends.cpu.cache import KernelCache
 from beliefnet.backends.cpu.native import atomic_add, atomic_read, atomic_swap, binder, call_task, yield_processor
 from beliefnet.backends.primitives import Array
 
@@ -37,16 +35,11 @@ inlined: Callable[[Any], Any] = numba.njit(forceinline=True, no_cpython_wrapper=
 pasted: Callable[[Any], Any] = numba.njit(inline="always", **_OPTIONS)  # compiles sooner, for one that is used once
 called: Callable[[Any], Any] = numba.njit(no_cpython_wrapper=True, **_OPTIONS)  # for large ones that recur
 
-# Numba would notice a change to a kernel's own file only, and not to the files that it calls.
-_SOURCE_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
-
 
 def serial(function: Any) -> Any:
     """Compile a function that Python calls, and keep the result on disk."""
-    function.__qualname__ += f"_{_SOURCE_STAMP:x}"
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    with suppress(RuntimeError):  # no folder can be written to
-        compiled.enable_caching()
+    compiled._cache = KernelCache(function)
     return compiled
 
 
@@ -147,10 +140,9 @@ def _launch(board: Array, n_tasks: int, work: int, *arguments: Any) -> None:
 
 def parallel(kernel: Any) -> Callable[..., None]:
     """A `job` for Python to call, as `run(n_tasks, work, *arguments)`."""
-    # A copy of _launch with its own `bind`: Numba cannot find a closure again in its cache.
-    copy = FunctionType(_launch.__code__, {"__name__": __name__, "lead": lead, "bind": job(kernel)})
-    own_stamp = zlib.crc32(Path(kernel.__code__.co_filename).read_bytes())  # the cache is filed under this module
-    copy.__qualname__ = f"{kernel.__name__}_{own_stamp:x}"
+    # A copy of _launch with its own `bind`, under the kernel's name, by which the cache finds its source.
+    copy = FunctionType(_launch.__code__, {"__name__": kernel.__module__, "lead": lead, "bind": job(kernel)})
+    copy.__qualname__ = f"launch_{kernel.__name__}"
     launch = serial(copy)
 
     def run(n_tasks: int, work: int, *arguments: Any) -> None:
