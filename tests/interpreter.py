@@ -1,6 +1,7 @@
 """Turns on Triton's interpreter, which runs the GPU kernels on NumPy arrays. Call it before Triton is imported."""
 
 import os
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,5 +23,17 @@ def turn_on():
             return reduce(self, inputs)
         return self.to_tensor(np.prod(inputs[0].handle.data, axis=self.axis), inputs[0].dtype)
 
+    def patch_once(function):
+        """It would otherwise patch the whole language anew for each call, which takes most of a small kernel's time."""
+        if function.__module__ not in patched:
+            patched.add(function.__module__)
+            patch_language(function)
+        return interpreter._LangPatchScope()  # with nothing to restore
+
+    patch_language, patched = interpreter._patch_lang, set()
+    interpreter._patch_lang = patch_once
     interpreter._patch_lang_tensor = patch_index_too
     interpreter.ReduceOps.generic_reduce = reduce_products_quickly
+    # It works out whether each integer operation overflows, and then looks at the answer only in debug mode.
+    builder = interpreter.interpreter_builder
+    builder.options = replace(builder.options, sanitize_overflow=builder.options.debug)
