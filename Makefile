@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark gpu-check
+.PHONY: demo test lint lowest benchmark gpu-check
 
 demo: .venv/with-base
 	$(BIN)/beliefnet demo
@@ -15,6 +15,16 @@ lint: .venv/with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The oldest releases that pyproject.toml allows, under the tests that need neither PyTorch nor a browser.
+LOWEST ?= .venv/lowest
+lowest: | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --only-binary :all: \
+		--requirements pyproject.toml --extra parquet --extra plots
+	$(BIN)/uv pip install --quiet --python $(LOWEST) hypothesis polars pytest
+	PYTHONPATH=$(CURDIR)/src OMP_NUM_THREADS=1 $(LOWEST)/bin/pytest --ignore tests/test_pages.py
 
 # make benchmark DATA=folder; docs/results.md lists the files that it must hold. See also benchmarks/reproduce.
 benchmark: .venv/with-benchmark

@@ -157,3 +157,23 @@ def test_streams_of_version_1_still_open(n_particles):
     model = load(STORED / "format-2-compressor.safetensors")
     rows = model.decompress((STORED / f"stream-1-particles-{n_particles}.bits").read_bytes())
     pd.testing.assert_frame_equal(rows, pd.read_csv(STORED / "stream-1-rows.csv"))
+
+
+def test_without_constriction_only_compression_says_what_it_lacks(tmp_path):
+    TINY.save(tmp_path / "model")
+    np.save(tmp_path / "rows.npy", ROWS[:5])
+    code = """
+import sys
+sys.modules["constriction"] = None  # as if it were not installed
+import numpy as np, beliefnet
+from beliefnet.cli.app import main
+for name in beliefnet.__all__:
+    getattr(beliefnet, name)
+print(beliefnet.load("model").transform(np.load("rows.npy")).shape)
+sys.argv = "beliefnet compress model rows.npy -o rows.bits".split()
+main()
+"""
+    result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert (result.returncode, result.stdout, (tmp_path / "rows.bits").exists()) == (1, "(5, 3)\n", False)
+    (line,) = result.stderr.splitlines()
+    assert line.startswith("error: Compression needs the package constriction, which is not installed")

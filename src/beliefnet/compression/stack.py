@@ -3,17 +3,26 @@
 from typing import Any
 
 import numpy as np
-from constriction import stream
 
 from beliefnet.backends.primitives import Array
 from beliefnet.compression.integers import WholeLayer, odds, probability
 
-model, stack = stream.model, stream.stack
+
+def _library() -> Any:
+    """Imported on use, since it is installed only where it has a wheel."""
+    try:
+        import constriction
+    except ModuleNotFoundError:
+        raise ValueError(
+            "Compression needs the package constriction, which is not installed: it has no wheel for ARM Linux, ARM "
+            "Windows or the newest Python. Use another platform, or build constriction 0.5 from its source."
+        ) from None
+    return constriction.stream
 
 
 class Stack:
     def __init__(self, words: Array) -> None:
-        self.coder = stack.AnsCoder(words)
+        model, self.coder = _library().model, _library().stack.AnsCoder(words)
         self.lowest = len(words)  # no word below this has been touched
         # Not "perfect", which would bring in logarithms, and with them the machine's own rounding.
         self._bit, self._group = model.Bernoulli(perfect=False), model.Categorical(perfect=False)
