@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,17 @@ from oracle import mixed_table
 from scipy import sparse
 from sklearn.datasets import load_digits
 
-from beliefnet import DBN, RBM, DBNClassifier, HelmholtzMachine
+from beliefnet import (
+    DBN,
+    RBM,
+    DBNClassifier,
+    DBNRegressor,
+    GenerativeClassifier,
+    HelmholtzMachine,
+    JointDBNClassifier,
+    UnseenLabelWarning,
+    load,
+)
 
 rng = np.random.default_rng
 
@@ -105,6 +116,7 @@ def test_a_row_with_gaps_scores_the_same_in_any_batch(make):
         assert_allclose(np.concat([method(table[row : row + 1]) for row in range(40)]), method(table), rtol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore::beliefnet.UnseenLabelWarning")
 def test_a_new_label_counts_as_missing_and_as_rare():
     table = mixed_table(300)
     model, row = RBM(6, n_iter=20, random_state=0).fit(table), table[:1]
@@ -199,10 +211,95 @@ def test_a_stream_whose_first_chunk_was_too_small_is_refused_and_not_ignored():
 
 def test_an_empty_text_column_and_a_pickle_after_imputing(make):
     table = mixed_table(60, gaps=0.1).assign(remarks=pd.Series([None] * 60, dtype="string"))
-    model = make().fit(table)
+    with pytest.warns(UserWarning, match="no value to learn from in column 'remarks'"):
+        model = make().fit(table)
     filled = model.impute(table)
     assert pickle.loads(pickle.dumps(model)).impute(table).equals(filled)
+    assert filled.remarks.equals(table.remarks)
+    for result in filled, model.sample(5, n_steps=5), model.reconstruct(table):
+        assert result.remarks.isna().all()
+        assert result.drop(columns="remarks").notna().all(axis=None)
+
+
+def test_an_empty_column_of_an_array_stays_empty_until_a_stream_shows_it(tmp_path):
+    rows = (rng(0).random((60, 3)) < 0.5) * np.array([1, 1, np.nan])
+    with pytest.warns(UserWarning, match="column 2"):
+        RBM(4, n_iter=1).fit(rows).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    assert_array_equal(model.impute(rows), rows)
+    assert np.isnan(model.sample(5)[:, 2]).all()
+    assert not np.isnan(model.partial_fit(np.nan_to_num(rows)).impute(rows)).any()
+
+
+def test_a_label_that_training_never_saw_gets_a_warning():
+    table = mixed_table(100).assign(rooms=np.arange(100) % 3)
+    model = RBM(4, n_iter=1).fit(table)
+    for n_rows in 2, 100:
+        rows = table[:n_rows].copy()
+        rows.loc[0, "sky"] = "green"
+        with pytest.warns(UnseenLabelWarning, match=rf"'sky' has \['green'\] in 1 of {n_rows} rows, .* are \['blue'"):
+            model.transform(rows)
+    with pytest.warns(UnseenLabelWarning, match=r"'rooms' has \[7.0\] in 100 of 100 rows"):
+        model.score(table.assign(rooms=7))
+
+
+@pytest.mark.parametrize("estimator", [RBM, DBNClassifier, GenerativeClassifier, JointDBNClassifier])
+def test_a_row_of_weight_zero_leaves_no_trace(estimator, tmp_path):
+    table, weights = mixed_table(200).assign(rooms=np.arange(200) % 3), np.arange(200) > 0
+    table.loc[0, ["sky", "pressure", "rooms"]] = "aurora", 1e6, 7
+    model = estimator(RBM(4, n_iter=1)) if estimator is GenerativeClassifier else estimator(n_iter=1)
+    model.fit(table, table.umbrella, sample_weight=weights).save(tmp_path / "model")
+    assert model.labels_[1] == ["blue", "grey", "hazy", "white"]
+    assert b"aurora" not in (tmp_path / "model").read_bytes()
+    if estimator is RBM:
+        drawn = model.sample(2000, n_steps=5)
+        assert (drawn.pressure.max() < 1100, drawn.rooms.max()) == (True, 2)
+        assert drawn.sky.value_counts(normalize=True).grey == pytest.approx(np.mean(table.sky == "grey"), abs=0.06)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_true_may_be_any_byte(order):
+    bits = rng(0).random((200, 12)) < 0.3
+    pillows = np.asarray(bits * np.uint8(255), order=order).view(bool)
+    for rows in pillows, pd.DataFrame(pillows), pd.DataFrame(pillows).astype({0: float}):
+        ours, plain = (RBM(4, n_iter=3, random_state=0).fit(each) for each in (rows, bits))
+        assert_array_equal(ours.weights_[0], plain.weights_[0])
+        assert_array_equal(ours.score_samples(rows), plain.score_samples(bits))
+
+
+def test_intervals_decimals_and_dictionaries_are_filled_in_their_own_types():
+    pa = pytest.importorskip("pyarrow")
+    table = mixed_table(200)
+    prices = [Decimal(f"{value:.2f}") for value in table.pressure]
+    table = table.assign(
+        band=pd.cut(table.pressure, 3),
+        price=pd.array(prices, pd.ArrowDtype(pa.decimal128(8, 2))),
+        cost=prices,
+        sky=pd.array(table.sky.tolist(), pd.ArrowDtype(pa.dictionary(pa.int8(), pa.string()))),
+        word=pd.array(table.sky.tolist(), pd.ArrowDtype(pa.string())),
+        serial=pd.array(2**53 + 1 + np.arange(200) * 1000, pd.ArrowDtype(pa.int64())),
+    )
+    columns = ["band", "price", "cost", "sky", "word", "serial"]
+    gappy = pd.concat([table[:150], table[150:].drop(columns=columns)]).astype(table.dtypes)
+    filled = RBM(8, n_iter=100, random_state=0).fit(gappy).impute(gappy)
+    assert filled.dtypes.equals(table.dtypes)
     assert filled.notna().all(axis=None)
+    assert all(filled[name][:150].tolist() == table[name][:150].tolist() for name in columns)
+    assert {price.as_tuple().exponent for price in [*filled.price, *filled.cost]} == {-2}
+    assert np.mean(filled.band[150:] == table.band[150:]) > 0.5  # by chance, a third
+    frame = pl.DataFrame({"price": [*prices[:150], *[None] * 50], "rain": table.rain.to_numpy()})
+    assert RBM(4, n_iter=1).fit(frame).impute(frame).schema == frame.schema
+
+
+@pytest.mark.parametrize("others", ["numbers", "bits"])
+def test_a_column_that_was_0_or_1_is_still_a_number_to_a_predictor(others, tmp_path):
+    claims, age = rng(0).integers(2, size=500), rng(1).normal(size=500)
+    table = pd.DataFrame({"claims": claims, "age": age if others == "numbers" else age > 0})
+    DBNRegressor(random_state=0).fit(table, 10 * claims + age).save(tmp_path / "model")
+    none, missing, one, two, five = load(tmp_path / "model").predict(
+        table[:5].assign(claims=[0, np.nan, 1, 2, 5], age=0)
+    )
+    assert none < missing < one < two - 1 < five - 1
 
 
 def test_bad_weights_and_givens_are_named():

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from beliefnet.inference.description import DescriptionLength
     from beliefnet.inference.evaluation import Evaluation
     from beliefnet.storage import ModelFileError
+    from beliefnet.tables.unseen import UnseenLabelWarning
 
 __all__ = [
     "DBN",
@@ -32,6 +33,7 @@ __all__ = [
     "HelmholtzMachine",
     "JointDBNClassifier",
     "ModelFileError",
+    "UnseenLabelWarning",
     "__version__",
     "load",
     "read_table",
@@ -50,6 +52,7 @@ _HOMES = {
     "Evaluation": "inference.evaluation",
     "HelmholtzMachine": "estimators.helmholtz",
     "ModelFileError": "storage",
+    "UnseenLabelWarning": "tables.unseen",
     "load": "estimators.loading",
     "read_table": "files.formats",
 }

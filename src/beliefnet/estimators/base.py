@@ -22,7 +22,6 @@ from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network, mean_pass
 from beliefnet.storage import PathLike
 from beliefnet.tables import intake
-from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
 
@@ -69,8 +68,8 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
         out without splitting any of the `groups`. Progress is kept in the file `checkpoint`, and resumed from it.
         """
         with self._unchanged_on_failure():
-            rows = self._training_rows(X, goes_on=self.warm_start)
-            weights, groups = arguments.checked_weights(sample_weight, len(rows)), numbered_groups(groups, len(rows))
+            rows, weights = self._training_rows(X, sample_weight, goes_on=self.warm_start)
+            groups = numbered_groups(groups, len(rows))
             validation = None if X_val is None else self._rows(X_val)
             with journal_at(checkpoint, self, rows, validation, weights, groups) as journal:
                 self._train(rows, weights, validation, groups, journal=journal)
@@ -83,8 +82,7 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
         The first call fixes each column's kind, labels and scale.
         """
         with self._unchanged_on_failure():
-            rows = self._training_rows(X, goes_on=True)
-            self._train(rows, arguments.checked_weights(sample_weight, len(rows)), streaming=True)
+            self._train(*self._training_rows(X, sample_weight, goes_on=True), streaming=True)
         return self
 
     @explains_memory
@@ -223,18 +221,20 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _training_rows(self, X: Any, *, goes_on: bool) -> Rows:
+    def _training_rows(self, X: Any, sample_weight: Any, *, goes_on: bool) -> tuple[Rows, Array | None]:
         arguments.check_settings(self.get_params())
         backend_for(self.device)  # before any work on the rows
         if goes_on and self.__sklearn_is_fitted__():
-            rows = self._rows(X)
-            if not self._encoding.is_plain:
+            rows = Rows(self._read(X, self._ready()._encoding.form), self._encoding)
+            if not self._encoding.is_plain or self._encoding.empty_columns:
                 self._encoding.check_covers(rows.source)
+                self._encoding.warn_of_new_numbers(rows.source)
                 self._encoding = self._encoding.widened(rows.source)
-            return rows
+            return rows, arguments.checked_weights(sample_weight, len(rows))
         cells = self._read_first(X)
-        self._begin(choose_encoding(cells, self.visible))
-        return Rows(cells, self._encoding)
+        weights = arguments.checked_weights(sample_weight, len(cells))
+        self._choose_units(cells, self.visible, weights)
+        return Rows(cells, self._encoding), weights
 
     def _map(self, rows: Rows, function: Callable[[Batch], Array]) -> Array:
         return rows.map(self.network_, lambda batch: self.network_.backend.numpy(function(batch)))
@@ -246,7 +246,7 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
             means = network.units.unscaled(mean_pass(network.downward[:depth][::-1], hidden(batch)))
             return encoding.expect(network.backend.numpy(means))
 
-        return encoding.table(rows.map(network, cells), keep_types=False)
+        return encoding.table(encoding.emptied(rows.map(network, cells)), keep_types=False)
 
     def _scorer(
         self, n_particles: int, n_chains: int, n_temperatures: int | None, allow_exact: bool

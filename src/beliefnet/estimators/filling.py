@@ -45,7 +45,7 @@ def sample(
     cells, first, keeps_types = None, 0, not means and _types_hold(encoding, fixed)
     own_type = keeps_types and encoding.only_type
     for block in blocks:
-        own = encoding.expect(block) if means else encoding.draw(block, rng)
+        own = encoding.emptied(encoding.expect(block) if means else encoding.draw(block, rng))
         own = np.where(np.isnan(fixed), own, fixed) if given else own
         cells = np.empty((n_rows, encoding.n_columns), own_type or own.dtype) if cells is None else cells
         cells[first : (first := first + len(own))] = own
@@ -91,12 +91,12 @@ def impute(conditional: Conditional, X: Any, rows: Rows, rng: np.random.Generato
                 encoding.draw(conditional.draws(batch, rng), rng) if rng else encoding.guess(conditional.means(batch))
             )
             which, columns = np.divmod(np.flatnonzero(gaps[own]), encoding.n_columns)
-            cells[first + own[which], columns] = fills[which, columns]
+            cells[first + own[which], columns] = encoding.emptied(fills)[which, columns]
     if library_of(X) == "numpy" and not encoding.form.labels and len(rows.source.form.types) == 1:
         return cells if sparse.issparse(cells) else np.asarray(cells)
     from beliefnet.tables.text import with_gaps_filled
 
-    return with_gaps_filled(as_array(X), np.isnan(rows.source.parts[0]), cells, encoding.form)
+    return with_gaps_filled(as_array(X), np.isnan(rows.source.parts[0]) & ~np.isnan(cells), cells, encoding.form)
 
 
 def surprise(conditional: Conditional, X: Any, rows: Rows) -> Any:

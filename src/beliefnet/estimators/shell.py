@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from beliefnet import storage
 from beliefnet.backends.caching import cached
 from beliefnet.backends.ranks import current_ranks
 from beliefnet.tables import intake, source
+from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
 from beliefnet.version import __version__
@@ -131,7 +133,8 @@ class Shell(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        inputs = tags.input_tags
+        inputs.sparse = inputs.allow_nan = inputs.string = inputs.categorical = True
         return tags
 
     def _ready(self) -> Self:
@@ -168,7 +171,14 @@ class Shell(BaseEstimator):
         validate_data(self, table, reset=reset, skip_check_array=True)
 
     def _rows(self, X: Any) -> Rows:
-        return Rows(self._read(X, self._ready()._encoding.form), self._encoding)
+        rows = Rows(self._read(X, self._ready()._encoding.form), self._encoding)
+        self._encoding.warn_of_new_numbers(rows.source)
+        return rows
+
+    def _choose_units(self, cells: source.Source, visible: Any, weights: Any, *, for_prediction: bool = False) -> None:
+        self._begin(choose_encoding(cells.counted(weights), visible, for_prediction=for_prediction))
+        if names := ", ".join(map(cells.form.name, self._encoding.empty_columns)):
+            warnings.warn(f"There is no value to learn from in {names:.300}, which will stay empty.", stacklevel=2)
 
     def _begin(self, encoding: Encoding, seed: int | None = None) -> None:
         self._encoding, self._device, self.n_features_in_ = encoding, self.device, encoding.n_columns

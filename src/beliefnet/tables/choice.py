@@ -34,17 +34,18 @@ def choose_encoding(source: Source, visible: Any = "auto", *, for_prediction: bo
     wanted = _wanted(visible, source)
     sample = source.spaced(int(np.clip(CELLS_TO_STUDY // source.n_columns, 200, ROWS_TO_STUDY)))
     asked, everything, extent = set(wanted), np.arange(source.n_columns), source.extent
+    extrapolates = for_prediction and "bernoulli" not in asked
     may_be_plain = not source.form.labels and asked <= {"auto", "bernoulli"}
     if may_be_plain and (
         extent.only_bits or (asked == {"bernoulli"} and extent.is_within_bits and not extent.has_gaps)
     ):
         means = _smoothed(column_totals(sample), len(sample))
-        return Encoding(source.form, [Probabilities(everything)], len(source), means, not extent.only_bits)
+        parts: list[Part] = [Probabilities(everything)]
+        return Encoding(source.form, parts, len(source), means, not extent.only_bits, extrapolates=extrapolates)
 
     survey = Survey(source)
     has_fractions = not survey.whole.all()
-    parts: list[Part]
-    if may_be_plain and not has_fractions and survey.low.min() >= 0 and survey.high.max() <= 1:
+    if may_be_plain and not has_fractions and extent.is_within_bits:
         parts = [Probabilities(everything)]
     elif for_prediction and may_be_plain and asked == {"auto"} and _is_image(survey):
         parts, has_fractions = [Probabilities(everything, float(survey.high.max()), strict=False)], True
@@ -52,7 +53,8 @@ def choose_encoding(source: Source, visible: Any = "auto", *, for_prediction: bo
         values = _Values(sample)
         kinds = np.array([_kind(own, j, values, survey, for_prediction) for j, own in enumerate(wanted)])
         parts, has_fractions = _parts(kinds, values, survey), not survey.whole[kinds == "bernoulli"].all()
-    encoding = Encoding(source.form, parts, len(source), np.zeros(1, np.float32), has_fractions, extent.has_gaps)
+    empty, means = np.flatnonzero(survey.n_present == 0).tolist(), np.zeros(1, np.float32)
+    encoding = Encoding(source.form, parts, len(source), means, has_fractions, extent.has_gaps, empty, extrapolates)
     return replace(encoding, means=_means(encoding, sample))
 
 

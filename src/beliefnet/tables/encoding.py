@@ -1,7 +1,7 @@
 """A whole table's columns as the units of a visible layer, and back."""
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from beliefnet.tables.bins import Bins
 from beliefnet.tables.kinds import Categories, Pairs, Probabilities, Reals
 from beliefnet.tables.source import CELLS_AT_ONCE, Form, Source
 from beliefnet.tables.translation import Part, Translation
+from beliefnet.tables.unseen import warn_of_unseen
 
 FINEST_SPREAD = 0.1  # of a Gaussian unit, as a share of its column's
 FINEST_STEPS = 0.6  # the same in steps of a whole column, whose densities then add up to 1 within 0.2%
@@ -47,6 +48,8 @@ class Encoding:
     means: Array  # of each unit in those rows
     has_fractions: bool = False  # among its Probabilities
     has_gaps: bool = False
+    empty_columns: list[int] = field(default_factory=list)  # which had no value to learn from, and so stay empty
+    extrapolates: bool = False  # a bit takes any number, as the input of a predictor can
 
     @classmethod
     def of_bits(cls, means: Array) -> Self:
@@ -74,7 +77,11 @@ class Encoding:
         is_sound = (
             is_sound and len(form.types) in (1, self.n_columns) and len(form.names or form.types) <= self.n_columns
         )
-        if not (is_sound and all(map(_is_sound, self.parts)) and set(form.labels) <= set(range(self.n_columns))):
+        if not (
+            is_sound
+            and all(map(_is_sound, self.parts))
+            and {*form.labels, *self.empty_columns} <= set(range(self.n_columns))
+        ):
             raise ValueError("its columns do not fit its units")
 
     @cached
@@ -120,11 +127,42 @@ class Encoding:
         return float(discrete + len(layout.finest_spreads) * math.log(math.tau * math.e) / 2)
 
     def encode(self, cells: Array) -> Batch:
-        return self._translation.encode(cells)
+        batch = self._translation.encode(cells)
+        for part, span in self._translation.discrete if self.extrapolates and batch.known is not None else ():
+            if isinstance(part, Pairs) and batch.known is not None:
+                is_number = self._is_numeric[part.columns] & ~np.isnan(values := cells[:, part.columns])
+                np.copyto(batch.states[:, span], part.along(values), where=is_number)
+                batch.known[:, span] |= is_number
+                return Batch(batch.states) if batch.known.all() else batch
+        return batch
 
     def new_cells(self, cells: Array) -> Array:
         """Whether each holds a value that has no unit."""
-        return self._translation.new_cells(cells)
+        is_new = self._translation.new_cells(cells)
+        for part in self._parts_of(Pairs) if self.extrapolates else ():
+            is_new[:, part.columns] &= ~self._is_numeric[part.columns]
+        return is_new
+
+    def warn_of_new_numbers(self, source: Source) -> None:
+        """For columns of numbers that serve as labels. Text is checked as it is read."""
+        is_text = ~self._is_numeric
+        if is_text[self._translation.discrete_columns].all() if self._translation.discrete else True:
+            return
+        found: dict[int, list[Array]] = {}
+        for _, block in source.blocks():
+            for column in np.flatnonzero((is_new := self.new_cells(block)).any(axis=0) & ~is_text).tolist():
+                found.setdefault(column, []).append(block[is_new[:, column], column])
+        for column, blocks in found.items():
+            values = np.concat(blocks)
+            warn_of_unseen(self.form.title(column), np.unique(values).tolist(), len(values), len(source))
+
+    def emptied(self, cells: Array) -> Array:
+        """With nothing in the columns of which training saw nothing."""
+        return (
+            np.where(np.isin(np.arange(self.n_columns), self.empty_columns), np.nan, cells)
+            if self.empty_columns
+            else cells
+        )
 
     def log_density(self, cells: Array) -> Array:
         """For each cell, what to add to the log-probability of its units to get that of its value.
@@ -168,14 +206,15 @@ class Encoding:
         return as_table(cells, self.form, keep_types=keep_types)
 
     def widened(self, source: Source) -> Self:
-        """The same, but for the ranges that results stay within, which take in more rows."""
-        parts = list(self.parts)
-        if isinstance(reals := parts[-1], Reals):
-            for _, block in source.blocks():
+        """The same, but for the ranges that results stay within, and the empty columns, which take in more rows."""
+        parts, empty = list(self.parts), self.empty_columns
+        for _, block in source.blocks() if empty or isinstance(parts[-1], Reals) else ():
+            empty = [column for column in empty if np.isnan(block[:, column]).all()]
+            if isinstance(reals := parts[-1], Reals):
                 own = block[:, reals.columns]
                 low, high = np.fmin(reals.low, np.fmin.reduce(own)), np.fmax(reals.high, np.fmax.reduce(own))
-                parts[-1] = reals = replace(reals, low=low, high=high)
-        return replace(self, parts=parts)
+                parts[-1] = replace(reals, low=low, high=high)
+        return replace(self, parts=parts, empty_columns=empty)
 
     def check_covers(self, source: Source) -> None:
         """For rows to train on. Where most of a column has no unit, training would only seem to go on."""

@@ -26,7 +26,8 @@ class Probabilities:
     @cached
     def line(self) -> Array:
         """For `kernels.scale`."""
-        return np.repeat([[0], [1 / self.top], [0], [1]], len(self.columns), axis=1)
+        low, high = (-FARTHEST, FARTHEST) if self.strict else (0, 1)
+        return np.repeat([[0], [1 / self.top], [low], [high]], len(self.columns), axis=1)
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
         return self.expect(states)
@@ -50,6 +51,10 @@ class Pairs:
     def levels(self) -> list[tuple[Array, Array]]:
         """For each column, the values that have a level of their own, and the edges of any intervals that do."""
         return [(values[: 1 + (values[0] < values[1])], NO_EDGES) for values in np.column_stack([self.off, self.on])]
+
+    def along(self, cells: Array) -> Array:
+        """How far each number lies on the way from off to on."""
+        return ((cells - self.off) / np.where(self.on > self.off, self.on - self.off, np.inf)).clip(-FARTHEST, FARTHEST)
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
         return np.where(states, self.on, self.off)

@@ -34,7 +34,12 @@ class Rows:
         self.n_units, self.own_type = encoding.layout.n_units, None  # where the cells themselves are the states
         source.check_finite()
         first = encoding.parts[0]
-        if isinstance(first, Probabilities) and not source.extent.is_within_bits and first.strict:
+        if (
+            isinstance(first, Probabilities)
+            and not source.extent.is_within_bits
+            and first.strict
+            and not encoding.extrapolates
+        ):
             self._check_range(first.columns)
         if encoding.is_plain and source.extent.is_within_bits and not source.extent.has_gaps:
             self.own_type = np.uint8 if source.extent.only_bits else np.float32

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,6 +94,20 @@ class Source:
             ((np.arange(most_rows) + np.arange(most_rows) * 2**0.5 % 1) * len(self) / most_rows).astype(int)
         )
 
+    def counted(self, weights: Array | None) -> "Source":
+        """The rows whose weight is not zero. A label that only the others have becomes unknown, in this table too."""
+        if weights is None or weights.all():
+            return self
+        kept = np.flatnonzero(weights)
+        for column, labels in self.form.labels.items():
+            numbers = np.concat([part[:, column] for part in self.parts])[kept]
+            is_seen = np.isin(np.arange(len(labels)), numbers)
+            self.form.labels[column] = list(compress(labels, is_seen))
+            renumbered = np.append(np.where(is_seen, np.cumsum(is_seen) - 1, -1), np.nan)
+            for part in self.parts:
+                part[:, column] = renumbered[np.nan_to_num(part[:, column], nan=-1).astype(int)]
+        return _Selection(self, kept)
+
     @cached
     def extent(self) -> Extent:
         extents = [_extent(cells) for part in self.parts for cells in _stored_cells(part)]
@@ -112,6 +126,20 @@ class Source:
                     f"The cell in {self.form.name(column)}, row {first_row + row} (counting from 0) is {fault} "
                     f"({block[row, column]:g}). Replace it by a number, or by NaN if it is missing."
                 )
+
+
+class _Selection(Source):
+    """Some rows of a table, which are not copied. Its extent is that of them all."""
+
+    def __init__(self, whole: Source, rows: Array) -> None:
+        super().__init__(whole.form, *whole.parts)
+        self.whole, self.rows = whole, rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: Array | slice, dtype: Any = None) -> Array:
+        return self.whole.take(self.rows[rows], dtype)
 
 
 def _extent(cells: Array) -> Extent:
@@ -139,6 +167,9 @@ def _stored_cells(part: Any) -> Iterator[Array]:
 def _rows_of(part: Any, rows: Array | slice, dtype: Any) -> Array:
     if not isinstance(part, np.ndarray):
         return _sparse_rows(part, rows, dtype or part.dtype)
+    if part.dtype == bool:  # any byte but 0 is true, and Pillow's is 255
+        bits = _rows_of(part.view(np.uint8), rows, None) != 0
+        return bits.view(np.uint8) if dtype == np.uint8 and bits.flags.c_contiguous else np.asarray(bits, dtype, "C")
     if dtype == np.uint8 and part.dtype in (np.float32, np.float64) and part.flags.carray:
         rows = np.arange(*rows.indices(len(part))) if isinstance(rows, slice) else rows
         bits = np.empty((len(rows), part.shape[1]), np.uint8)

@@ -1,6 +1,7 @@
 """One column of a frame as numbers, and back."""
 
 import copy
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ import pandas as pd
 from beliefnet.backends.primitives import Array
 from beliefnet.tables.intake import library_of, name_of, widened
 from beliefnet.tables.source import Form
+from beliefnet.tables.unseen import warn_of_unseen
 
 NUMERIC = "floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"
 FEW_ROWS = 32
-TEXTUAL = "string", "bytes", "mixed", "mixed-integer", "categorical"
+TEXTUAL = "string", "bytes", "mixed", "mixed-integer", "categorical", "interval"
 
 
 def as_numbers(column: Any, place: int, form: Form, known: Form | None, learn_labels: bool) -> Array:
@@ -50,7 +52,7 @@ def as_numbers(column: Any, place: int, form: Form, known: Form | None, learn_la
 
 def _as_series(column: Any) -> pd.Series:
     if isinstance(column, pd.Series):
-        return column
+        return column.astype(object).astype("category") if _is_dictionary(column.dtype) else column
     if isinstance(column, np.ndarray):
         return pd.Series(column, dtype=object if column.dtype.kind in "OUS" else None)
     if type(column.dtype).__name__ in ("Categorical", "Enum"):  # Polars, without the need for Arrow
@@ -59,11 +61,17 @@ def _as_series(column: Any) -> pd.Series:
     return values.astype("Int64") if column.dtype.is_integer() and column.null_count() else values
 
 
+def _is_dictionary(dtype: Any) -> bool:
+    """Arrow's type for categories."""
+    return isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type")
+
+
 def _numbered(series: pd.Series, form: Form, place: int, learn_labels: bool) -> Array:
     if len(series) <= FEW_ROWS and isinstance(series.dtype, pd.StringDtype) and not learn_labels:
         cells = series.array.tolist()  # factorising them would take five times as long
         numbers = numbers_of(cells, form.labels[place], learn=False)
-        return np.array([n if isinstance(x, str) else np.nan for x, n in zip(cells, numbers, strict=True)], np.float32)
+        if -1 not in (own := [n if isinstance(x, str) else np.nan for x, n in zip(cells, numbers, strict=True)]):
+            return np.array(own, np.float32)
     try:
         codes, found = pd.factorize(series, sort=learn_labels)
     except TypeError as error:
@@ -71,7 +79,10 @@ def _numbered(series: pd.Series, form: Form, place: int, learn_labels: bool) -> 
             f"Each cell of the argument must be a string or a number, unlike some in {form.name(place)}."
         ) from error
     numbers = numbers_of(found.tolist(), form.labels[place], learn=learn_labels)
-    return np.array([*numbers, np.nan], np.float32)[codes]  # a missing cell has the code -1
+    numbered = np.array([*numbers, np.nan], np.float32)[codes]  # a missing cell has the code -1
+    if unseen := [label for label, number in zip(found.tolist(), numbers, strict=True) if number < 0]:
+        warn_of_unseen(form.title(place), unseen, np.sum(numbered < 0), np.sum(codes >= 0), form.labels[place])
+    return numbered
 
 
 def numbers_of(found: list[Any], labels: list[Any], *, learn: bool) -> list[int]:
@@ -147,7 +158,7 @@ def with_gaps_filled(table: Any, gaps: Array, cells: Array, form: Form) -> Any:
         elif library == "polars":
             filled.replace_column(place, _filled_polars(filled.to_series(place), rows, values))
         else:
-            filled.isetitem(place, _filled_pandas(filled.iloc[:, place], rows, values))
+            filled.isetitem(place, _filled_pandas(filled.iloc[:, place], rows, values, place in form.labels))
     return filled
 
 
@@ -155,28 +166,37 @@ def _filled_polars(series: Any, rows: Array, values: Array) -> Any:
     merged: Array = np.array(series.to_list(), object)
     merged[rows] = _in_own_type(values, np.delete(merged, rows))
     filled = type(series)(series.name, merged.tolist(), strict=False)
-    fits = len(rows) < len(merged) and (values.dtype == object or series.dtype.is_float() or np.all(values % 1 == 0))
+    is_whole = not (series.dtype.is_float() or series.dtype.is_decimal())
+    fits = len(rows) < len(merged) and (values.dtype == object or not is_whole or np.all(values % 1 == 0))
     return filled.cast(series.dtype) if fits else filled
 
 
 def _in_own_type(values: Array, others: Array) -> Array:
-    """Truth values and whole numbers stay what they are."""
-    if values.dtype == object or len(others) == 0 or np.any(values % 1):
+    """Truth values, whole numbers and decimals stay what they are, the last with as many places as the others have."""
+    if values.dtype == object or len(others) == 0:
         return values
-    kind = pd.api.types.infer_dtype(others)
-    return values.astype({"boolean": bool, "integer": np.int64}.get(kind, values.dtype))
+    if (kind := pd.api.types.infer_dtype(others)) == "decimal":
+        n_places = max(0, -min(cell.as_tuple().exponent for cell in others))
+        return np.array([Decimal(f"{value:.{n_places}f}") for value in values.tolist()], object)
+    return values if np.any(values % 1) else values.astype({"boolean": bool, "integer": np.int64}.get(kind, float))
 
 
-def _filled_pandas(series: pd.Series, rows: Array, values: Array) -> Any:
+def _filled_pandas(series: pd.Series, rows: Array, values: Array, has_labels: bool) -> Any:
     is_text = isinstance(series.dtype, pd.StringDtype) and pd.api.types.infer_dtype(values) == "string"
     if is_text or (series.dtype == np.float64 and values.dtype != object):  # these need no detour through objects
         (own := series.values.copy())[rows] = values
         return own
-    merged = series.to_numpy(object, copy=True)
+    merged, is_category = np.array(series.tolist(), object), isinstance(series.dtype, pd.CategoricalDtype)
+    if has_labels:  # the model knows such as an interval by its text alone
+        present = series.cat.categories if is_category else series.dropna().unique()
+        originals = {str(label): label for label in present.tolist()}
+        values = np.array([originals.get(str(label), label) for label in values.tolist()], object)
     merged[rows] = _in_own_type(values, np.delete(merged, rows))
+    if is_category:
+        new = [label for label in pd.unique(values) if label not in series.cat.categories]
+        return pd.Series(merged, series.index).astype(series.cat.add_categories(new).dtype)
     filled = pd.Series(merged, series.index).infer_objects()
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        new = pd.Index(values).unique().difference(series.cat.categories)
-        return filled.astype(series.cat.add_categories(new).dtype)
+    if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind in "OU" and len(rows) < len(series):
+        return pd.array(merged.tolist(), series.dtype)
     same_kind = filled.dtype.kind == series.dtype.kind or (series.dtype.kind == "f" and filled.dtype.kind in "iu")
     return filled.astype(series.dtype) if same_kind else filled
