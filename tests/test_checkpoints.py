@@ -135,7 +135,7 @@ def test_fifty_kills_at_random_moments_all_resume_to_the_same_model(digits, tmp_
         child.kill()
         child.join()
         n_kills += child.exitcode == -signal.SIGKILL
-        entries = beliefnet.storage.read(path)["entries"]
+        entries = list(beliefnet.storage.read(path)["entries"].values())
         places.add((len(entries), entries[-1]["place"]["epoch"]))
         assert_equal(learned(clone(model).fit(digits, checkpoint=path)), expected)
     assert n_kills == 50
@@ -165,10 +165,43 @@ def test_another_fit_is_refused_and_the_file_stays(tmp_path):
     assert path.read_bytes() == contents
 
 
-@pytest.mark.parametrize("name", stored_checkpoints.FITS)
-def test_checkpoints_of_earlier_releases_resume(name, tmp_path):
+def test_an_entry_serves_only_the_recipe_that_made_it(tmp_path, monkeypatch):
+    """As after an upgrade that changes a rule."""
+    for name, steps in ("TRIAL_STEPS", 20), ("RBM_STEPS", 60), ("MOST_RBM_STEPS", 60), ("EPOCHS", 1):
+        monkeypatch.setattr(defaults, name, steps)
+    for model in RBM(4, random_state=0), DBN((4, 4), n_iter=5, random_state=0):
+        path = tmp_path / type(model).__name__
+        before = learned(model.fit(BITS[:200], checkpoint=path))
+        with monkeypatch.context() as patched:
+            patched.setattr(defaults, "SHORT_RUN_RATE", 0.02)
+            assert_equal(learned(model.fit(BITS[:200], checkpoint=path)), learned(clone(model).fit(BITS[:200])))
+            patched.undo()
+            patched.delattr("beliefnet.training.loop.take_round")
+            assert_equal(learned(model.fit(BITS[:200], checkpoint=path)), before)
+
+
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+def test_an_earlier_default_fit_resumes_with_its_trials_and_says_what_made_its_weights(release, tmp_path, monkeypatch):
+    (model, (rows,), _), path = stored_checkpoints.FITS["default"], tmp_path / "checkpoint"
+    shutil.copy(stored_checkpoints.FOLDER / f"checkpoint-{release}-default.safetensors", path)
+    *trials, final = storage.read(path)["entries"]
+    resumed, n_stops = fit_with_stops(model, [rows], path, monkeypatch, 100 if release == "0.2.0" else 15)
+    assert n_stops
+    n_kept = {"0.2.0": 5, "0.3.0": 7}[release]
+    assert [x["validation"] for x in resumed.trials_[:n_kept]] == [x["result"]["score"] for x in trials[:n_kept]]
+    if release == "0.3.0":
+        assert resumed.history_[:50] == final["place"]["history"][:50]
+    again = clone(model).set_params(**resumed.chosen_).fit(rows)
+    assert resumed.chosen_["n_iter"] == resumed.history_[-1]["epoch"]
+    assert np.linalg.norm(resumed.weights_[0]) == pytest.approx(np.linalg.norm(again.weights_[0]), rel=0.05)
+    assert resumed.score(rows) == pytest.approx(again.score(rows), abs=0.03)
+
+
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+@pytest.mark.parametrize("name", ["DBN", "DBNClassifier", "BayesNet"])
+def test_checkpoints_of_earlier_releases_resume(name, release, tmp_path):
     (model, data, _), path = stored_checkpoints.FITS[name], tmp_path / "checkpoint"
-    shutil.copy(stored_checkpoints.FOLDER / f"checkpoint-0.2.0-{name}.safetensors", path)
+    shutil.copy(stored_checkpoints.FOLDER / f"checkpoint-{release}-{name}.safetensors", path)
     earlier = [record for entry in storage.read(path)["entries"] for record in entry["place"]["history"]]
     resumed, unbroken = clone(model).fit(*data, checkpoint=path), clone(model).fit(*data)
     assert resumed.history_[: len(earlier)] == earlier

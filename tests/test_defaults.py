@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from oracle import independent_log_likelihood
+from oracle import independent_log_likelihood, mixed_table
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 
 from beliefnet import DBN, RBM, HelmholtzMachine, load
 from beliefnet.backends import backend_for
 from beliefnet.estimators import tuning
 from beliefnet.estimators.defaults import Choice
+from beliefnet.estimators.holdout import with_copies
 from beliefnet.estimators.search import Search, Trial
 from beliefnet.training import feed
 from beliefnet.training.loop import Course
@@ -95,11 +97,44 @@ def test_held_out_rows_never_split_a_group():
     assert held.isdisjoint(groups[training.weights > 0])
 
 
-def test_groups_keep_repeated_rows_from_leaking():
-    train, test = np.repeat(weakly_linked(60), 10, axis=0), weakly_linked(500, seed=1)
+def test_groups_keep_rows_that_are_alike_from_leaking():
+    train = np.repeat(weakly_linked(60), 10, axis=0) ^ (np.random.default_rng(0).random((600, 60)) < 0.03)
+    test = weakly_linked(500, seed=1)
     grouped = RBM(32, random_state=0).fit(train, groups=[f"g{n // 10}" for n in range(600)])
     leaky = RBM(32, tempering=False, random_state=0).fit(train).evaluate(test, n_temperatures=300).log_likelihood
     assert grouped.score(test) > independent_log_likelihood(train, test) > leaky
+
+
+def test_repeated_rows_are_not_copied_into_samples():
+    patients = np.random.default_rng(0).integers(3, size=(110, 12))
+    drawn = RBM(64, random_state=0).fit(np.repeat(patients, 4, axis=0)).sample(1000, n_steps=200)
+    assert (drawn[:, None] == patients).all(axis=2).sum() <= 3  # by chance, 0.2
+
+
+def test_copies_stay_together_but_a_common_row_is_no_copy():
+    def groups_of(table, given=None):
+        return with_copies(RBM(2, n_iter=0).fit(table)._rows(table), given)
+
+    table = mixed_table(200).assign(rain=np.resize([np.nan, 0, 1.5], 200)).iloc[np.arange(600) % 200]
+    assert_array_equal(groups_of(table), np.arange(600) % 200)
+    assert_array_equal(groups_of(table, np.arange(600) // 2), np.arange(600) % 200 // 2)
+    assert groups_of(np.random.default_rng(0).integers(2, size=(2000, 7))) is None
+    assert groups_of(np.tile(weakly_linked(5), (100, 1))) is None
+
+
+def test_a_penalty_spares_the_topics_of_few_long_rows():
+    """Fewer epochs than by default, for the sake of time. The rule for the penalty is the same."""
+    rng, topics, documents = np.random.default_rng(0), np.arange(700) % 3, np.zeros((700, 15_000), bool)
+    np.put_along_axis(documents, 5000 * topics[:, None] + rng.integers(5000, size=(700, 35)), True, axis=1)
+    features = RBM(16, n_iter=60, random_state=0).fit(documents[:400]).transform(documents)
+    assert LogisticRegression().fit(features[:400], topics[:400]).score(features[400:], topics[400:]) > 0.95
+
+
+def test_a_setting_is_used_or_refused(digits):
+    with pytest.raises(ValueError, match='schedule="cosine" needs to know when training ends'):
+        RBM(4, schedule="cosine").partial_fit(digits)
+    with pytest.raises(ValueError, match="pretrain must be one of True, False"):
+        HelmholtzMachine(pretrain=RBM()).fit(digits)
 
 
 def test_explicit_settings_win_and_cost_no_trials(make, digits):

@@ -4,12 +4,23 @@ import numpy as np
 import polars as pl
 import pytest
 from oracle import mixed_table
+from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from beliefnet import DBN, RBM, DBNClassifier, DBNRegressor, GenerativeClassifier, HelmholtzMachine, JointDBNClassifier
+from beliefnet import (
+    DBN,
+    RBM,
+    BayesNet,
+    DBNClassifier,
+    DBNRegressor,
+    GenerativeClassifier,
+    HelmholtzMachine,
+    JointDBNClassifier,
+)
 
 ESTIMATORS = [
     RBM(4, n_iter=3),
@@ -40,6 +51,18 @@ def test_a_grid_search_over_a_pipeline_in_two_processes():
         table, mixed_table(300).umbrella
     )
     assert search.best_score_ > 0.88
+
+
+def test_a_bayes_net_in_a_pipeline_gets_its_weights_by_routing():
+    rows, weights = np.array([[0, 0], [1, 1], [1, 0]] * 20), np.resize([1, 3, 0], 60)
+    with config_context(enable_metadata_routing=True):
+        net = (
+            BayesNet({"a": ["b"]}, n_iter=20).set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        )
+        pipeline = make_pipeline(net).fit(rows, sample_weight=weights)
+        assert pipeline.score(rows) == pytest.approx(net.score_samples(rows).mean())
+        assert pipeline.score(rows, sample_weight=weights) == pytest.approx(net.score_samples(rows[:2]) @ [0.25, 0.75])
+    assert all(get_tags(x).input_tags.string and get_tags(x).input_tags.categorical for x in (net, *ESTIMATORS))
 
 
 def test_feature_names_and_frames_come_out():

@@ -1,3 +1,3 @@
 """Apart, so that the lower layers need not import the package that imports them."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

@@ -85,7 +85,7 @@ _CHECKS: dict[str, Check] = {
     "l1_penalty": _PENALTY,
     "persistent": _SWITCH,
     "centered": _SWITCH,
-    "pretrain": lambda name, value: hasattr(value, "fit") or _or_auto(_SWITCH)(name, value),
+    "pretrain": _or_auto(_SWITCH),
     "tempering": _or_auto(_SWITCH),
     "warm_start": _SWITCH,
     "dropout": _or_auto(_SHARE),
@@ -100,7 +100,9 @@ _CHECKS: dict[str, Check] = {
 def check_settings(settings: Mapping[str, Any]) -> None:
     """An estimator's constructor arguments."""
     for name in sorted(_CHECKS.keys() & settings.keys()):
-        _CHECKS[name](name, settings[name])
+        is_stack = name == "pretrain" and "dropout" in settings and hasattr(settings[name], "fit")  # a predictor's
+        if not is_stack:
+            _CHECKS[name](name, settings[name])
     for name in "learning_rate", "fine_tune_rate":
         rate = settings.get(name, "auto")
         if settings["optimizer"] == "adam" and not is_auto(rate) and rate > HIGHEST_ADAM_RATE:

@@ -121,7 +121,7 @@ class BayesNet(Shell, name_in_files="BayesNet"):
                 biases = np.log(self._encoding.means / (1 - self._encoding.means))
                 self._adopt(links, random_weights(loop.rng, links.shape, STARTING_SPREAD), biases, [])
                 stage = graph_stage(self.get_params(), feed.n_rows)
-                upgrade_graph(journal.recall(), self.graph_.levels)
+                upgrade_graph(journal.unkeyed, self.graph_.levels)
                 self.history_ = loop.run(DeltaRule(self.graph_), stage, Course(feed, None, report, journal))
         return self
 
@@ -162,9 +162,10 @@ class BayesNet(Shell, name_in_files="BayesNet"):
             raise ValueError("X holds a value between 0 and 1, but a unit is either on or off.")
         return rows.add_log_density(rows.map(self.graph_, lambda batch: queries.score(self.graph_, batch, self._seed)))
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood of the rows in nats."""
-        return float(self.score_samples(X).mean())
+        scores = self.score_samples(X)
+        return float(np.average(scores, weights=arguments.checked_weights(sample_weight, len(scores))))
 
     @property
     def units_(self) -> list[str]:

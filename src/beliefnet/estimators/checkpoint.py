@@ -13,6 +13,7 @@ import numpy as np
 
 from beliefnet import storage
 from beliefnet.backends.ranks import current_ranks
+from beliefnet.estimators.migration import claim_run, split_entries
 from beliefnet.estimators.shell import Shell
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
@@ -27,16 +28,20 @@ PROMPT_ROUND = 0.7  # seconds; a signal waits only for a round that is this quic
 class Checkpoint(Journal):
     """The clock decides when to write, which has no bearing on the model."""
 
-    def __init__(self, path: storage.PathLike, header: Tree, entries: list[Tree]) -> None:
-        self.path, self.header, self.entries, self.place = path, header, entries, 0
+    def __init__(self, path: storage.PathLike, header: Tree, entries: Tree, unkeyed: list[Tree] | None) -> None:
+        self.path, self.header, self.entries, self.unkeyed = path, header, entries, unkeyed
+        self.keys: list[str] = []  # of the entries that this fit has come by, the one at hand last
         self.began = self.due = time.monotonic()
         self.last_offer: float | None = None
         self.is_prompt = False
         self.signal: int | None = None  # one that has come, and waits for the end of the round
         self.handlers: dict[int, Any] = {}
 
-    def recall(self) -> Tree | None:
-        return self.entries[self.place] if self.place < len(self.entries) else None
+    def recall(self, made_by: Tree) -> Tree | None:
+        self.keys.append(key := _key([self.keys[-1:], made_by]))
+        if key not in self.entries and (entry := claim_run(self.unkeyed or [], made_by)):
+            self.entries[key] = entry
+        return self.entries.get(key)
 
     def offer(self, snapshot: Callable[[], Tree]) -> None:
         now = time.monotonic()
@@ -49,24 +54,26 @@ class Checkpoint(Journal):
 
     def finish(self, snapshot: Callable[[], Tree]) -> None:
         self.is_prompt, self.last_offer = False, None
-        if not (saved := self.recall()) or not saved["place"]["is_finished"]:
+        if not (saved := self.entries.get(self.keys[-1])) or not saved["place"]["is_finished"]:
             self._note(snapshot())
-        self.place += 1
         if self.signal:
             self._pass_on(self.signal)
 
-    def once(self, work: Callable[[], Tree]) -> Tree:
-        place = self.place
-        if "result" not in (self.recall() or {}):
-            result, self.place = work(), place
+    def once(self, made_by: Tree, work: Callable[[], Tree]) -> Tree:
+        self.keys.append(key := _key(made_by))
+        if key not in self.entries and self.unkeyed and "result" in self.unkeyed[0]:
+            self.entries[key] = self.unkeyed.pop(0)
+        if key not in self.entries:
+            result = work()
+            while self.keys[-1] != key:
+                del self.entries[self.keys.pop()]
             self._note({"result": result})
-        self.place += 1
-        return self.entries[place]["result"]
+        return self.entries[key]["result"]
 
     def _note(self, entry: Tree) -> None:
-        began, self.entries[self.place :] = time.monotonic(), [entry]
+        began, self.entries[self.keys[-1]] = time.monotonic(), entry
         if current_ranks().rank == 0:
-            storage.write(self.path, {"checkpoint": self.header, "entries": self.entries})
+            storage.write(self.path, {"checkpoint": self.header, "entries": self.entries, "unkeyed": self.unkeyed})
         now = time.monotonic()
         pause = min(max((now - self.began) / PATIENCE, SHORTEST_PAUSE), LONGEST_PAUSE)
         self.due = now + max(pause, PATIENCE * (now - began))
@@ -112,6 +119,19 @@ def _digest(value: Any, checksum: int = 0) -> int:
     return zlib.crc32(np.ascontiguousarray(value).data if is_numbers else repr(value).encode(), checksum)
 
 
+def _key(made_by: Any) -> str:
+    """Rates and penalties count to three digits, since another processor may round them differently."""
+
+    def rounded(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: rounded(item) for name, item in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(rounded, value))
+        return f"{value:.3g}" if isinstance(value, float) else value
+
+    return f"{_digest(rounded(made_by)):08x}"
+
+
 def _header(model: Shell, data: Any) -> Tree:
     """All that must be the same to resume, under the names that an error gives."""
     tree, network = model._tree(with_state=False), vars(model).get("network_")
@@ -132,7 +152,7 @@ def journal_at(path: storage.PathLike | None, model: Shell, *data: Any) -> Itera
         yield Journal()
         return
     storage.writable(path)
-    header, entries = _header(model, data), []
+    header, entries, unkeyed = _header(model, data), dict[str, Tree](), None
     if current_ranks().gather(Path(path).exists())[0]:
         saved = storage.read(path)
         if not isinstance(saved, dict) or "checkpoint" not in saved:
@@ -144,9 +164,9 @@ def journal_at(path: storage.PathLike | None, model: Shell, *data: Any) -> Itera
                 f"The checkpoint {path} belongs to a fit with another {other}. "
                 "Resume with the same, or delete the checkpoint to start again."
             )
-        entries = saved["entries"]
+        entries, unkeyed = split_entries(saved)
         model._reseed(int(saved["checkpoint"]["seed"]))
-    journal = Checkpoint(path, header | {"seed": str(model._seed), "written_by": __version__}, entries)
+    journal = Checkpoint(path, header | {"seed": str(model._seed), "written_by": __version__}, entries, unkeyed)
     journal.listen()
     try:
         yield journal

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beliefnet.backends.cpu.backend import CpuBackend
 from beliefnet.backends.primitives import Array
 from beliefnet.estimators.arguments import HIGHEST_ADAM_RATE, is_auto
+from beliefnet.estimators.penalties import usual_decays
 from beliefnet.models.network import Architecture
-from beliefnet.training.feed import Feed
 from beliefnet.training.settings import Stage, count_batches
 
 EPOCHS, MOST_STEPS = 100, 50_000
@@ -20,9 +19,7 @@ RBM_STEPS, WAKE_SLEEP_STEPS = 3_000, 5_000  # at least
 BACKPROP_EPOCHS, BACKPROP_STEPS, MOST_BACKPROP_STEPS = 30, 1_000, 20_000
 SHORT_RUN, SHORT_RUN_RATE, SGD_RATE = 1_000, 0.01, 0.05
 STREAM_STEPS = 5_000  # the run whose rate a stream starts from
-MOST_DECAY, MOST_CAUTION = 0.05, 20
 PLENTIFUL = 0.01  # below this scarcity, longer training does not overfit
-SCARCE = 0.02  # nats of a row for each row; with more rows than that, chance correlations are too weak to matter
 TEMPERED_PACE = 0.15  # faster steps swing the odds between clusters further than chains can follow
 FEWEST_SWEEPS, MOST_SWEEPS, SWEEP_BUDGET = 3, 10, 2e9  # the budget counts weights times sweeps in a whole stage
 GRAPH_EPOCHS, GRAPH_STEPS, GRAPH_WEIGHT_SPREAD = 10, 1_500, 5.0  # the last is that of a Gaussian prior
@@ -43,25 +40,6 @@ class Choice(NamedTuple):
     tempers: bool = False  # from the start
 
 
-def share_of_noise(feed: Feed) -> float:
-    """How much of the mean squared correlation between columns so few rows would show by chance alone."""
-    states = feed.rows.take(feed.spaced(max(64, min(1024, 2**21 // feed.rows.n_units)))).states
-    states = states - states[0].astype(np.float32)  # so that a constant column is exactly zero
-    states -= states.sum(axis=0) / len(states)
-    norms = np.sqrt(np.einsum("ru,ru->u", states, states))
-    n_rows, n_units = len(states), int(np.count_nonzero(norms))
-    if min(n_rows, n_units) < 3:
-        return 0.0
-    states /= np.where(norms > 0, norms, 1)
-    # Not by BLAS, whose threads would go on spinning through the first updates.
-    backend, states = CpuBackend(), states if n_rows < states.shape[1] else states.T
-    turned, no_bias = backend.weights(states.T, two_way=False), np.zeros(len(states), np.float32)
-    products = backend.field(states, turned, no_bias, transposed=False, exact=True)
-    squares = np.einsum("ij,ij->i", products, products).sum(dtype=float)
-    real = max((squares - n_units) / (n_units * (n_units - 1)) - 1 / (n_rows - 1), 0)
-    return float(1 / (1 + real * feed.n_rows))
-
-
 @dataclass(frozen=True)
 class Planner:
     """Turns an estimator's settings into stages. A stream, from `partial_fit`, has one pass and no horizon."""
@@ -71,7 +49,7 @@ class Planner:
     architecture: Architecture
     scarcity: float  # a row's entropy over the rows seen so far: how easily a model could memorise them
     streaming: bool
-    noise: float = 0.0  # the share of the correlations between columns that chance explains
+    caution: float = 1.0  # a factor for the penalties
     choice: Choice | None = None
     is_trial: bool = False
 
@@ -175,9 +153,8 @@ class Planner:
             decays, l1_penalties = (np.full(2, 0.0 if is_auto(value) else value, float) for value in given)
             return decays, l1_penalties
         _, is_sparse, strength, *_ = self.choice or Choice(0)
-        caution = min(max(0.2 / max(1 - self.noise, 1e-9), 1), MOST_CAUTION)
-        decays = np.minimum([0.05 * self.scarcity, 0.03 * self.scarcity ** (4 / 3)], MOST_DECAY) * caution * strength
-        l1_penalties = np.array([RBM_L1, DIRECTED_L1]) / self.n_rows * caution * strength
+        decays = usual_decays(self.scarcity) * self.caution * strength
+        l1_penalties = np.array([RBM_L1, DIRECTED_L1]) / self.n_rows * self.caution * strength
         return (decays * DECAY_BESIDE_L1, l1_penalties) if is_sparse else (decays, 0 * l1_penalties)
 
     def _stage(self, n_epochs: int, rate: Any, boost: float) -> Stage:
@@ -191,7 +168,12 @@ class Planner:
                 "Lower learning_rate or weight_decay until their product is far below 1."
             )
         schedule, batch_size = settings["schedule"], int(settings["batch_size"])
-        if schedule in ("auto", "cosine"):
+        if schedule == "cosine" and self.streaming:
+            raise ValueError(
+                'schedule="cosine" needs to know when training ends, which partial_fit does not. '
+                'Use "auto", "inverse_sqrt" or "constant".'
+            )
+        if schedule == "auto":
             schedule = "inverse_sqrt" if self.streaming else "cosine"
         gibbs_steps = settings.get("gibbs_steps", 1)
         return Stage(

@@ -8,9 +8,35 @@ from beliefnet.backends.primitives import Array
 from beliefnet.training.snapshots import Tree
 
 
-def upgrade_graph(snapshot: Tree | None, levels: Sequence[Array]) -> None:
+def split_entries(saved: Tree) -> tuple[Tree, list[Tree] | None]:
+    """A checkpoint's entries by their keys, and those of releases up to 0.3, which are in the order of the fit."""
+    entries = saved["entries"]
+    if isinstance(entries, dict):
+        return entries, saved["unkeyed"]
+    n_results = sum("result" in entry for entry in entries)
+    if n_results and saved["checkpoint"].get("version of beliefnet") == "0.2.0":
+        # Its search lacked a last trial, for which its one or two final fits could be taken.
+        del entries[max(n_results - 2, 0) :]
+    return {}, entries
+
+
+def claim_run(unkeyed: list[Tree], made_by: Tree) -> Tree | None:
+    """Take the first entry, if its records are those of this run. If not, the fit has gone another way since."""
+    history = unkeyed[0]["place"]["history"] if unkeyed and "place" in unkeyed[0] else None
+    if history is not None and all(
+        record["stage"] == made_by["learner"]
+        and record["epoch"] <= made_by["stage"]["n_epochs"]
+        and (record["validation"] is None) == (made_by["validation"] is None)
+        for record in history
+    ):
+        return unkeyed.pop(0)
+    unkeyed.clear()
+    return None
+
+
+def upgrade_graph(unkeyed: list[Tree] | None, levels: Sequence[Array]) -> None:
     """In 0.2, a checkpoint of a Bayesian network had a layer for each level. Adam's running means start afresh."""
-    if snapshot is None or len((saved := snapshot["learner"]["parameters"])["weights"][0]):
+    if not unkeyed or len((saved := (snapshot := unkeyed[0])["learner"]["parameters"])["weights"][0]):
         return
     order = np.concat(levels)
     weights, (biases, centres) = np.zeros((len(order),) * 2, np.float32), np.zeros((2, len(order)), np.float32)

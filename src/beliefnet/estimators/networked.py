@@ -10,7 +10,9 @@ import numpy as np
 from beliefnet.backends import backend_for
 from beliefnet.backends.primitives import Array
 from beliefnet.estimators import arguments, limits, structure, tuning
-from beliefnet.estimators.defaults import SCARCE, Planner, share_of_noise
+from beliefnet.estimators.defaults import Planner
+from beliefnet.estimators.holdout import with_copies
+from beliefnet.estimators.penalties import caution_for, sparing_structure
 from beliefnet.estimators.progress import describe_choices, progress_bars, say
 from beliefnet.estimators.shell import Shell
 from beliefnet.inference.likelihood import Likelihood
@@ -142,8 +144,12 @@ class NetworkModel(Shell):
         """On from the network that there is, if any."""
         backend, network = backend_for(self.device), vars(self).get("network_")
         feed = Feed(backend, rows, weights, once=streaming or self.n_iter == 0)
-        planner = self._planner(feed, streaming)
-        recipe, rows_are_alike = self._whole_recipe(planner), validation is None and groups is None
+        rows_are_alike, is_today = validation is None and groups is None, journal.unkeyed is None
+        copies = with_copies(rows, None) if arguments.is_auto(self.n_iter) and not streaming and is_today else None
+        planner = self._planner(feed, streaming, copies, is_today)
+        if copies is not None:
+            groups = copies if groups is None else with_copies(rows, groups)
+        recipe = self._whole_recipe(planner)
         self._check_ranks_agree(rows, recipe, planner.sizes)
         with progress_bars(bool(self.verbose), None if network else self._encoding) as report:
             course = Course(feed, Feed(backend, validation) if validation else None, report, journal)
@@ -183,7 +189,7 @@ class NetworkModel(Shell):
     def _whole_recipe(self, planner: Planner) -> Recipe:
         return replace(self._recipe(planner), is_whole=not planner.streaming, is_scored=planner.choice is not None)
 
-    def _planner(self, feed: Feed, streaming: bool) -> Planner:
+    def _planner(self, feed: Feed, streaming: bool, copies: Array | None, spares: bool) -> Planner:
         sizes, network = self._hidden_sizes(feed.n_rows), vars(self).get("network_")
         architecture = structure.architecture(self._encoding, sizes, self._boltzmann_top, self.masks)
         if network and architecture.hidden_sizes != network.architecture.hidden_sizes:
@@ -193,10 +199,13 @@ class NetworkModel(Shell):
         if not (streaming and network):
             limits.check_training(architecture, self.get_params(), feed.n_rows)
         self.n_samples_seen_ = self.n_samples_seen_ + feed.n_rows if streaming else feed.n_rows
-        scarcity = self._encoding.entropy() / self.n_samples_seen_
-        noise = 0.0 if streaming or self.n_iter == 0 or scarcity < SCARCE else share_of_noise(feed)
+        n_distinct = self.n_samples_seen_ if copies is None else np.count_nonzero(np.bincount(copies, feed.weights))
+        scarcity, caution = self._encoding.entropy() / n_distinct, 1.0
+        if not (streaming or self.n_iter == 0):
+            caution = caution_for(feed, scarcity)
+            caution = sparing_structure(feed, scarcity, caution) if spares else caution
         architecture = architecture._replace(n_labels=self._n_labels())
-        return Planner(self.get_params(), feed.n_rows, architecture, scarcity, streaming, noise)
+        return Planner(self.get_params(), feed.n_rows, architecture, scarcity, streaming, caution)
 
     def _trainer_for(self, planner: Planner) -> Trainer:
         network, trainer = vars(self).get("network_"), self._trainer if planner.streaming else None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -105,7 +105,8 @@ class Tuning:
 
     def _attempt(self, choice: Choice, course: Course, *, is_trial: bool) -> Trial:
         recipe = self.recipe_for(replace(self.planner, n_rows=course.training.n_rows, choice=choice, is_trial=is_trial))
-        model = course.journal.once(partial(self._fit_and_score, choice, recipe, course))
+        made_by = {"recipe": asdict(recipe), "seed": self.seed} | course.rows()
+        model = course.journal.once(made_by, partial(self._fit_and_score, choice, recipe, course))
         is_tempered = Parameters(*model["parameters"]).reservoir is not None
         return Trial(choice, recipe, model["score"], model, is_tempered, model["memorises"])
 

@@ -43,6 +43,11 @@ class Course:
     rows_to_validate: int = ROWS_TO_WATCH
     patience: float | None = None  # stop after this share of the epochs without a better validation, and keep the best
 
+    def rows(self) -> Tree:
+        """Which of the fit's rows it trains on and watches."""
+        feeds = {"training": self.training, "validation": self.validation}
+        return {name: feed and [feed.n_rows, feed.weights] for name, feed in feeds.items()}
+
 
 @dataclass
 class Place:
@@ -77,7 +82,7 @@ class Loop:
     ) -> list[Tree]:
         """Train for the stage's epochs. Returns a record of each; or of every few, if they are many and short."""
         learner.optimizer.follow(stage)
-        place = self._resume(learner, course.journal.recall())
+        place = self._resume(learner, course.journal.recall(self._made_by(learner, stage, course)))
         for record in () if place.is_finished else self._records(learner, stage, course, place):
             place.history.append(record)
             if until(place.epoch) or _has_stalled(learner, stage, course, place):
@@ -87,6 +92,9 @@ class Loop:
         place.rng, place.best, place.is_finished = self.rng.bit_generator.state, None, True
         course.journal.finish(partial(self._snapshot, learner, place))
         return place.history
+
+    def _made_by(self, learner: Learner, stage: Stage, course: Course) -> Tree:
+        return {"learner": learner.name, "stage": asdict(stage), "patience": course.patience} | course.rows()
 
     def _records(self, learner: Learner, stage: Stage, course: Course, place: Place) -> Iterator[Tree]:
         feed, ranks = course.training, current_ranks()

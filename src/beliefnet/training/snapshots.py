@@ -16,13 +16,16 @@ Tree: TypeAlias = dict[str, Any]
 
 
 class Journal:
-    """A fit is a fixed sequence of runs of the loop. To resume it, go through it again and recall the runs.
+    """To resume a fit, go through it again and recall each run of the loop by what made it.
 
     This journal keeps nothing, and so takes no snapshots.
     """
 
-    def recall(self) -> Tree | None:
-        """The last snapshot of the run that begins now."""
+    # The entries left of a fit that release 0.3 or an earlier one began. It keeps its held-out rows and penalties.
+    unkeyed: list[Tree] | None = None
+
+    def recall(self, made_by: Tree) -> Tree | None:
+        """The last snapshot of the run that begins now. `made_by` is all that sets it apart, given the runs before."""
         return None
 
     def offer(self, snapshot: Callable[[], Tree]) -> None:
@@ -31,8 +34,8 @@ class Journal:
     def finish(self, snapshot: Callable[[], Tree]) -> None:
         """At the end of a run."""
 
-    def once(self, work: Callable[[], Tree]) -> Tree:
-        """The result of some runs, which then stands in for their snapshots."""
+    def once(self, made_by: Tree, work: Callable[[], Tree]) -> Tree:
+        """The result of runs that start from nothing, which then stands in for their snapshots."""
         return work()
 
 
