@@ -131,6 +131,13 @@ def test_a_first_row_of_words_that_are_no_units_is_kept(read):
     assert table.fillna(-1).to_numpy().tolist() == [["ann", -1, -1], ["bob", 1, 2], ["cy", 3, 1]]
     assert "'none'" in read.warnings[0]
     assert len(read("name,pet,car\nann,none,none\nbob,cat,van\ncy,cat,van\n")) == 3
+    assert len(read("ann,none,none\nbob,1,2\ncy,3,1\n", header=False)) == 3
+    assert len(read("Ann Lee,,\nBob Ray,1,2\nCy Do,3,1\n")) == 3
+
+
+def test_an_empty_row_is_left_out_with_a_warning(read):
+    assert len(read("a,b\n,\n1,2\n\n3,5\n")) == 2
+    assert "left out: 1, from line 2" in read.warnings[0]
 
 
 @pytest.mark.parametrize(

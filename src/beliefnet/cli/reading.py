@@ -13,7 +13,7 @@ from beliefnet.files.formats import open_sheet
 from beliefnet.files.options import Expected, Options
 from beliefnet.files.originals import filled
 from beliefnet.files.roles import Roles
-from beliefnet.files.sheet import Kind, Sheet, find_name
+from beliefnet.files.sheet import Kind, Sheet, find_name, narrowed
 from beliefnet.files.writing import Dialect, Holds, as_frame
 from beliefnet.tables.text import numbers_of
 
@@ -109,6 +109,7 @@ class Matched:
             columns: dict[int, Any] = dict(originals)
             for place, fills in self._by_place(result).items():
                 if place in parsed:
+                    fills = fills if sheet.is_array or self.holds == "numbers" else narrowed(fills)
                     is_truth = self.holds == "types" and place in sheet.truths and np.isin(fills, (0, 1)).all()
                     columns[place] = fills.astype(bool) if is_truth else fills
                     continue

@@ -275,7 +275,9 @@ class TextSheet(Sheet):
             is_blank &= ~is_empty
             self.is_empty_row = is_empty[~is_blank]
         elif stop == 1:
-            is_blank[rows] = [shape.n_cells == 0 for shape in shapes]
+            is_blank[rows] = [
+                not shape.n_filled and b'"' not in self._lines[shape.line - self.first_line] for shape in shapes
+            ]
         elif empty := [shape.line for shape in shapes if shape.n_filled == 0 and shape.n_cells >= stop]:
             self.omissions.append(f"Rows without any value are left out: {len(empty):,}, from line {empty[0]} on.")
         return is_blank

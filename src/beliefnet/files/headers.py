@@ -94,14 +94,14 @@ class Top:
         start = _start(self.rows[top:]) if self.options.is_workbook else 0
         if stop - start not in widths and self.length in widths:  # its outer columns hold nothing but gaps
             start, stop = 0, self.length
-        first_row = (
-            0 if top == 0 and self.options.keeps_empty_rows and not self.options.is_workbook else self.places[top]
-        )
-        return Layout(first_row, range(start, stop), None, self._titles(top))
+        first_row = self.places[top] if top or self.options.is_workbook else 0
+        has_placeholders = self.evidence.has_words_over_numbers(top)
+        return Layout(first_row, range(start, stop), None, self._titles(top), has_placeholders)
 
     def _is_sparse_data(self, place: int) -> bool:
         row, adjoins = self.rows[place], self.lines[place] + 1 == self.lines[place + 1]
-        return adjoins and len(row) >= self.width and not self.evidence.votes(place)["word"] and " " not in row[0]
+        is_phrase = " " in row[0] and " " not in self.rows[place + 1][0]
+        return adjoins and len(row) >= self.width and not self.evidence.votes(place)["word"] and not is_phrase
 
     def _with_header(self, top: int) -> Layout:
         first, notes = top + 1, []
@@ -113,7 +113,7 @@ class Top:
         if first == len(self.rows):
             raise ValueError(f"there are no rows below the header on line {self.lines[top]}.")
         has_placeholders = self.evidence.has_words_over_numbers(first)
-        first_row = self.places[first - 1] + 1 if self.options.keeps_empty_rows else self.places[first]
+        first_row = self.places[first - 1] + 1
         return Layout(first_row, *self._named_columns(top, first), self._titles(top) + notes, has_placeholders)
 
     def _titles(self, top: int) -> list[str]:
@@ -132,5 +132,6 @@ class Top:
         start = min(_start(body), next((place for place, name in enumerate(header) if name), 0))
         names = [name or (f"column {place}" if place else "") for place, name in enumerate(header[start:])]
         if (most := Counter(names).most_common(1)[0])[1] > 1:
-            raise ValueError(f"line {self.lines[top]} gives two columns the same name, {most[0]!r}.")
+            cure = f"If it is data, give {self.options.spell('header', False)}."
+            raise ValueError(f"line {self.lines[top]} gives two columns the same name, {most[0]!r}. {cure}")
         return range(start, len(header)), names
