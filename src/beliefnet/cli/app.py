@@ -13,7 +13,7 @@ import typer
 from typer import Argument, Option
 
 from beliefnet.cli import options
-from beliefnet.cli.options import COLUMNS, AsJson, Data, Device, Kind, Model, Output, Quiet, Seed
+from beliefnet.cli.options import COLUMNS, AsJson, Data, Device, Model, ModelName, Output, Quiet, Seed
 
 app = typer.Typer(
     help="Train, sample and score Helmholtz machines, restricted Boltzmann machines and deep belief networks.",
@@ -46,16 +46,19 @@ def command(example: str) -> Callable[[Command], Command]:
     """A command with a `reading` argument gets every option about its file in that."""
 
     def register(function: Command) -> Command:
-        own, shared = dict(inspect.signature(function).parameters), inspect.signature(_reading_options).parameters
-        if own.pop("reading", None) is None:
+        parameters, shared = (
+            dict(inspect.signature(function).parameters),
+            inspect.signature(_reading_options).parameters,
+        )
+        if parameters.pop("reading", None) is None:
             return app.command(epilog=f"Example: beliefnet {example}")(function)
 
         @functools.wraps(function)
         def run(**given: Any) -> None:
             function(reading=_reading_options(**{name: given.pop(name) for name in shared}), **given)
 
-        run.__signature__ = inspect.Signature([*own.values(), *shared.values()])  # type: ignore[attr-defined]
-        run.__annotations__ = {name: parameter.annotation for name, parameter in (own | shared).items()}
+        run.__signature__ = inspect.Signature([*parameters.values(), *shared.values()])  # type: ignore[attr-defined]
+        run.__annotations__ = {name: parameter.annotation for name, parameter in (parameters | shared).items()}
         return app.command(epilog=f"Example: beliefnet {example}")(run)
 
     return register
@@ -71,7 +74,7 @@ def fit(
     reading: dict[str, Any],
     output: Annotated[Path, Option("--output", "-o", help="Where to save the model.")],
     model: Annotated[
-        Kind | None, Option(case_sensitive=False, help="By default an RBM; with --target, a DBN that predicts.")
+        ModelName | None, Option(case_sensitive=False, help="By default an RBM; with --target, a DBN that predicts.")
     ] = None,
     hidden: Annotated[str | None, Option(metavar="N,N", help="Units in each hidden layer, lowest first.")] = None,
     epochs: Annotated[int | None, Option(metavar="N", help="Passes over the data; else trials choose.")] = None,

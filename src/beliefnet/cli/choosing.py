@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 import beliefnet
-from beliefnet.cli.options import Kind
+from beliefnet.cli.options import ModelName
 from beliefnet.estimators.progress import say
 from beliefnet.files.formats import read_table
 
 MOST_CLASSES, ROWS_FOR_A_CLASS = 20, 5  # a target of so few whole numbers, each so often on average, holds labels
-GENERATIVE = {Kind.RBM: "RBM", Kind.DBN: "DBN", Kind.HELMHOLTZ: "HelmholtzMachine"}
+GENERATIVE = {ModelName.RBM: "RBM", ModelName.DBN: "DBN", ModelName.HELMHOLTZ: "HelmholtzMachine"}
 
 
 class Request(NamedTuple):
-    kind: Kind | None
+    model: ModelName | None
     hidden: str | None
     epochs: int | None
     seed: int | None
@@ -37,31 +37,33 @@ def _holds_labels(column: pd.Series) -> bool:
 
 
 def estimator_for(request: Request, y: pd.DataFrame | None, labels: Sequence[Any]) -> Any:
-    """`labels` are the columns that must be categorical."""
-    kind = request.kind or (Kind.RBM if y is None else Kind.DBN)
-    if y is None and kind not in GENERATIVE:
-        raise ValueError(f"--model {kind} needs a --target.")
+    """Build the estimator that the options ask for. `labels` are the columns that must be categorical."""
+    model = request.model or (ModelName.RBM if y is None else ModelName.DBN)
+    if y is None and model not in GENERATIVE:
+        raise ValueError(f"--model {model} needs a --target.")
     shared: dict[str, Any] = {"random_state": request.seed, "verbose": int(request.verbose), "device": request.device}
     shared |= {"n_iter": "auto" if request.epochs is None else request.epochs}
     shared |= {"visible": dict.fromkeys(labels, "categorical") or "auto"}
-    sized = shared | ({} if request.hidden is None else _sizes(kind, request.hidden))
+    sized = shared | ({} if request.hidden is None else _sizes(model, request.hidden))
     if y is None:
-        estimator = getattr(beliefnet, GENERATIVE[kind])(**sized)
-    elif kind is Kind.JOINT:
+        estimator = getattr(beliefnet, GENERATIVE[model])(**sized)
+    elif model is ModelName.JOINT:
         estimator = beliefnet.JointDBNClassifier(**sized)
-    elif kind is Kind.GENERATIVE:
+    elif model is ModelName.GENERATIVE:
         estimator = beliefnet.GenerativeClassifier(beliefnet.HelmholtzMachine(**sized), random_state=request.seed)
     else:
-        classifies = kind is Kind.CLASSIFIER or (kind is not Kind.REGRESSOR and all(_holds_labels(y[j]) for j in y))
+        classifies = model is ModelName.CLASSIFIER or (
+            model is not ModelName.REGRESSOR and all(_holds_labels(y[j]) for j in y)
+        )
         if not classifies and any(dtype.kind not in "biuf" for dtype in y.dtypes):
             raise ValueError(
                 "A regressor needs numbers in every target. Fit a model of its own for a target of labels."
             )
         predictor = beliefnet.DBNClassifier if classifies else beliefnet.DBNRegressor
-        is_own_stack = kind in (Kind.RBM, Kind.HELMHOLTZ)
+        has_given_stack = model in (ModelName.RBM, ModelName.HELMHOLTZ)
         estimator = (
-            predictor(**shared, pretrain=getattr(beliefnet, GENERATIVE[kind])(**sized))
-            if is_own_stack
+            predictor(**shared, pretrain=getattr(beliefnet, GENERATIVE[model])(**sized))
+            if has_given_stack
             else predictor(**sized)
         )
         if request.verbose:
@@ -74,11 +76,11 @@ def estimator_for(request: Request, y: pd.DataFrame | None, labels: Sequence[Any
     return estimator
 
 
-def _sizes(kind: Kind, hidden: str) -> dict[str, Any]:
+def _sizes(model: ModelName, hidden: str) -> dict[str, Any]:
     sizes = hidden.replace(",", " ").split()
     if not sizes or not all(size.isdecimal() and int(size) for size in sizes):
         raise ValueError(f"--hidden takes positive whole numbers, such as 500 or 500,2000, not {hidden!r}.")
-    if kind is not Kind.RBM:
+    if model is not ModelName.RBM:
         return {"hidden_layer_sizes": tuple(map(int, sizes))}
     if len(sizes) > 1:
         raise ValueError(f"An RBM has one hidden layer, but --hidden lists {len(sizes)}. Add --model dbn.")
@@ -91,7 +93,7 @@ def files_in(settings: Sequence[str]) -> list[Path]:
 
 
 def _setting(text: str) -> tuple[str, Any]:
-    """The value is JSON, a word or a number; or files, for `masks`, and a saved model, for `pretrain`."""
+    """Parse a --set. The value is JSON, a word or a number; or files for `masks`, and a saved model for `pretrain`."""
     name, equals, value = text.partition("=")
     if not equals:
         raise ValueError(f"--set takes NAME=VALUE, such as n_particles=25, not {text!r}.")

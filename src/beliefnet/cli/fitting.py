@@ -16,20 +16,20 @@ from beliefnet.backends.primitives import Array
 from beliefnet.cli import facts
 from beliefnet.cli.choosing import Request, estimator_for, files_in
 from beliefnet.cli.output import check_output
-from beliefnet.cli.reading import Matched, lies_outside, outside_column
+from beliefnet.cli.reading import MatchedFile, lies_outside, outside_column
 from beliefnet.estimators.progress import say
 from beliefnet.files.columns import FEW_LABELS
 from beliefnet.files.formats import open_sheet
 from beliefnet.files.options import Options
 from beliefnet.files.roles import Roles, grouping_column, is_identifier
-from beliefnet.files.sheet import Kind, Sheet, find_name, narrowed
+from beliefnet.files.sheet import ReadAs, Sheet, find_name, narrowed
 from beliefnet.files.spelling import is_code
 
 NAMES_SHOWN = 8
 
 
 class Columns(NamedTuple):
-    """As the options name them."""
+    """These are the columns that the options of `fit` name, by name or by position."""
 
     targets: Sequence[str]
     dropped: Sequence[str]
@@ -107,7 +107,7 @@ def _as_targets(y: pd.DataFrame | None) -> Any:
 
 
 def _positions(sheet: Sheet, keys: Sequence[str]) -> list[int]:
-    """An option may list several, unless a column has that very name."""
+    """Find the columns that an option names. Commas part several, unless a column has that very name."""
     parts = (
         part for key in keys for part in ([key] if find_name(key, sheet.names or []) is not None else key.split(","))
     )
@@ -122,12 +122,12 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
     special = {
         name: sheet.position(key) for name, key in (("sample_weight", asked.weights), ("groups", asked.groups)) if key
     }
-    kinds: dict[int, Kind] = dict.fromkeys(range(sheet.width), "auto")
-    kinds |= dict.fromkeys(dropped, "verbatim")
-    kinds |= dict.fromkeys(labels, "labels")
-    kinds |= dict.fromkeys(numbers, "numbers")
-    kinds |= {place: "numbers" if name == "sample_weight" else "labels" for name, place in special.items()}
-    columns = sheet.columns(kinds, dict.fromkeys(labels, ["NA"]))  # noqa: RUF024
+    read_as: dict[int, ReadAs] = dict.fromkeys(range(sheet.width), "auto")
+    read_as |= dict.fromkeys(dropped, "verbatim")
+    read_as |= dict.fromkeys(labels, "labels")
+    read_as |= dict.fromkeys(numbers, "numbers")
+    read_as |= {place: "numbers" if name == "sample_weight" else "labels" for name, place in special.items()}
+    columns = sheet.columns(read_as, dict.fromkeys(labels, ["NA"]))  # noqa: RUF024
 
     taken, forced = {*targets, *dropped, *special.values()}, {*kept, *labels, *numbers}
     candidates = () if sheet.is_array else (place for place in columns if place not in taken)
@@ -168,7 +168,11 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
             columns, inputs, None if sheet.is_array or inputs[-1] < len(inputs) else list(map(sheet.name, inputs))
         ),
         pd.DataFrame(dict(enumerate(answers))) if answers else None,
-        [own for own, place in enumerate(inputs) if place in labels or _must_be_labels(columns[place], place in kept)],
+        [
+            position
+            for position, place in enumerate(inputs)
+            if place in labels or _must_be_labels(columns[place], place in kept)
+        ],
         {name: columns[place] for name, place in special.items()},
         None if grouping is None else (sheet.name(grouping), unmodelled[grouping]),
     )
@@ -188,27 +192,32 @@ def _describe(sheet: Sheet, columns: Mapping[int, Array], inputs: Sequence[int])
         size = 1 + 2**22 // sheet.width
         blocks = range(0, len(sheet.cells), size) if sheet.cells.dtype.kind == "f" else ()
         return f"{text}. Missing cells: {sum(np.isnan(sheet.cells[first : first + size]).sum() for first in blocks):,}."
-    gaps = {sheet.name(place): n for place in inputs if (n := int(pd.isna(columns[place]).sum()))}
-    most = ", ".join(f"{gaps[name]:,} in column {name!r}" for name in sorted(gaps, key=gaps.__getitem__)[::-1][:3])
+    n_missing = {sheet.name(place): n for place in inputs if (n := int(pd.isna(columns[place]).sum()))}
+    most = ", ".join(
+        f"{n_missing[name]:,} in column {name!r}" for name in sorted(n_missing, key=n_missing.__getitem__)[::-1][:3]
+    )
     header = "with a header" if sheet.names else "without a header"
-    return f"{text}, {header}. Missing cells: {sum(gaps.values()):,}" + (f", such as {most}." if gaps else ".")
+    return f"{text}, {header}. Missing cells: {sum(n_missing.values()):,}" + (
+        f", such as {most}." if n_missing else "."
+    )
 
 
 def _validation(path: Path, reading: Mapping[str, Any], training: Training, classifies: bool) -> dict[str, Any]:
     frame = training.inputs if isinstance(training.inputs, pd.DataFrame) else pd.DataFrame()
     texts = ((place, column) for place, (_, column) in enumerate(frame.items()) if column.dtype.kind == "O")
     labels = {place: sorted(column.dropna().unique()) for place, column in texts}
-    rows = Matched(path, reading, training.roles, labels, list(frame.columns) or None)
+    rows = MatchedFile(path, reading, training.roles, labels, list(frame.columns) or None)
     if training.targets is None:
         return {"X_val": rows.inputs}
-    classes = [np.unique(narrowed(own.dropna().to_numpy())) for _, own in training.targets.items()]
+    classes = [np.unique(narrowed(target.dropna().to_numpy())) for _, target in training.targets.items()]
     answers = rows.answers([], classes if classifies else None)
     is_known = answers.notna().all(axis=1).to_numpy()
     return {"X_val": rows.inputs[is_known], "y_val": _as_targets(answers[is_known])}
 
 
 def _keys(training: Training) -> list[Any]:
-    """Of the columns that must be labels, as `visible` takes them."""
+    """Name the columns that must be labels, in the way that `visible` takes them."""
     return [
-        training.inputs.columns[own] if isinstance(training.inputs, pd.DataFrame) else own for own in training.labels
+        training.inputs.columns[position] if isinstance(training.inputs, pd.DataFrame) else position
+        for position in training.labels
     ]

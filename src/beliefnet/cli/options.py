@@ -9,7 +9,7 @@ from typer import Argument, Option
 READING, COLUMNS = "Reading the file", "Columns, by name or by position from 0"
 
 
-class Kind(StrEnum):
+class ModelName(StrEnum):
     RBM = "rbm"
     DBN = "dbn"
     HELMHOLTZ = "helmholtz"
@@ -41,5 +41,6 @@ Separator = Annotated[
 ]
 Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark: . or ,", rich_help_panel=READING)]
 Missing = Annotated[
-    list[str] | None, Option(metavar="TEXT", help="Another word for a gap. May be repeated.", rich_help_panel=READING)
+    list[str] | None,
+    Option(metavar="TEXT", help="Another word for a missing value. May be repeated.", rich_help_panel=READING),
 ]

@@ -11,7 +11,7 @@ from beliefnet.storage import is_stream, replacing, writable
 
 
 def check_output(output: Path | None, *inputs: Path | None) -> None:
-    """Before the work, so that none is wasted."""
+    """Refuse an output that is bound to fail, before any work is spent on it."""
     if output is None or str(output) == "-" or is_stream(output):
         return
     target = writable(output)

@@ -13,7 +13,7 @@ from beliefnet.files.formats import open_sheet
 from beliefnet.files.options import Expected, Options
 from beliefnet.files.originals import filled
 from beliefnet.files.roles import Roles
-from beliefnet.files.sheet import Kind, Sheet, find_name, narrowed
+from beliefnet.files.sheet import ReadAs, Sheet, find_name, narrowed
 from beliefnet.files.writing import Dialect, Holds, as_frame
 from beliefnet.tables.text import numbers_of
 
@@ -27,11 +27,11 @@ def lies_outside(key: str, data: Path, sheet: Sheet) -> bool:
     return Path(key).is_file() or data.suffix.lower() == ".npz"
 
 
-def outside_column(key: str, data: Path, n_rows: int, kind: Kind) -> Array:
+def outside_column(key: str, data: Path, n_rows: int, read_as: ReadAs) -> Array:
     sheet = open_sheet(key, Options()) if Path(key).is_file() else open_sheet(data, Options(part=key))
-    values = sheet.columns({0: kind})[0]
+    values = sheet.columns({0: read_as})[0]
     if sheet.names and len(values) == n_rows - 1:  # what looked like a name is the first label
-        values = open_sheet(key, Options(header=False)).columns({0: kind})[0]
+        values = open_sheet(key, Options(header=False)).columns({0: read_as})[0]
     if sheet.width != 1 or len(values) != n_rows:
         raise ValueError(
             f"The target {key} must be one column of {n_rows:,} rows, not {sheet.width} of {len(values):,}."
@@ -39,7 +39,7 @@ def outside_column(key: str, data: Path, n_rows: int, kind: Kind) -> Array:
     return values
 
 
-class Matched:
+class MatchedFile:
     """A file whose columns are matched to a model's `roles`, `labels` and column `names`.
 
     `inputs` is what the model's methods take. `holds` tells of the output, if the file's rows are to go to one.
@@ -55,19 +55,19 @@ class Matched:
         holds: Holds | None = None,
     ) -> None:
         self.data, self.roles, self.holds = data, roles, holds
-        known = {str(label) for own in labels.values() for label in own}
+        known = {str(label) for column_labels in labels.values() for label in column_labels}
         expected = Expected(roles.names or (), known, set(map(len, roles.forms())), roles.decimal)
         reading = {**reading, "missing": [*reading.get("missing", ()), *roles.missing]}
         self.sheet = sheet = open_sheet(data, Options(**reading, expected=expected, keeps_empty_rows=bool(holds)))
         found = roles.find(sheet)
         self.places = [found[column] for column in roles.inputs]
         self.target_places = [found[column] for column in roles.targets if column in found]
-        kinds: dict[int, Kind] = dict.fromkeys(range(sheet.width), "verbatim")
-        kinds |= {place: "labels" if own in labels else "numbers" for own, place in enumerate(self.places)}
-        self.columns = sheet.columns(kinds, {self.places[own]: known for own, known in labels.items()})
-        for own, own_labels in labels.items():
-            title, place = f"Column {sheet.name(self.places[own])!r}", self.places[own]
-            self.columns[place] = _as_known(self.columns[place], own_labels, title, least=FEWEST_TO_JUDGE)
+        read_as: dict[int, ReadAs] = dict.fromkeys(range(sheet.width), "verbatim")
+        read_as |= {place: "labels" if position in labels else "numbers" for position, place in enumerate(self.places)}
+        self.columns = sheet.columns(read_as, {self.places[position]: known for position, known in labels.items()})
+        for position, column_labels in labels.items():
+            title, place = f"Column {sheet.name(self.places[position])!r}", self.places[position]
+            self.columns[place] = _as_known(self.columns[place], column_labels, title, least=FEWEST_TO_JUDGE)
         for column, unit in roles.units.items():
             if column in found and sheet.units.get(found[column], "") not in ("", unit):
                 now = sheet.units[found[column]]
@@ -79,7 +79,7 @@ class Matched:
             say(f"Rows without any value are kept: {sheet.is_empty_row.sum():,}.")
 
     def beside_identifiers(self, result: Any) -> tuple[pd.DataFrame, Dialect]:
-        """The columns that the model does not know, and then the result's."""
+        """Put the columns that the model does not know in front of a result."""
         frame, used = as_frame(result).reset_index(drop=True), {*self.places, *self.target_places}
         others = [place for place in range(self.sheet.width) if place not in used]
         if not others:
@@ -90,13 +90,13 @@ class Matched:
         return pd.concat([carried, frame], axis=1), Dialect(arrow_types=self._arrow_types(others))
 
     def in_place_of_inputs(self, result: Any) -> tuple[pd.DataFrame, Dialect]:
-        """The file's columns in their order, with the result for those of the model."""
+        """Give the file's columns in their order, with a result in place of the model's columns."""
         columns = self._originals(sorted(set(range(self.sheet.width)) - set(self.places)))
-        types = {place: kind for place, kind in self.sheet.arrow_types.items() if place in columns}
+        types = {place: arrow_type for place, arrow_type in self.sheet.arrow_types.items() if place in columns}
         return self._whole_table(columns | self._by_place(result)), Dialect(arrow_types=types)
 
     def with_fills(self, results: Sequence[Any]) -> tuple[list[pd.DataFrame], Dialect]:
-        """For each result of `impute`, the file's own cells with only the missing ones changed."""
+        """For each result of `impute`, give the file's cells with only the missing ones changed."""
         sheet = self.sheet
         # Numbers that a text file wrote are numbers again in a format that has them, unless a unit would be lost.
         parsed = {
@@ -146,7 +146,7 @@ class Matched:
         return self.sheet.table(columns, everything, [self.sheet.name(place) for place in everything])
 
     def answers(self, keys: Sequence[str], classes: Any) -> pd.DataFrame:
-        """The right values of the targets, with gaps where the file has them. A regressor has no `classes`."""
+        """Read the true values of the targets, which may be missing. A regressor has no `classes`."""
         classes = [None] * max(len(keys), len(self.roles.targets), 1) if classes is None else classes
         classes, sheet = classes if isinstance(classes, list) else [classes], self.sheet
         if len(keys or self.target_places) != len(classes):
@@ -154,16 +154,16 @@ class Matched:
         places = [key if lies_outside(key, self.data, sheet) else sheet.position(key) for key in keys]
         targets: list[tuple[Any, Any]] = list(zip(places or self.target_places, classes, strict=True))
         inside = {place: known for place, known in targets if isinstance(place, int)}
-        kinds = {place: _kind_of(known) for place, known in inside.items()}
+        read_as = {place: _read_as(known) for place, known in inside.items()}
         labels = {place: known.tolist() for place, known in inside.items() if known is not None}
-        columns, answers, n_rows = sheet.columns(kinds, labels) if inside else {}, [], len(self.inputs)
+        columns, answers, n_rows = sheet.columns(read_as, labels) if inside else {}, [], len(self.inputs)
         for place, known in targets:
-            values = columns[place] if place in inside else outside_column(place, self.data, n_rows, _kind_of(known))
+            values = columns[place] if place in inside else outside_column(place, self.data, n_rows, _read_as(known))
             answers.append(values if known is None else _as_known(values, known.tolist(), "The target", least=1))
         return pd.DataFrame(dict(enumerate(answers)))
 
 
-def _kind_of(classes: Array | None) -> Kind:
+def _read_as(classes: Array | None) -> ReadAs:
     return "numbers" if classes is None or classes.dtype.kind in "biuf" else "labels"
 
 

@@ -15,7 +15,7 @@ import pandas as pd
 import beliefnet
 from beliefnet.cli import facts
 from beliefnet.cli.output import check_output, format_name, opened, write
-from beliefnet.cli.reading import Matched
+from beliefnet.cli.reading import MatchedFile
 from beliefnet.estimators.progress import progress_bars, say
 from beliefnet.files.roles import Roles
 from beliefnet.files.sheet import find_name, position_of
@@ -48,10 +48,10 @@ class Job:
     def holds(self) -> Holds:
         return format_holds(format_name(self.output, self.as_json))
 
-    def read(self, model: Any, *, returns_rows: bool = True) -> Matched:
+    def read(self, model: Any, *, returns_rows: bool = True) -> MatchedFile:
         assert self.data is not None
         holds = self.holds if returns_rows else None
-        return Matched(self.data, self.reading, Roles.of(model), model.labels_, model.columns_, holds)
+        return MatchedFile(self.data, self.reading, Roles.of(model), model.labels_, model.columns_, holds)
 
     def write(self, table: Any, dialect: Dialect = Dialect()) -> None:  # noqa: B008
         write(self.output, table, dialect, as_json=self.as_json)
@@ -68,7 +68,7 @@ class Job:
 
 
 def _by_blocks(method: Callable[[Any], Any], rows: Any) -> pd.DataFrame:
-    """With the time left, where there are many. A row's result does not depend on its company."""
+    """Apply a method to a block of rows at a time, and show the time left if there are many."""
     blocks = []
     with progress_bars(len(rows) > 2 * ROWS_AT_ONCE) as report:
         for first in range(0, len(rows), ROWS_AT_ONCE):
@@ -79,7 +79,7 @@ def _by_blocks(method: Callable[[Any], Any], rows: Any) -> pd.DataFrame:
 
 
 def _any_seed(seed: int | None) -> int:
-    """Without one, a loaded model would give the same draws every time."""
+    """Pick a seed if none is given, or a loaded model would give the same draws every time."""
     return secrets.randbits(32) if seed is None else seed
 
 
@@ -105,7 +105,7 @@ def score(job: Job, targets: Sequence[str]) -> None:
         print(json.dumps(asdict(evaluation)) if as_json else evaluation)
 
 
-def _score_predictions(job: Job, model: Any, rows: Matched, answers: pd.DataFrame) -> dict[str, Any]:
+def _score_predictions(job: Job, model: Any, rows: MatchedFile, answers: pd.DataFrame) -> dict[str, Any]:
     predicted, is_known = _by_blocks(model.predict, rows.inputs), answers.notna().all(axis=1)
     if not is_known.any():
         raise ValueError(f"{rows.sheet.title} has no row with a right answer to score against.")
@@ -151,10 +151,10 @@ def predict(job: Job, probabilities: bool, coverage: float | None) -> None:
         parts = [best.set_axis(names, axis=1)]
         if probabilities:
             shares, classes = model.predict_proba(block), model.classes_
-            for name, own, labels in zip(
+            for name, class_shares, labels in zip(
                 names, *((shares, classes) if len(names) > 1 else ([shares], [classes])), strict=True
             ):
-                parts.append(pd.DataFrame(own, columns=[f"P({name}={label})" for label in labels]))
+                parts.append(pd.DataFrame(class_shares, columns=[f"P({name}={label})" for label in labels]))
         if coverage is not None:
             ends = zip(("lower", "upper"), model.predict_interval(block, coverage), strict=True)
             parts += [pd.DataFrame(values, columns=[f"{name} {end}" for name in names]) for end, values in ends]
@@ -178,8 +178,8 @@ def impute(job: Job, n_draws: int | None, seed: int | None) -> None:
     copies, dialect = rows.with_fills([_by_blocks(draw, rows.inputs) for _ in range(n_draws)])
     for number, copy in enumerate(copies, start=1):
         copy.insert(0, "draw" if rows.sheet.names else -1, number, allow_duplicates=True)
-    types = {place + 1: kind for place, kind in dialect.arrow_types.items()}
-    job.write(pd.concat(copies, ignore_index=True), dialect._replace(arrow_types=types))
+    types = {place + 1: arrow_type for place, arrow_type in dialect.arrow_types.items()}
+    job.write(pd.concat(copies, ignore_index=True), Dialect(dialect.separator, types))
 
 
 def surprise(job: Job) -> None:
@@ -205,8 +205,8 @@ def sample(job: Job, n_rows: int, given: Sequence[str], seed: int | None, means:
             raise ValueError("This model draws rows of one class at a time. Name it with --given TARGET=LABEL.")
         conditions: dict[str, Any] = {"label": labels.get(pairs[0][1].casefold(), pairs[0][1])}
     else:
-        own = {roles.input_number(key): value for key, value in pairs}
-        values = {column: value if column in model.labels_ else _number(value) for column, value in own.items()}
+        texts = {roles.input_number(key): value for key, value in pairs}
+        values = {column: value if column in model.labels_ else _number(value) for column, value in texts.items()}
         conditions = {"given": {model.columns_[j] if model.columns_ else j: value for j, value in values.items()}}
     if means and hasattr(model, "graph_"):
         raise ValueError("A BayesNet has no hidden states, and so no --means.")
@@ -249,7 +249,7 @@ def report(job: Job, shape: str | None) -> None:
 
 
 def _column_and_value(text: str, names: Sequence[Any]) -> tuple[str, str]:
-    """A name or a label may hold an equals sign too."""
+    """Split COLUMN=VALUE, in which a name or a label may hold an equals sign too."""
     splits = [(text[:place].strip(), text[place + 1 :].strip()) for place, mark in enumerate(text) if mark == "="]
     if not splits:
         raise ValueError(f"--given takes COLUMN=VALUE, such as party=democrat, not {text!r}.")

@@ -21,7 +21,7 @@ GENOTYPE = re.compile(r"[ACGT]{2}|[AB]{2}")
 
 
 class TextColumn:
-    """Looks at each different cell once. `place` names a row's line, and `notes` hears of what is not obvious."""
+    """A text column parses each distinct cell once. `place` names a row's line, and `notes` collects any guesses."""
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class TextColumn:
         missing.update(options.missing)
         texts = [None if text in missing else text for text in cleaned_cells]
         merged, self.texts = pd.factorize(np.array([*texts, None], object))
-        self.codes = merged[codes]  # -1 in a gap, which picks the last entry of a table of values
+        self.codes = merged[codes]  # -1 where a value is missing, which picks the last entry of a table of values
         self.counts = np.bincount(self.codes + 1, minlength=len(self.texts) + 1)[1:]
 
     @cached
@@ -57,7 +57,7 @@ class TextColumn:
 
     @cached
     def _units(self) -> Counter[str]:
-        """The rows that have each."""
+        """Count the rows that have each unit."""
         units = Counter[str]()
         for number, count in zip(self._parsed, self.counts.tolist(), strict=True):
             units.update({number.unit: count} if number else {})
@@ -69,7 +69,7 @@ class TextColumn:
 
     @cached
     def _numbers(self) -> list[Any]:
-        """A unit counts only where it is the column's usual one."""
+        """Give each distinct cell's number, or None. A unit is allowed only if it is the column's usual one."""
         allowed = "", self.unit
         return [number if number and number.unit in allowed else None for number in self._parsed]
 
@@ -78,7 +78,7 @@ class TextColumn:
         return np.array([number is not None for number in self._numbers], bool)
 
     def holds_numbers(self) -> bool:
-        """Whether it is meant to, even if some cells are amiss."""
+        """Tell whether the column is meant to hold numbers, even if some cells are amiss."""
         strays, n_numbers, n_rows = self.counts[~self._is_number], self._is_number.sum(), self.counts.sum()
         has_few, has_some_units = len(self.texts) <= FEW_LABELS, len(self._units) <= FEW_UNITS
         if 2 * strays.sum() > n_rows and n_numbers <= max(2, len(strays)):
@@ -95,7 +95,7 @@ class TextColumn:
         return False
 
     def _code(self) -> str | None:
-        """A cell that shows the column to hold codes: 01234, a very long whole number, or 1.10 beside 1.1."""
+        """Find a cell that shows the column to hold codes: 01234, a very long whole number, or 1.10 beside 1.1."""
         if len(self.texts) <= FEW_LABELS:
             for text in self.texts:
                 if re.fullmatch(r"\d+\.\d*[1-9]0+", text) and text.rstrip("0") in self.texts:
@@ -105,7 +105,7 @@ class TextColumn:
 
     @cached
     def decimal_marks(self) -> set[str]:
-        """Those under which all its numbers can be read."""
+        """Give the decimal marks under which all the column's numbers can be read."""
         numbers = [number for number in self._numbers if number]
         return {mark for side, mark in enumerate(".,") if all(number[side] is not None for number in numbers)}
 
@@ -113,7 +113,7 @@ class TextColumn:
         return min(self.decimal_marks) if len(self.decimal_marks) == 1 else usual_mark or "."
 
     def numbers(self, usual_mark: str | None) -> Array:
-        """The `usual_mark` of the file decides where a cell such as 1,234 could be either."""
+        """Read the column as numbers. The file's `usual_mark` decides where a cell such as 1,234 could be either."""
         if not self._is_number.all():
             spell = self.options.spell
             cure = f"Mend the cell, or give {spell('missing')} for a word that means a missing value"
@@ -137,15 +137,15 @@ class TextColumn:
         return self._in_rows(self.texts)
 
     def labels(self) -> Array:
-        """A label in another letter case becomes its usual spelling."""
+        """Read the column as labels. A label in another letter case becomes its usual spelling."""
         labels, usual = self.texts.copy(), dict[str, int]()
-        for own in np.argsort(-self.counts, kind="stable").tolist():
-            other = usual.setdefault(labels[own].casefold(), own)
-            if other != own and (
-                len(labels[own]) >= SHORTEST_WORD or self.counts[own] <= RARE_SPELLING * self.counts[other]
+        for label in np.argsort(-self.counts, kind="stable").tolist():
+            other = usual.setdefault(labels[label].casefold(), label)
+            if other != label and (
+                len(labels[label]) >= SHORTEST_WORD or self.counts[label] <= RARE_SPELLING * self.counts[other]
             ):
-                self.notes.append(f"In column {self.title}, {labels[own]!r} is read as {labels[other]!r}.")
-                labels[own] = labels[other]
+                self.notes.append(f"In column {self.title}, {labels[label]!r} is read as {labels[other]!r}.")
+                labels[label] = labels[other]
         return self._in_rows(labels)
 
     def _in_rows(self, texts: Array) -> Array:

@@ -17,7 +17,7 @@ from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
 from beliefnet.files.columns import FEW_LABELS
 from beliefnet.files.footers import is_footer, may_be_footer
-from beliefnet.files.headers import Top, extent
+from beliefnet.files.headers import FirstRows, extent
 from beliefnet.files.options import Options
 from beliefnet.files.sheet import Sheet, narrowed
 from beliefnet.files.spelling import as_number, is_plain, unguarded
@@ -29,14 +29,14 @@ QUOTED_OR_LINE_END = re.compile(rb'(?<![^\n\r\t;,| ])("[^"]*(?:""[^"]*)*")|\r\n?
 MARKDOWN = re.compile(rb"^(```.*|\|[ :|]*-[ :|-]*)$", re.MULTILINE)
 
 
-class Shape(NamedTuple):
+class RowLength(NamedTuple):
     line: int
     n_cells: int
     n_filled: int  # up to the last cell that holds anything
 
 
 def _normalized(contents: bytes) -> bytes:
-    """UTF-8 whose lines all end in a line feed. A file that is so already is not copied."""
+    """Check that a file is UTF-8, and end each line with a line feed. A file that is so already is not copied."""
     try:
         contents.isascii() or contents.decode()
     except UnicodeDecodeError as error:
@@ -57,13 +57,13 @@ def _normalized(contents: bytes) -> bytes:
 
 
 def _end(contents: bytes, filler: bytes) -> int:
-    """The length that `rstrip` would leave, mostly without its copy."""
+    """Give the length that `rstrip` would leave, mostly without its copy."""
     tail = contents[-4096:]
     return len(contents) - len(tail) + len(kept) if (kept := tail.rstrip(filler)) else len(contents.rstrip(filler))
 
 
 def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row's first line, and its cells."""
+    """Yield the number of each row's first line, and its cells."""
     lines = (line.replace("\t", " ").strip() for line in lines) if separator == " " else lines
     reader, line = csv.reader((text + "\n" for text in lines), delimiter=separator, skipinitialspace=True), 1
     try:
@@ -75,7 +75,7 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[s
 
 
 def _find_separator(lines: Sequence[str], is_named_csv: bool) -> str:
-    """That which parts the most rows into equally many cells."""
+    """Find the separator that parts the most rows into equally many cells."""
     last = [as_number(word) for word in next(line for line in reversed(lines) if line.strip()).split()]
     if len(last) > 1 and all(number and not number.unit for number in last) and not any("\t" in line for line in lines):
         return " "
@@ -110,9 +110,9 @@ class TextSheet(Sheet):
         _check_width(max(map(len, rows)))
         if not any(map(any, rows)):
             raise ValueError("there are no rows.")
-        first, self.span, self.names, self.omissions, has_placeholders = Top(
+        first, self.span, self.names, self.omissions, has_placeholders = FirstRows(
             rows, lines, options, self.missing
-        ).layout()
+        ).bounds()
         self.first_line, self.width, body = lines[first], len(self.span), list(filter(any, rows[first:]))
         self.n_cells = max(self.span.stop, *map(len, rows[first:]))
         self.has_points = self.separator == "," or options.is_workbook
@@ -213,7 +213,7 @@ class TextSheet(Sheet):
         return bool(re.match(rb"0\d", self.contents) or np.isin(before, list(f'\n" {self.separator}'.encode())).any())
 
     def _begins_with_text(self, rows: list[list[str]], column: int) -> bool:
-        """Which saves parsing the file a second time, once the column has turned out so."""
+        """Tell whether a column's first value is text, which saves parsing the file a second time."""
         cells = (row[column] for row in rows if column < len(row) and row[column] not in self.missing)
         return not is_plain(next(cells, "0"))
 
@@ -226,17 +226,17 @@ class TextSheet(Sheet):
     def _lines(self) -> list[bytes]:
         return self._body().readlines()
 
-    def _shapes_of(self, places: Sequence[int]) -> list[Shape]:
-        """Of the rows on some of the `_lines`. It is slow, and so only for those that give cause."""
+    def _row_lengths_of(self, places: Sequence[int]) -> list[RowLength]:
+        """Measure the rows on some of the `_lines`. It is slow, and so only for those that give cause."""
         rows = _records((self._lines[place][:-1].decode() for place in places), self.separator)
-        return [Shape(self.first_line + places[line - 1], len(row), extent(row)) for line, row in rows]
+        return [RowLength(self.first_line + places[line - 1], len(row), extent(row)) for line, row in rows]
 
     @cached
-    def _shapes(self) -> list[Shape]:
-        return self._shapes_of(range(len(self._lines)))
+    def _row_lengths(self) -> list[RowLength]:
+        return self._row_lengths_of(range(len(self._lines)))
 
     def _place(self, row: int) -> str:
-        return f"line {self._shapes[np.flatnonzero(~self._is_blank)[row]].line}"
+        return f"line {self._row_lengths[np.flatnonzero(~self._is_blank)[row]].line}"
 
     def _raw(self, as_text: Collection[int]) -> list[Array]:
         texts = self._text_columns | {self.span[column] for column in as_text}
@@ -250,7 +250,7 @@ class TextSheet(Sheet):
         return [narrowed(columns[column][kept]) for column in self.span]
 
     def _blank_rows(self, columns: list[Array]) -> Array:
-        """Checks the rows that end in a gap or reach outside the table; and all, where one runs over several lines."""
+        """Find the rows to skip, and check the length of those that end in a missing value or leave the table."""
         start, stop, n_rows = self.span.start, self.span.stop, len(columns[0])
         is_blank, is_outside, is_empty = np.zeros((3, n_rows), bool)
         for cells in columns[:start] + columns[stop:]:
@@ -258,46 +258,46 @@ class TextSheet(Sheet):
         rows = np.flatnonzero(_are_empty(columns[stop - 1]) | is_outside).tolist()
         if not (rows or b'"' in self.contents):
             return is_blank
-        if n_rows == len(self._lines) and len(shapes := self._shapes_of(rows)) == len(rows):
-            self._check_shapes(shapes, is_outside[rows])
+        if n_rows == len(self._lines) and len(lengths := self._row_lengths_of(rows)) == len(rows):
+            self._check_row_lengths(lengths, is_outside[rows])
         else:
-            rows, shapes = list(range(n_rows)), self._shapes[:n_rows]
-            self._check_shapes(self._shapes, is_outside)
-            if len(shapes) < n_rows or any(shape.n_filled for shape in self._shapes[n_rows:]):
+            rows, lengths = list(range(n_rows)), self._row_lengths[:n_rows]
+            self._check_row_lengths(self._row_lengths, is_outside)
+            if len(lengths) < n_rows or any(length.n_filled for length in self._row_lengths[n_rows:]):
                 raise ValueError("its lines cannot be told apart. Is a quotation mark left open?")
-            starts = [*(shape.line for shape in self._shapes), self.first_line + len(self._lines)]
+            starts = [*(length.line for length in self._row_lengths), self.first_line + len(self._lines)]
             if line := next((line for line, after in pairwise(starts) if after > line + 1), None):
                 self.notes.append(f"A quoted cell on line {line} runs over several lines, which make one row.")
-        is_blank[rows] = [shape.n_filled == 0 for shape in shapes]
+        is_blank[rows] = [length.n_filled == 0 for length in lengths]
         # A line of separators is a row of missing values, and so is any empty line in a lone column.
-        is_empty[rows] = [shape.n_filled == 0 and max(shape.n_cells, 1) >= stop for shape in shapes]
+        is_empty[rows] = [length.n_filled == 0 and max(length.n_cells, 1) >= stop for length in lengths]
         if self.options.keeps_empty_rows:
             is_blank &= ~is_empty
             self.is_empty_row = is_empty[~is_blank]
         elif stop == 1:
             is_blank[rows] = [
-                not shape.n_filled and b'"' not in self._lines[shape.line - self.first_line] for shape in shapes
+                not length.n_filled and b'"' not in self._lines[length.line - self.first_line] for length in lengths
             ]
-        elif empty := [shape.line for shape in shapes if shape.n_filled == 0 and shape.n_cells >= stop]:
+        elif empty := [length.line for length in lengths if length.n_filled == 0 and length.n_cells >= stop]:
             self.omissions.append(f"Rows without any value are left out: {len(empty):,}, from line {empty[0]} on.")
         return is_blank
 
-    def _check_shapes(self, shapes: list[Shape], is_outside: Iterable[bool] = ()) -> None:
-        """A short line may lack any of its cells, so it is not read as ending in gaps."""
+    def _check_row_lengths(self, lengths: list[RowLength], is_outside: Iterable[bool] = ()) -> None:
+        """Refuse a row of the wrong length. A short one may lack any of its cells, and not only the last."""
         stop = self.span.stop
-        for (line, n_cells, n_filled), strays in zip(shapes, chain(is_outside, repeat(False)), strict=False):
+        for (line, n_cells, n_filled), strays in zip(lengths, chain(is_outside, repeat(False)), strict=False):
             if n_filled > stop or (n_filled and n_cells < stop) or strays:
                 raise ValueError(
                     f"line {line} has {max(n_filled, min(n_cells, stop))} cells, but the table has {stop}."
                 )
 
     def _parse(self, texts: set[int], *, skips_spaces: bool = True) -> list[Array]:
-        """Every column, and a spare one that catches a line that is too long."""
+        """Parse every column, and a spare one that catches a line that is too long."""
         names, start = range(self.n_cells + 1), (body := self._body()).tell()
-        # Both words for a gap and spaces to skip slow pandas by a quarter, so it hears only of those that may occur.
+        # Missing-value words and spaces to skip slow pandas by a quarter, so it hears only of those that may occur.
         marks = {" ", *(word[:1] for word in self.missing)}
         found = {mark for mark in marks if self.contents.find(mark.encode(), start) >= 0}
-        gaps = [word for word in self.missing if word[:1] in found or is_plain(word)]
+        missing = [word for word in self.missing if word[:1] in found or is_plain(word)]
         try:
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # `_raw` sees to those
                 frame = pd.read_csv(
@@ -305,14 +305,16 @@ class TextSheet(Sheet):
                     sep=r"\s+" if self.separator == " " else self.separator,
                     names=names,
                     dtype=dict.fromkeys(texts, object),
-                    na_values={j: gaps if j in self.span else [""] for j in names if j not in texts},
+                    na_values={j: missing if j in self.span else [""] for j in names if j not in texts},
                     keep_default_na=False,
                     skip_blank_lines=False,
                     skipinitialspace=skips_spaces and " " in found,
                 )
         except pd.errors.ParserError as error:
-            self._check_shapes(self._shapes)
-            raise ValueError(f"line {self._shapes[-1].line} or one above it leaves a quotation mark open.") from error
+            self._check_row_lengths(self._row_lengths)
+            raise ValueError(
+                f"line {self._row_lengths[-1].line} or one above it leaves a quotation mark open."
+            ) from error
         return [np.asarray(column.array) for _, column in frame.items()]  # `to_numpy` would make them read-only
 
 

@@ -20,7 +20,7 @@ import pandas as pd
 from beliefnet.backends.primitives import Array
 from beliefnet.files.delimited import TextSheet
 from beliefnet.files.options import Options
-from beliefnet.files.sheet import Kind, Sheet, blaming
+from beliefnet.files.sheet import ReadAs, Sheet, blaming
 from beliefnet.files.workbooks import WorkbookSheet
 from beliefnet.storage import PathLike
 
@@ -33,7 +33,7 @@ SHEET_OF_NOTES = 0.25  # of the cells of the largest sheet, at most
 
 
 def open_sheet(path: PathLike, options: Options) -> Sheet:
-    """The path "-" is standard input."""
+    """Open a table in any format. The path "-" is standard input."""
     options = replace(options, is_named_csv=bool({".csv", ".tsv"} & set(Path(str(path).lower()).suffixes)))
     title = "standard input" if str(path) == "-" else str(path)
     with blaming(title):
@@ -77,10 +77,10 @@ def read_table(
     if sheet.is_array:
         return sheet.cells
     everything, as_labels = range(sheet.width), list(map(sheet.position, labels))
-    kinds: dict[int, Kind] = dict.fromkeys(everything, "auto")
-    kinds |= dict.fromkeys(map(sheet.position, numbers), "numbers")
-    kinds |= dict.fromkeys(as_labels, "labels")
-    columns: dict[int, Any] = sheet.columns(kinds, {column: ["NA"] for column in as_labels})
+    read_as: dict[int, ReadAs] = dict.fromkeys(everything, "auto")
+    read_as |= dict.fromkeys(map(sheet.position, numbers), "numbers")
+    read_as |= dict.fromkeys(as_labels, "labels")
+    columns: dict[int, Any] = sheet.columns(read_as, {column: ["NA"] for column in as_labels})
     for column, arrow_type in sheet.arrow_types.items():
         if str(arrow_type) in ("int64", "uint64") and columns[column].dtype == object:  # too long for a float
             columns[column] = sheet.cells.iloc[:, column]
@@ -97,7 +97,7 @@ def _check_size(n_bytes: int) -> None:
 
 
 def _read(file: IO[bytes] | gzip.GzipFile) -> bytes:
-    """A stream, whose size shows only as it is read."""
+    """Read a stream, whose size shows only as it is read."""
     contents = io.BytesIO()
     while block := file.read(2**24):
         contents.write(block)
@@ -107,7 +107,7 @@ def _read(file: IO[bytes] | gzip.GzipFile) -> bytes:
 
 @contextmanager
 def _damaged(kind: str) -> Iterator[None]:
-    """Each library has its own errors for a file that it cannot read."""
+    """Turn any library's error about a file that it cannot read into one ValueError."""
     try:
         yield
     except (ImportError, MemoryError, _Unsuited):
@@ -145,7 +145,7 @@ def _from_bytes(contents: bytes, options: Options) -> Sheet:
 
 
 def _from_array(values: Array, options: Options) -> Sheet:
-    """Each image becomes a row, and a list a column."""
+    """Open an array as a table, in which each image becomes a row, and a list a column."""
     if values.dtype.names and values.ndim == 1:
         return Sheet(pd.DataFrame(values), list(values.dtype.names), options)
     if values.ndim == 0 or values.size == 0 or values.dtype.kind not in "biufUS":
@@ -223,7 +223,7 @@ def _from_idx(contents: bytes, options: Options) -> Sheet:
 
 
 def _from_fasta(contents: bytes, options: Options) -> Sheet:
-    """A column of names, and one for each site. An alignment's gap is a letter like the others; "?" is missing."""
+    """Read a column of names and one for each site. An alignment's gap is a letter; "?" is missing."""
     records: list[tuple[int, str, list[str]]] = []
     for number, line in enumerate(contents.decode("utf-8-sig", "replace").splitlines(), start=1):
         if (line := line.strip()).startswith(">"):

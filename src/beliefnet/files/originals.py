@@ -11,7 +11,7 @@ from beliefnet.files.spelling import spelled_like
 
 
 def filled(original: pd.Series, values: Array, fills: Array, decimal: str | None) -> pd.Series:
-    """`values` are what the model saw of the `original` cells, and `fills` are its whole column after filling."""
+    """Fill a column's missing cells. The model saw the `original` cells as `values`, and made `fills` of those."""
     is_present = ~pd.isna(values)
     if not len(rows := np.flatnonzero(~is_present & ~pd.isna(fills))):
         return original

@@ -18,7 +18,7 @@ FEWEST_COUNTED, FEWEST_GROUPS = 20, 5
 
 
 def _distinct(cells: Array) -> tuple[Any, int]:
-    """A column's different values, and the number of its cells that are not missing."""
+    """Give a column's distinct values, and the number of its cells that are not missing."""
     present = cells[~pd.isna(cells)]
     return pd.unique(present), len(present)
 
@@ -38,7 +38,7 @@ def is_identifier(name: Any, cells: Array) -> bool:
 
 
 def grouping_column(sheet: Sheet, columns: Mapping[int, Array]) -> int | None:
-    """The one of these columns whose repeats tie rows together: people first, and then the largest groups."""
+    """Pick the column whose repeats tie rows together: people first, and then the largest groups."""
     ranked = []
     for column, cells in columns.items():
         name, (values, n_present) = sheet.name(column), _distinct(cells)
@@ -63,7 +63,7 @@ class Roles:
 
     @classmethod
     def of(cls, model: Any) -> Self:
-        """A model from Python knows only its own columns."""
+        """Give the roles that a model has saved. One from Python knows only the columns that it models."""
         if "roles" in model.notes_:
             return cls(**model.notes_["roles"])
         return cls(model.columns_, model.n_features_in_, list(range(model.n_features_in_)))
@@ -72,13 +72,13 @@ class Roles:
         return self.names[column] if self.names else column
 
     def input_number(self, key: Any) -> int:
-        """Its place among the model's own columns."""
+        """Give a column's position among the model's inputs."""
         if (column := position_of(key, self.names, self.width)) not in self.inputs:
             raise ValueError(f"The model leaves out column {self.name(column)!r}.")
         return self.inputs.index(column)
 
     def find(self, sheet: Sheet) -> dict[int, int]:
-        """For the inputs, and any targets that it has, their places in another file."""
+        """Find the positions of the inputs in another file, and of any targets that it has."""
         names = list(map(str, self.names or ()))
         if not (sheet.names and names and (names == self.names or set(names) <= set(sheet.names))):
             return self._by_position(sheet)
@@ -95,7 +95,7 @@ class Roles:
         return {column: place for column, place in places.items() if place is not None}
 
     def forms(self) -> list[Sequence[int]]:
-        """A later file may lack the targets, or the columns that were left out, or both."""
+        """List the columns that a later file may have: it may lack the targets, or those left out, or both."""
         without_targets = [column for column in range(self.width) if column not in self.targets]
         return [range(self.width), without_targets, self.inputs, sorted([*self.inputs, *self.targets])]
 

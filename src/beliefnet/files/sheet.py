@@ -12,7 +12,7 @@ from beliefnet.files.columns import TextColumn
 from beliefnet.files.options import Options
 from beliefnet.files.spelling import MISSING, TRUTHS, name_key
 
-Kind: TypeAlias = Literal["auto", "numbers", "labels", "verbatim"]
+ReadAs: TypeAlias = Literal["auto", "numbers", "labels", "verbatim"]
 
 MOST_NAMES_SHOWN = 20
 
@@ -27,7 +27,7 @@ def blaming(title: str) -> Iterator[None]:
 
 
 def position_of(key: Any, names: Sequence[Any] | None, width: int) -> int:
-    """Of a column that is given by name, exactly or in another spelling, or by its position from 0."""
+    """Find a column that is given by name, exactly or in another spelling, or by its position from 0."""
     if (found := find_name(key, names or [])) is not None:
         return found
     if str(key).removeprefix("-").isdecimal() and -width <= int(key) < width:
@@ -44,7 +44,7 @@ def find_name(key: Any, names: Sequence[Any]) -> int | None:
 
 
 class Sheet:
-    """`omissions` tells of what was left out, and `notes` of what was read in a way that a user might not expect."""
+    """A sheet is an open table. `omissions` tells of what was left out, and `notes` of what was guessed."""
 
     separator = ","
     arrow_types: Mapping[int, Any] = {}  # of a Parquet file's columns
@@ -59,7 +59,7 @@ class Sheet:
         self.omissions, self.truths = list[str](), dict[int, str]()
         self.decimal: str | None = None
         self.marks = dict[int, str]()  # a column's decimal mark may differ from the file's
-        self.is_typed = isinstance(cells, pd.DataFrame)  # then a gap has a way of its own, and NA may be a country
+        self.is_typed = isinstance(cells, pd.DataFrame)  # then it has nulls, and NA may be a country
         self.missing = {*(("", "?") if self.is_typed else MISSING), *options.missing}
 
     @property
@@ -73,23 +73,23 @@ class Sheet:
     def name(self, column: int) -> Any:
         return self.names[column] if self.names else column
 
-    def columns(self, kinds: Mapping[int, Kind], labels: Mapping[int, Sequence[Any]] = {}) -> dict[int, Array]:
-        """Those that are given a kind, each as numbers or as objects. Where `labels` are known, none is respelled."""
+    def columns(self, read_as: Mapping[int, ReadAs], labels: Mapping[int, Sequence[Any]] = {}) -> dict[int, Array]:
+        """Read some columns, each as numbers or as objects. Where `labels` are known, none is respelled."""
         with blaming(self.title):
-            as_text = {column for column, kind in kinds.items() if kind in ("labels", "verbatim")}
+            as_text = {column for column, mode in read_as.items() if mode in ("labels", "verbatim")}
             raw = self._raw(as_text)
-            if codes := self._may_hold_codes({j: raw[j] for j, kind in kinds.items() if kind == "auto"}):
+            if codes := self._may_hold_codes({j: raw[j] for j, mode in read_as.items() if mode == "auto"}):
                 raw = self._raw(as_text | codes)
-            columns = {column: raw[column] for column in kinds}
+            columns = {column: raw[column] for column in read_as}
             texts = {
                 column: self._text(column, cells, labels.get(column, ()))
                 for column, cells in columns.items()
-                if kinds[column] != "verbatim" and cells.dtype.kind in "OUS"
+                if read_as[column] != "verbatim" and cells.dtype.kind in "OUS"
             }
             numeric = {
                 j: text
                 for j, text in texts.items()
-                if kinds[j] == "numbers" or (kinds[j] == "auto" and text.holds_numbers())
+                if read_as[j] == "numbers" or (read_as[j] == "auto" and text.holds_numbers())
             }
             for column, text in (numeric | self._settle_decimal(numeric, columns)).items():
                 columns[column], self.units[column] = narrowed(text.numbers(self.decimal)), text.unit
@@ -101,7 +101,7 @@ class Sheet:
         return columns
 
     def table(self, columns: Mapping[int, Array], wanted: Sequence[int], names: Sequence[Any] | None = None) -> Any:
-        """Some of the `columns`: an array if they are nameless numbers. A mapped file stays mapped if it can."""
+        """Join `columns` into a frame, or an array if they are nameless numbers. A mapped file stays so if it can."""
         if self.is_array and names is None:
             is_run = list(wanted) == list(range(wanted[0], wanted[0] + len(wanted)))
             return self.cells[:, slice(wanted[0], wanted[-1] + 1) if is_run else list(wanted)]
@@ -111,14 +111,14 @@ class Sheet:
         return frame.set_axis(names or [self.name(column) for column in wanted], axis=1)
 
     def originals(self, columns: Collection[int], *, as_text: bool = False) -> dict[int, pd.Series]:
-        """The cells as the file has them, in the rows that `columns` gave. `as_text` is for writing a text file."""
+        """Give the cells as the file has them, in the rows that were read last. `as_text` is for writing text."""
         if self.is_typed:
             return {column: self.cells.iloc[:, column] for column in columns}
         raw = self._raw(())
         return {column: pd.Series(raw[column]) for column in columns}
 
     def _may_hold_codes(self, columns: Mapping[int, Array]) -> set[int]:
-        """The columns that were parsed as numbers, but whose text must be looked at."""
+        """Find the columns that were parsed as numbers, but whose text must be looked at."""
         return set()
 
     def _settle_decimal(self, numeric: Mapping[int, TextColumn], columns: Mapping[int, Array]) -> dict[int, TextColumn]:
@@ -144,7 +144,7 @@ class Sheet:
         return TextColumn(cells, repr(self.name(column)), missing, labels, self.options, self._place, self.notes)
 
     def _raw(self, as_text: Collection[int]) -> Sequence[Array]:
-        """Every column. A file that is not text knows its own types."""
+        """Give every column's cells. A file that is not text has types, and so ignores `as_text`."""
         if self.is_typed:
             return [_values(column) for _, column in self.cells.items()]
         return list(self.cells.astype(str).T if self.cells.dtype.kind == "S" else self.cells.T)
@@ -154,7 +154,7 @@ class Sheet:
 
 
 def narrowed(numbers: Array) -> Array:
-    """Whole numbers as integers, and bits as bytes."""
+    """Store whole numbers as integers, and bits as bytes."""
     if numbers.dtype.kind == "f" and _are_whole(numbers[:1]) and _are_whole(numbers):  # the first cell mostly tells
         numbers = numbers.astype(np.int64)
     are_bits = numbers.dtype == np.int64 and np.bitwise_or.reduce(numbers) in (0, 1)

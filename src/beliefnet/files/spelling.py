@@ -1,4 +1,4 @@
-"""What the text of one cell may stand for: a gap, a number in some country's spelling, a date, or a formula."""
+"""What a cell's text may stand for: a missing value, a number in some country's spelling, a date or a formula."""
 
 import re
 import unicodedata
@@ -87,7 +87,7 @@ def spelled_like(number: float, example: str, decimal: str | None) -> str:
 
 
 def guarded(text: str) -> str:
-    """Text that a spreadsheet will not run as a formula."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{text}" if text.lstrip(" ").startswith(FORMULA_STARTS) and not _HARMLESS.fullmatch(text) else text
 
 
@@ -104,5 +104,5 @@ def cleaned(text: str) -> str:
 
 @lru_cache(2**18)
 def name_key(name: object) -> str:
-    """What stays of a column's name when another file writes it in other letter case, or as words."""
+    """Reduce a column's name to what stays when another file writes it in other letter case, or as words."""
     return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", str(name)).casefold())

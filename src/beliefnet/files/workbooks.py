@@ -29,7 +29,7 @@ TIME_FORMATS = {
 
 
 class WorkbookSheet(TextSheet):
-    """Titles, headers and stray cells are found as in text, where each of the sheet's rows is one line."""
+    """A workbook's sheet is read as text with one line for each row, so that titles and headers are found alike."""
 
     def __init__(self, rows: list[list[Any]], options: Options) -> None:
         self._rows, text = rows, io.StringIO()

@@ -43,13 +43,13 @@ def format_holds(name: str) -> Holds:
 
 
 def as_frame(table: Any) -> pd.DataFrame:
-    """A result in any of the forms that the estimators give."""
+    """Make a frame of a result in any of the forms that the estimators give."""
     frame = pd.DataFrame(table.to_dict(as_series=False) if library_of(table) == "polars" else table)
     return frame.infer_objects()
 
 
 def check_writable(name: str) -> None:
-    """Before the work, so that none is wasted."""
+    """Refuse an output that is bound to fail, before any work is spent on it."""
     if (suffix := Path(name.lower()).suffix) in UNWRITTEN:
         raise ValueError(f"A {suffix} file can be read but not written. Write an .xlsx or a .csv file.")
     if suffix == ".parquet":
@@ -57,7 +57,7 @@ def check_writable(name: str) -> None:
 
 
 def write_table(file: IO[bytes], table: Any, name: str = "", dialect: Dialect = Dialect()) -> None:  # noqa: B008
-    """There is a header only if some column has a name. A name with no known suffix gets CSV."""
+    """Write a table, with a header if some column has a name. A file name with no known suffix gets CSV."""
     frame, suffix = table if isinstance(table, pd.DataFrame) else as_frame(table), _suffix(name)
     has_header = any(isinstance(column, str) for column in frame.columns)
     with gzip.GzipFile("", "wb", 6, file, 0) if name.lower().endswith(".gz") else nullcontext(file) as out:
@@ -120,7 +120,7 @@ def _write_json(file: Any, frame: pd.DataFrame, has_header: bool) -> None:
 
 
 def _write_text(file: Any, frame: pd.DataFrame, has_header: bool, separator: str) -> None:
-    """Each different number of a column is spelled once, and text is searched a whole column at a time."""
+    """Write delimited text. Each distinct number is spelled once, and text is searched a whole column at a time."""
     columns = [column.values for _, column in frame.items()]
     texts = {
         place: _texts(frame.iloc[:, place]) for place, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf"
@@ -157,7 +157,7 @@ def _texts(column: pd.Series) -> list[str]:
 
 
 def _spelled(numbers: Any) -> Array:
-    """With the fewest digits that read back the same."""
+    """Spell numbers with the fewest digits that read back the same."""
     codes, found = pd.factorize(numbers)
     found = np.asarray(found) + 0  # truths become 0 and 1, and no zero keeps a sign
     is_narrow = found.dtype.kind == "f" and found.itemsize < 8

@@ -37,8 +37,8 @@ def _is_monotone(values: Sequence[Any]) -> bool:
     return None not in values and {(a < b) - (b < a) for a, b in pairwise(values)} in ({1}, {-1})
 
 
-class Evidence:
-    """It looks at the columns at each end."""
+class HeaderClues:
+    """The clues to whether a row is a header come from the rows below it, in the columns at each end."""
 
     def __init__(self, rows: list[Row], width: int, missing: Collection[str], options: Options) -> None:
         studied = sorted({*range(width)[:COLUMNS_AT_EACH_END], *range(width)[-COLUMNS_AT_EACH_END:]})
@@ -51,7 +51,7 @@ class Evidence:
         self.cure = options.header_cure
 
     def votes(self, row: int) -> Counter[str]:
-        """A label that recurs is "known". Other cells are a "word" or "number" over numbers, or "new" over labels."""
+        """Count a row's cells as "known" labels, as a "word" or "number" over numbers, or as "new" over labels."""
         if row not in self._votes:
             self._votes[row] = Counter(self._vote(row, column) for column, cell in enumerate(self.cells[row]) if cell)
         return self._votes[row]
@@ -73,13 +73,13 @@ class Evidence:
         return votes["word"] + votes["new"] > 1 and not votes["number"] + votes["known"]
 
     def has_words_over_numbers(self, row: int) -> bool:
-        """Whether it has only words, over two columns of numbers or more, and some begin no number or bound."""
+        """Whether a row has only words, over two columns of numbers or more, and some begin no number or bound."""
         cells = [cell for column, cell in enumerate(self.cells[row]) if self._below(row, column)]
         has_words = any(re.match(r"[^\W\d]|[%°‰$€£(\[]", cell) for cell in cells) or self._has_only_dashes(row)
         return has_words and self.votes(row)["word"] > 1 and self.has_only_names(row)
 
     def has_units(self, row: int) -> bool:
-        """Whether some of its words are surely units. Others, such as "none", could be data."""
+        """Whether some of a row's words are surely units. Others, such as "none", could be data."""
         cells = (cell for column, cell in enumerate(self.cells[row]) if self._below(row, column))
         return self.has_words_over_numbers(row) and (any(map(UNIT.fullmatch, cells)) or self._has_only_dashes(row))
 
@@ -87,27 +87,27 @@ class Evidence:
         return set(filter(None, self.cells[row])) == {"-"}  # they stand for no unit
 
     def has_row_names(self, row: int) -> bool:
-        """Whether it names all but a first column of names, as R has it, and is no title above another header."""
+        """Whether a row names all but a first column of names, as R has it, and is no title above another header."""
         names = self.columns[0][row + 1 :]
         are_names = len(set(names)) == len(names) > 1 and len(self.cells[row]) > 2
         return are_names and not (self.has_numbers(row) or self.has_only_names(row + 1))
 
     def names_by_number(self, row: int, line: int) -> bool:
-        """Whether its numbers are positions, years or wavelengths: in order, unlike the rows below, and set apart."""
-        own = {column: values[row] for column, values in enumerate(self.values) if values[row] is not None}
-        below, numbers = {j: values for j in own if (values := self._below(row, j))}, list(own.values())
-        others = list(zip(*(self.values[column][row + 1 :] for column in own), strict=True))
+        """Whether a row's numbers are positions, years or wavelengths: in order, unlike the rows below, set apart."""
+        in_row = {column: values[row] for column, values in enumerate(self.values) if values[row] is not None}
+        below, numbers = {j: values for j in in_row if (values := self._below(row, j))}, list(in_row.values())
+        others = list(zip(*(self.values[column][row + 1 :] for column in in_row), strict=True))
         if not self.cells[row][0] and numbers[:1] == [0] and self._below(row, 0)[:2] == [0, 1]:
             return True  # as pandas writes a table without names
         if len(below) < 2 or not _is_monotone(numbers):
             return False
-        gaps = [max(min(x) - own[j], own[j] - max(x)) / (max(x) - min(x) or 1) for j, x in below.items()]
+        distances = [max(min(x) - in_row[j], in_row[j] - max(x)) / (max(x) - min(x) or 1) for j, x in below.items()]
         counts = numbers[:SURELY_A_COUNT]
         if any(number % 1 for number in counts) or any(abs(a - b) != 1 for a, b in pairwise(counts)):
             return (
                 len(below) > 2
                 and len(others) >= 5
-                and min(gaps) > 0
+                and min(distances) > 0
                 and 2 * sum(map(_is_monotone, others)) < len(others)
             )
         if any(None not in other and other[1] - other[0] == counts[1] - counts[0] for other in others[:1]) and all(
@@ -115,7 +115,12 @@ class Evidence:
         ):
             return False
         has_fractions = all(2 * sum(value % 1 > 0 for value in values) > len(values) for values in below.values())
-        if has_fractions or min(gaps) > 1 or len(counts) == SURELY_A_COUNT or (len(counts) > 2 and max(gaps) > 0):
+        if (
+            has_fractions
+            or min(distances) > 1
+            or len(counts) == SURELY_A_COUNT
+            or (len(counts) > 2 and max(distances) > 0)
+        ):
             return True
         if len(counts) > 2 or counts[0] in YEARS:
             raise ValueError(f"line {line} counts upward or downward, so it may be a header or data. {self.cure}")
