@@ -194,15 +194,17 @@ class TextSheet(Sheet):
         return {column: pd.Series(texts, dtype=object) for column, texts in cells.items()}
 
     def _may_hold_codes(self, columns: Mapping[int, Array]) -> set[int]:
-        codes = set()
+        codes, whole = set[int](), set[int]()
         for column, cells in columns.items():
             if cells.dtype.kind == "O" or cells.dtype == np.uint8:
                 continue
             if cells.dtype.kind == "f" and np.any(np.floor(cells) < cells):
-                may_hold = len(pd.unique(cells[:1000])) <= FEW_LABELS + 1
+                codes |= {column} if len(pd.unique(cells[:1000])) <= FEW_LABELS + 1 else set()
             else:
-                may_hold = self._has_leading_zeros or bool(np.any(np.abs(cells) >= 2**53))
-            codes |= {column} if may_hold else set()
+                (codes if np.any(np.abs(cells) >= 2**53) else whole).add(column)
+        if whole and self._has_leading_zeros:  # a search of each column is far quicker than reading it as text
+            texts = self._parse(self._text_columns | {self.span[column] for column in whole})
+            codes |= {j for j in whole if re.search(r"\n *0\d", "\n".join(["", *texts[self.span[j]].tolist()]))}
         return codes
 
     @cached
