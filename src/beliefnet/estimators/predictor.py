@@ -1,6 +1,8 @@
 """What the classifier and the regressor share: a pre-trained stack, turned into a perceptron and fine-tuned."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -11,10 +13,10 @@ from beliefnet.backends.primitives import Array
 from beliefnet.estimators import arguments, structure
 from beliefnet.estimators.arguments import is_auto
 from beliefnet.estimators.base import GenerativeModel
+from beliefnet.estimators.calibration import Calibration, HeldOut, folds, log_base_rates
 from beliefnet.estimators.checkpoint import journal_at
 from beliefnet.estimators.dbn import DBN
-from beliefnet.estimators.defaults import Planner
-from beliefnet.estimators.holdout import hold_out, numbered_groups
+from beliefnet.estimators.holdout import hold_out, numbered_groups, with_copies
 from beliefnet.estimators.predictor_defaults import PredictorDefaults
 from beliefnet.estimators.progress import progress_bars
 from beliefnet.estimators.shell import Shell, explains_memory
@@ -27,9 +29,12 @@ from beliefnet.tables.source import Source
 from beliefnet.training.backprop import Backprop, starting_parameters
 from beliefnet.training.feed import Feed
 from beliefnet.training.loop import Course, Loop, count_epochs
+from beliefnet.training.settings import Stage
+from beliefnet.training.snapshots import Tree
 
 MOST_VALIDATION_ROWS = 5_000
 PATIENCE = 0.4  # of the planned epochs; much of the gain comes late, as the rate falls
+OVERFITTED = 1.2  # times the best loss so far; a trial that is merely slow to start stays under it
 
 
 class Predictor(Shell):
@@ -88,8 +93,8 @@ class Predictor(Shell):
     def _target_rows(self, y: Any, n_rows: int) -> Rows:
         raise NotImplementedError
 
-    def _calibrate(self, validation: Feed | None) -> None:
-        """The last step of a fit, on rows that fine-tuning did not see."""
+    def _note_errors(self, errors: Array) -> None:
+        """Takes the targets less the output layer's field, on rows that fine-tuning did not see."""
 
     @explains_memory
     def fit(
@@ -106,7 +111,7 @@ class Predictor(Shell):
     ) -> Self:
         """Pre-train on X and `X_unlabeled`, and then fine-tune on X and y.
 
-        Rows held out for early stopping and intervals are `X_val` if that is given, and never split a group.
+        Rows that are held out are `X_val` if that is given, and never split a group or the copies of a row.
         Progress is kept in the file `checkpoint`, and resumed from it.
         """
         with self._unchanged_on_failure():
@@ -168,12 +173,7 @@ class Predictor(Shell):
 
     def _fine_tune(self, stack: GenerativeModel, course: Course, targets: Rows, groups: Array | None) -> None:
         feed, architecture, loop = course.training, stack.network_.architecture, Loop(self._seed, 1)
-        defaults = PredictorDefaults(self.get_params(deep=False), self._encoding, self._outputs, len(targets))
-        if course.validation is None and (share := defaults.held_out_share()):
-            strata = targets.source.parts[0][:, 0] if self._outputs.layout.group_sizes else None
-            kept, held = hold_out(len(targets), share, loop.rng, feed.weights, groups, strata)
-            course.training = feed = Feed(feed.backend, feed.rows, kept)
-            course.validation = None if held is None else Feed(feed.backend, feed.rows, held)
+        assert isinstance(feed.rows, Rows)
         if (
             not is_auto(self.hidden_layer_sizes)
             and arguments.layer_sizes(self.hidden_layer_sizes) != architecture.hidden_sizes
@@ -181,24 +181,81 @@ class Predictor(Shell):
             raise ValueError(
                 f"hidden_layer_sizes differs from the {architecture.hidden_sizes} of pretrain. Leave it out."
             )
-        planner = Planner(defaults.settings, feed.n_rows, architecture, scarcity=0.0, streaming=False)
-        self.recipe_ = stage = planner.backprop(stack.n_samples_seen_ if self.pretrain else 0)
-        self._check_ranks_agree(feed.rows, stage)  # type: ignore[arg-type]
-        parameters = starting_parameters(
-            loop, feed, stack.network_, self._outputs.layout, pretrained=stack.n_iter_ > 0 or stack.n_samples_seen_ == 0
-        )
-        self.perceptron_ = Perceptron.from_parameters(
-            feed.backend, architecture.visible, self._outputs.layout, parameters
-        )
-        learner = Backprop(self.perceptron_, *defaults.dropouts(), self.label_smoothing)
+        defaults = PredictorDefaults(self.get_params(deep=False), self._encoding, self._outputs, feed.n_rows)
+        weights = np.ones(len(targets)) if feed.weights is None else feed.weights
+        labels = targets.source.parts[0] if (class_counts := self._outputs.layout.group_sizes) else None
+        strata, splits, rows_in_a_group = None if labels is None else labels[:, 0], [], 1.0
+        if course.validation is None and (defaults.cross_validates() or defaults.held_out_share()):
+            if (groups := with_copies(feed.rows, groups)) is not None:
+                rows_in_a_group = feed.n_rows / len(np.unique(groups[weights > 0]))
+            if defaults.cross_validates():
+                splits = list(folds(weights, loop.rng, groups, strata))
+            else:
+                kept, held = hold_out(len(targets), defaults.held_out_share(), loop.rng, weights, groups, strata)
+                course.training = Feed(feed.backend, feed.rows, kept)
+                course.validation = None if held is None else Feed(feed.backend, feed.rows, held)
+        base = np.zeros(targets.n_units) if labels is None else log_base_rates(labels, weights)
+        calibration = Calibration(base, class_counts, rows_in_a_group, self.label_smoothing)
+        stage = defaults.stage(stack, course.training.n_rows)
+        self._check_ranks_agree(feed.rows, stage)
         course.rows_to_validate, course.patience = (
             MOST_VALIDATION_ROWS,
             None if self.early_stopping is False else PATIENCE,
         )
+        train, held_out = partial(self._trained, stack, defaults), None
         with progress_bars(bool(self.verbose)) as course.report:
-            history = loop.run(learner, stage, course)
-        self._calibrate(course.validation)
+            if splits:
+                stage, held_out = self._cross_validate(train, defaults.trials(stack), course, splits, calibration)
+            perceptron, history = train(loop, stage, course)
+        if course.validation:
+            held_out = _predictions(perceptron, course.validation)
+        errors = np.empty((0, len(base)))
+        if held_out:
+            gains = calibration.gains(held_out) if defaults.calibrates() else np.ones(len(base))
+            errors = held_out.targets - calibration.scaled(held_out.fields, gains)
+            perceptron = _with_gains(perceptron, calibration, gains)
+        self._note_errors(errors)
+        self.perceptron_, self.recipe_ = perceptron, stage
         self.history_, self.n_iter_ = [*stack.history_, *history], count_epochs(history)
+
+    def _trained(
+        self, stack: GenerativeModel, defaults: PredictorDefaults, loop: Loop, stage: Stage, course: Course
+    ) -> tuple[Perceptron, list[Tree]]:
+        feed, outputs = course.training, self._outputs.layout
+        pretrained = stack.n_iter_ > 0 or stack.n_samples_seen_ == 0
+        parameters = starting_parameters(loop, feed, stack.network_, outputs, pretrained=pretrained)
+        perceptron = Perceptron.from_parameters(feed.backend, stack.network_.architecture.visible, outputs, parameters)
+        return perceptron, loop.run(Backprop(perceptron, *defaults.dropouts(), self.label_smoothing), stage, course)
+
+    def _cross_validate(
+        self,
+        train: Callable[[Loop, Stage, Course], tuple[Perceptron, list[Tree]]],
+        stages: list[Stage],
+        course: Course,
+        splits: list[tuple[Array, Array]],
+        calibration: Calibration,
+    ) -> tuple[Stage, HeldOut]:
+        """The stage that predicts best at its own temperature, and its out-of-fold predictions."""
+        feeds = [[Feed(course.training.backend, course.training.rows, part) for part in split] for split in splits]
+
+        def report(name: str, done: int, total: int) -> None:
+            course.report(f"Trials: {name}", done, total)
+
+        def trial(stage: Stage) -> Tree:
+            parts = []
+            for number, (kept, held) in enumerate(feeds):
+                perceptron, _ = train(Loop(self._seed, 2 + number), stage, Course(kept, None, report, course.journal))
+                parts.append(_predictions(perceptron, held))
+            return HeldOut(*map(np.concat, zip(*parts, strict=True)))._asdict()
+
+        tried: list[tuple[float, Stage, HeldOut]] = []
+        for stage in stages:
+            rows = HeldOut(**course.journal.once(partial(trial, stage)))
+            tried.append((calibration.loss(calibration.gains(rows), rows), stage, rows))
+            least, best, predictions = min(tried, key=lambda each: each[0])
+            if best is not stage and calibration.loss(1.0, rows) > OVERFITTED * least:
+                break
+        return best, predictions
 
     @property
     def weights_(self) -> list[Array]:
@@ -254,3 +311,20 @@ class Predictor(Shell):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def _predictions(perceptron: Perceptron, feed: Feed) -> HeldOut:
+    rows = feed.spaced(MOST_VALIDATION_ROWS)
+    fields = feed.blocks(rows, perceptron.output_field)
+    targets = feed.blocks(rows, lambda x: x.targets if x.known_targets is None else x.targets * x.known_targets)
+    weights = np.ones(len(rows)) if feed.weights is None else feed.weights[rows]
+    return HeldOut(np.concat(fields), np.concat(targets, dtype=np.float32), weights)
+
+
+def _with_gains(perceptron: Perceptron, calibration: Calibration, gains: Array) -> Perceptron:
+    """The temperature goes into the output layer, so that nothing else need know of it."""
+    parameters = perceptron.parameters()
+    parameters.weights[-1] = (gains * parameters.weights[-1]).astype(np.float32)
+    parameters.biases[-1] = calibration.scaled(parameters.biases[-1], gains)
+    layouts = perceptron.inputs_layout, perceptron.outputs_layout
+    return Perceptron.from_parameters(perceptron.backend, *layouts, parameters)

@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from beliefnet.estimators.arguments import is_auto, layer_sizes
+from beliefnet.estimators.base import GenerativeModel
+from beliefnet.estimators.defaults import Planner
 from beliefnet.estimators.widths import NARROWEST, WIDEST
 from beliefnet.tables.encoding import Encoding
-from beliefnet.training.settings import count_batches
+from beliefnet.training.settings import Stage, count_batches
 
 PRETRAIN_EPOCHS, PRETRAIN_STEPS, MOST_PRETRAIN_STEPS, PRETRAIN_BATCH = 20, 500, 12_000, 100
 ROWS_TO_STOP_EARLY, ROWS_FOR_INTERVALS, HELD_OUT_ROWS = 2_000, 45, 2_000
 MANY_INPUTS = 50
+FEWEST_ROWS_FOR_TRIALS, TRIAL_LENGTHS = 10, (0.03, 0.1, 0.3, 1.0)  # the last are shares of the usual length
+SMALL_TABLE_DECAY = 5.0  # over the square of the rows: it matters below 100, where trials are mostly luck
 
 
 @dataclass(frozen=True)
@@ -38,11 +42,30 @@ class PredictorDefaults:
         is_image = len(self.inputs.parts) == 1 and self.inputs.layout.n_bits >= MANY_INPUTS
         return self._or("input_dropout", 0.2 * is_image), self._or("dropout", 0.2 if self._classifies else 0.0)
 
+    def stage(self, stack: GenerativeModel, n_training_rows: int) -> Stage:
+        planner = Planner(self.settings, n_training_rows, stack.network_.architecture, scarcity=0.0, streaming=False)
+        return planner.backprop(stack.n_samples_seen_ if self.settings["pretrain"] else 0)
+
+    def calibrates(self) -> bool:
+        """Whoever sets the length of training gets the weights as training left them."""
+        return is_auto(self.settings["n_iter"]) and self.settings["early_stopping"] is not False
+
+    def cross_validates(self) -> bool:
+        """A small table cannot spare rows for good, and a tenth of it would be too few to judge by."""
+        is_free = all(is_auto(self.settings[name]) for name in ("n_iter", "early_stopping", "validation_fraction"))
+        return is_free and FEWEST_ROWS_FOR_TRIALS <= self.n_rows < ROWS_TO_STOP_EARLY
+
+    def trials(self, stack: GenerativeModel) -> list[Stage]:
+        """Ever longer. Decay would wear away what a stack has learned from more rows than these."""
+        usual, knows_more = self.stage(stack, self.n_rows), stack.n_samples_seen_ > self.n_rows
+        decay = self._or("weight_decay", 0.0 if knows_more else SMALL_TABLE_DECAY / self.n_rows**2)
+        return [replace(usual, n_epochs=math.ceil(x * usual.n_epochs), directed_decay=decay) for x in TRIAL_LENGTHS]
+
     def held_out_share(self) -> float:
-        """A regressor needs rows for its intervals. A classifier with few rows does better to train on them all."""
-        if not self._or(
-            "early_stopping", self.n_rows >= (ROWS_TO_STOP_EARLY if self._classifies else ROWS_FOR_INTERVALS)
-        ):
+        """For early stopping. A regressor needs rows for its intervals."""
+        is_wanted = not is_auto(self.settings["validation_fraction"])
+        fewest = ROWS_TO_STOP_EARLY if self._classifies else ROWS_FOR_INTERVALS
+        if not self._or("early_stopping", is_wanted or self.n_rows >= fewest):
             return 0.0
         return float(
             self._or("validation_fraction", min(0.1 if self._classifies else 0.2, HELD_OUT_ROWS / self.n_rows))

@@ -9,9 +9,8 @@ from sklearn.base import RegressorMixin
 from beliefnet.backends.primitives import Array
 from beliefnet.estimators import targets
 from beliefnet.estimators.arguments import checked_weights
-from beliefnet.estimators.predictor import MOST_VALIDATION_ROWS, Predictor
+from beliefnet.estimators.predictor import Predictor
 from beliefnet.tables.rows import Rows
-from beliefnet.training.feed import Feed
 
 
 class DBNRegressor(RegressorMixin, Predictor, name_in_files="DBNRegressor"):
@@ -55,12 +54,8 @@ class DBNRegressor(RegressorMixin, Predictor, name_in_files="DBNRegressor"):
     def _target_rows(self, y: Any, n_rows: int) -> Rows:
         return targets.value_rows(targets.checked_targets(self, y, n_rows, numeric=True), self._outputs)
 
-    def _calibrate(self, validation: Feed | None) -> None:
-        errors = [np.empty((0, self._outputs.n_columns), np.float32)]
-        if validation:
-            rows = validation.spaced(MOST_VALIDATION_ROWS)
-            errors += validation.blocks(rows, lambda batch: abs(self.perceptron_.output_field(batch) - batch.targets))
-        self._errors = np.sort(np.concat(errors), axis=0)
+    def _note_errors(self, errors: Array) -> None:
+        self._errors = np.sort(abs(errors), axis=0).astype(np.float32)
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {"errors": self._errors, "is_flat": self._is_flat}

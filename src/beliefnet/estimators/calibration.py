@@ -1,0 +1,91 @@
+"""Temperature scaling: how far to trust what a predictor says beyond the base rate, judged on held-out rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from beliefnet.backends.primitives import Array
+from beliefnet.estimators.holdout import hold_out
+from beliefnet.estimators.targets import log_shares
+
+N_PARTS, ENOUGH_ROWS = 5, 500  # to cross-validate on
+GAINS = 1e-3, 10.0  # above zero, so that the rows keep their ranks
+TINY = 1e-12
+LUCK = 1.0  # nats in all, that the best of a few trials gains on the base rate by chance
+
+
+def folds(
+    weights: Array, rng: np.random.Generator, groups: Array | None, strata: Array | None
+) -> Iterator[tuple[Array, Array]]:
+    """Weights for training and for validation, a new fifth of the rows each time, until enough have been held out.
+
+    The last fifth never is, so every stratum is always trained on.
+    """
+    rest: Array = weights
+    for n_parts in range(N_PARTS, 1, -1):
+        if np.count_nonzero(weights - rest) < ENOUGH_ROWS:
+            rest, held = hold_out(len(weights), 1 / n_parts, rng, rest, groups, strata)
+            if held is not None:
+                yield weights - held, held
+
+
+def log_base_rates(labels: Array, weights: Array) -> Array:
+    """Of each class of each output, from class numbers with shape (n_rows, n_outputs)."""
+    shares = np.concat([np.bincount(column, weights) for column in labels.T]) / weights.sum()
+    return np.log(np.maximum(shares, TINY))
+
+
+class HeldOut(NamedTuple):
+    """The output layer's field for rows that it did not learn from."""
+
+    fields: Array  # (n_rows, n_units)
+    targets: Array  # (n_rows, n_units): one-hot labels, or standardised numbers
+    weights: Array  # (n_rows,)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A gain is an inverse temperature: the field comes to lie that many times as far from `base`."""
+
+    base: Array  # the field of a model that ignores its inputs
+    class_counts: tuple[int, ...]  # of each output; none in a regression
+    rows_in_a_group: float = 1.0  # which count as one piece of evidence
+    label_smoothing: float = 0.0
+
+    def scaled(self, fields: Array, gains: Array | float) -> Array:
+        return self.base + gains * (fields - self.base)
+
+    def loss(self, gains: Array | float, rows: HeldOut) -> float:
+        """The mean log-loss or squared error."""
+        fields = self.scaled(rows.fields, gains)
+        if counts := self.class_counts:
+            targets = rows.targets + self.label_smoothing * (1 / np.repeat(counts, counts) - rows.targets)
+            losses = -targets * np.hstack([log_shares(fields[:, units]) for units in _outputs(counts)])
+        else:
+            losses = (rows.targets - fields) ** 2
+        return float(np.average(losses.sum(axis=1), weights=rows.weights))
+
+    def gains(self, rows: HeldOut) -> Array:
+        """For each unit, that of its output."""
+        gains = np.empty(len(self.base))
+        for units in _outputs(self.class_counts or (1,) * len(gains)):
+            output = replace(self, base=self.base[units], class_counts=self.class_counts and (len(gains[units]),))
+            gains[units] = output._gain(HeldOut(rows.fields[:, units], rows.targets[:, units], rows.weights))
+        return gains
+
+    def _gain(self, rows: HeldOut) -> float:
+        """That of the least loss, shrunk as by James and Stein: to nothing where luck explains what it saves."""
+        n_groups = rows.weights.sum() ** 2 / np.sum(rows.weights**2) / self.rows_in_a_group
+        if self.class_counts:  # as Platt does: n rows without an error show only that errors are under 1 in n
+            rows = rows._replace(targets=rows.targets + (np.exp(self.base) - rows.targets) / (n_groups + 1))
+        best, trivial = minimize_scalar(self.loss, bounds=GAINS, args=(rows,)), self.loss(0.0, rows)
+        saved = trivial - best.fun if self.class_counts else (trivial - best.fun) / (2 * best.fun + TINY)
+        return float(max(best.x * (1 - LUCK / max(n_groups * saved, LUCK)), GAINS[0]))
+
+
+def _outputs(sizes: tuple[int, ...]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
