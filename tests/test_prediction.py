@@ -7,8 +7,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Truth, all_states, assert_frequencies, assert_mean, mixed_table, slope
 from scipy.special import expit, log_softmax, logsumexp, softmax
 from sklearn.base import clone
-from sklearn.datasets import load_digits, load_iris, load_wine
+from sklearn.datasets import load_diabetes, load_digits, load_iris, load_wine
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.metrics import log_loss
 
 from beliefnet import (
     DBN,
@@ -20,6 +22,8 @@ from beliefnet import (
     JointDBNClassifier,
     load,
 )
+from beliefnet.estimators import defaults
+from beliefnet.estimators.calibration import folds
 from beliefnet.estimators.holdout import hold_out
 
 rng = np.random.default_rng
@@ -95,6 +99,81 @@ def test_early_stopping_keeps_the_best_weights():
     assert model.predict_log_proba(rows[200:])[np.arange(100), labels[200:]].mean() == pytest.approx(
         max(scores), abs=1e-5
     )
+
+
+def test_probabilities_on_a_small_table_are_as_good_as_logistic_regressions():
+    rows = rng(0).normal(size=(2400, 15))
+    labels = rows[:, :4].sum(axis=1) / 2 + rng(1).logistic(size=2400) > 1
+    ours, theirs = (
+        log_loss(labels[400:], model.fit(rows[:400], labels[:400]).predict_proba(rows[400:]))
+        for model in (DBNClassifier(random_state=0), LogisticRegression())
+    )
+    assert ours < 1.1 * theirs
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_columns", "share", "n_copies"),
+    [(20, 5, 0.5, 1), (40, 200, 0.5, 1), (300, 10, 0.03, 1), (60, 10, 0.3, 5), (420, 10, 0.3, 5)],
+    ids=["few rows", "wide", "a rare class", "copies", "copies in a larger table"],
+)
+def test_labels_that_are_noise_get_their_base_rate(n_rows, n_columns, share, n_copies):
+    rows, labels = rng(0).normal(size=(n_rows + 500, n_columns)), np.arange(n_rows) < share * n_rows
+    model = DBNClassifier((64, 64), random_state=0).fit(rows[:n_rows].repeat(n_copies, 0), labels.repeat(n_copies))
+    rates = np.array([1 - labels.mean(), labels.mean()])
+    assert -model.predict_log_proba(rows[n_rows:]).mean(axis=0) @ rates < -1.05 * np.log(rates) @ rates
+
+
+def test_a_regressor_matches_the_mean_on_noise_and_ridge_on_a_line():
+    rows, values = load_diabetes(return_X_y=True)
+    ours, theirs = (
+        model.fit(rows[:300], values[:300]).score(rows[300:], values[300:])
+        for model in (DBNRegressor(random_state=0), RidgeCV())
+    )
+    assert ours > theirs - 0.04
+    assert DBNRegressor(random_state=0).fit(rows[:60], rng(0).normal(size=60)).predict(rows[60:]).var() < 0.03
+
+
+@pytest.mark.parametrize("spread", [0.01, 0], ids=["groups", "copies without groups"])
+def test_intervals_cover_new_patients(spread):
+    patients, groups = rng(0).normal(size=(2120, 8)), np.arange(120).repeat(6)
+    values = patients[:, 0] + rng(1).normal(size=2120)
+    visits = patients[groups] + rng(2).normal(0, spread, (720, 8))
+    model = DBNRegressor(random_state=0).fit(visits, values[groups], groups=groups if spread else None)
+    lower, upper = model.predict_interval(patients[120:], coverage=0.9)
+    covered = np.mean((lower <= values[120:]) & (values[120:] <= upper))
+    assert covered == pytest.approx(0.9, abs=2.5 * np.sqrt(0.9 * 0.1 / 96))  # four fifths of the patients are held out
+
+
+def test_settings_that_are_given_are_followed():
+    rows, labels = rng(0).normal(size=(100, 5)), np.arange(100) % 2
+    for settings, n_epochs in ({"early_stopping": False}, 1000), ({"n_iter": 700}, 700):
+        model = DBNClassifier(pretrain=False, dropout=0, random_state=0, **settings).fit(rows, labels)
+        assert (model.n_iter_, model.recipe_.directed_decay) == (n_epochs, 0)
+        assert model.score(rows, labels) > 0.95
+    assert DBNClassifier(validation_fraction=0.3).fit(rows, labels).history_[-1]["validation"] is not None
+    smoothed = DBNClassifier(label_smoothing=0.2, random_state=0).fit(rows + 9 * labels[:, None], labels)
+    assert smoothed.predict_proba([[9] * 5])[0, 1] == pytest.approx(0.9, abs=0.03)
+
+
+def test_folds_hold_no_row_out_twice_and_split_no_group():
+    groups, strata = np.arange(200) // 4, np.arange(200) // 196
+    splits = list(folds(np.ones(200), rng(0), groups, strata))
+    assert len(splits) == 4
+    assert sum(held for _, held in splits).max() == 1
+    for kept, held in splits:
+        assert not set(groups[kept > 0]) & set(groups[held > 0])
+        assert set(strata[kept > 0]) == {0, 1}
+
+
+def test_a_generative_classifier_claims_nothing_from_noise(monkeypatch, tmp_path):
+    for name in "TRIAL_STEPS", "RBM_STEPS", "MOST_WAKE_SLEEP_STEPS", "EPOCHS":
+        monkeypatch.setattr(defaults, name, 50)
+    patients, groups = rng(0).normal(size=(360, 12)), np.arange(60).repeat(3)
+    visits = patients[groups] + rng(1).normal(0, 0.01, (180, 12))
+    model = GenerativeClassifier(HelmholtzMachine((4,)), random_state=0).fit(visits, groups % 2, groups=groups)
+    assert -model.predict_log_proba(patients[60:]).mean() < 1.05 * np.log(2)
+    model.save(tmp_path / "model")
+    assert load(tmp_path / "model").temperature_ == model.temperature_ > 1
 
 
 def test_held_out_rows_never_split_a_group_or_take_a_whole_class():

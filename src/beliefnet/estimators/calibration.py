@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -12,7 +12,7 @@ from beliefnet.backends.primitives import Array
 from beliefnet.estimators.holdout import hold_out
 from beliefnet.estimators.targets import log_shares
 
-N_PARTS, ENOUGH_ROWS = 5, 500  # to cross-validate on
+N_PARTS, ENOUGH_GROUPS = 5, 250  # to cross-validate on; a row alone is a group
 GAINS = 1e-3, 10.0  # above zero, so that the rows keep their ranks
 TINY = 1e-12
 LUCK = 1.0  # nats in all, that the best of a few trials gains on the base rate by chance
@@ -23,14 +23,19 @@ def folds(
 ) -> Iterator[tuple[Array, Array]]:
     """Weights for training and for validation, a new fifth of the rows each time, until enough have been held out.
 
-    The last fifth never is, so every stratum is always trained on.
+    The last fifth never is. A fold that would take a whole stratum, as a group can, is left out.
     """
-    rest: Array = weights
+    rest: Any = weights
+    enough = ENOUGH_GROUPS * rows_in_a_group(groups, weights)
     for n_parts in range(N_PARTS, 1, -1):
-        if np.count_nonzero(weights - rest) < ENOUGH_ROWS:
+        if np.count_nonzero(weights - rest) < enough:
             rest, held = hold_out(len(weights), 1 / n_parts, rng, rest, groups, strata)
-            if held is not None:
+            if held is not None and (strata is None or np.isin(strata[held > 0], strata[weights > held]).all()):
                 yield weights - held, held
+
+
+def rows_in_a_group(groups: Array | None, weights: Array) -> float:
+    return 1.0 if groups is None else np.count_nonzero(weights) / len(np.unique(groups[weights > 0]))
 
 
 def log_base_rates(labels: Array, weights: Array) -> Array:
@@ -45,6 +50,10 @@ class HeldOut(NamedTuple):
     fields: Array  # (n_rows, n_units)
     targets: Array  # (n_rows, n_units): one-hot labels, or standardised numbers
     weights: Array  # (n_rows,)
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        return cls(*map(np.concat, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)

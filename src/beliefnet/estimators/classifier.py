@@ -25,11 +25,12 @@ class DBNClassifier(ClassifierMixin, Predictor, name_in_files="DBNClassifier"):
     pretrain : bool, or an RBM, DBN or HelmholtzMachine
         False starts from random weights. A fitted model is the start as it is; one that is not is fitted first.
     pretrain_iter, n_iter : int or "auto"
-        Epochs for each RBM, and of fine-tuning.
+        Epochs for each RBM, and of fine-tuning. With "auto", held-out rows choose the latter and a temperature.
     dropout, input_dropout : float or "auto"
         The share of hidden units, and of inputs, that each step of fine-tuning leaves out.
     early_stopping : bool or "auto"
-        Hold rows out, stop when they have long got no better, and keep the best weights. "auto" needs 2,000 rows.
+        Hold rows out, stop when they have long got no better, and keep the best weights. "auto" does so from 2,000
+        rows on, and cross-validates a smaller table. False holds nothing out, and so calibrates nothing.
     validation_fraction : float or "auto"
         The share of rows to hold out.
     class_weight : dict, "balanced" or None

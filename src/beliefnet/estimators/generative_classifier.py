@@ -1,6 +1,7 @@
 """One generative model for each class."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -9,13 +10,19 @@ from sklearn.base import ClassifierMixin, clone
 from beliefnet.backends.primitives import Array
 from beliefnet.estimators import arguments, targets
 from beliefnet.estimators.base import GenerativeModel
+from beliefnet.estimators.calibration import Calibration, HeldOut, folds, rows_in_a_group
 from beliefnet.estimators.checkpoint import journal_at
 from beliefnet.estimators.helmholtz import HelmholtzMachine
+from beliefnet.estimators.holdout import numbered_groups, with_copies
+from beliefnet.estimators.predictor_defaults import is_small
 from beliefnet.estimators.shell import Shell
 from beliefnet.storage import PathLike
 from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.rows import Rows
+from beliefnet.tables.source import Source
 from beliefnet.training.snapshots import Journal
+
+N_FOLDS = 2  # each costs a fit of every class
 
 
 class ClassifiesByJoint(ClassifierMixin):
@@ -55,6 +62,9 @@ class GenerativeClassifier(ClassifiesByJoint, Shell, name_in_files="GenerativeCl
     Attributes
     ----------
     classes_, class_log_prior_ : ndarray
+    temperature_ : float
+        Divides the log-likelihoods. Out-of-fold predictions choose it under 2,000 rows, if the estimator's `n_iter`
+        is "auto". Otherwise it is 1.
     estimators_ : list
         The model of each class. Each can sample and impute.
     """
@@ -67,8 +77,13 @@ class GenerativeClassifier(ClassifiesByJoint, Shell, name_in_files="GenerativeCl
     def device(self) -> str:  # type: ignore[override]
         return getattr(self.estimator, "device", "cpu")
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: PathLike | None = None) -> Self:
-        """Train a model on each class. Progress is kept in the file `checkpoint`, and resumed from it."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, checkpoint: PathLike | None = None
+    ) -> Self:
+        """Train a model on each class. Rows that are held out never split any of the `groups`.
+
+        Progress is kept in the file `checkpoint`, and resumed from it.
+        """
         template = HelmholtzMachine() if self.estimator is None else self.estimator
         if not isinstance(template, GenerativeModel):
             raise ValueError(f"estimator must be an RBM, a DBN or a HelmholtzMachine, not {template!r}.")
@@ -82,30 +97,55 @@ class GenerativeClassifier(ClassifiesByJoint, Shell, name_in_files="GenerativeCl
             rows, (self.classes_,) = Rows(cells, self._encoding), targets.find_classes(labels[weights > 0])
             shares = [weights * (labels == label) for label in self.classes_]
             self.class_log_prior_ = np.log(np.sum(shares, axis=1) / weights.sum())
-            with journal_at(checkpoint, self, rows, shares) as journal:
-                self.estimators_ = [self._fitted(template, rows, own, journal) for own in shares]
+            groups = numbered_groups(groups, len(rows))
+            with journal_at(checkpoint, self, rows, shares, *([] if groups is None else [groups])) as journal:
+                self.estimators_ = [self._fitted(template, rows, own, groups, journal) for own in shares]
+                self.temperature_ = 1.0
+                if arguments.is_auto(template.n_iter) and is_small(np.count_nonzero(weights)):
+                    self._calibrate(rows, np.array(shares), with_copies(rows, groups), journal)
         return self
 
-    def _fitted(self, template: GenerativeModel, rows: Rows, weights: Array, journal: Journal) -> GenerativeModel:
+    def _fitted(
+        self, template: GenerativeModel, rows: Rows, weights: Array, groups: Array | None, journal: Journal
+    ) -> GenerativeModel:
         model = clone(template)
         model._begin(self._encoding, self._next_seed(self.random_state_) if template.random_state is None else None)
-        model._train(rows, weights, journal=journal)
+        model._train(rows, weights, groups=groups, journal=journal)
         if hasattr(self, "feature_names_in_"):
             model.feature_names_in_ = self.feature_names_in_
         return model
 
+    def _calibrate(self, rows: Rows, shares: Array, groups: Array | None, journal: Journal) -> None:
+        """Models of few rows differ by chance in every column, and those differences add up to false confidence."""
+        templates = [clone(model).set_params(**model.chosen_) for model in self.estimators_]  # they need no trials
+        weights, labels, parts = shares.sum(axis=0), shares.argmax(axis=0), []
+        for kept, held in islice(folds(weights, np.random.default_rng(self._seed), groups, labels), N_FOLDS):
+            places = np.flatnonzero(held)
+            pairs = zip(templates, shares * (kept > 0), strict=True)
+            models = [self._fitted(template, rows, own, groups, journal) for template, own in pairs]
+            scores = _scores(models, Rows(Source(rows.source.form, rows.source.take(places)), self._encoding))
+            parts.append(HeldOut(scores + self.class_log_prior_, np.eye(len(shares))[labels[places]], held[places]))
+        if parts:
+            calibration = Calibration(self.class_log_prior_, (len(shares),), rows_in_a_group(groups, weights))
+            self.temperature_ = float(1 / calibration.gains(HeldOut.joined(parts))[0])
+
     def _by_joint(self, X: Any, from_log_joint: Callable[[Array], Array]) -> Array:
         rows = self._rows(X)
-        scores = np.stack([model._likelihood.score(rows) for model in self.estimators_], axis=1)
-        return from_log_joint(scores + self.class_log_prior_)
+        return from_log_joint(_scores(self.estimators_, rows) / self.temperature_ + self.class_log_prior_)
 
     def _state(self) -> dict[str, Any]:
         models = [model._tree() for model in self.estimators_]
-        return super()._state() | {"classes": self.classes_, "class_log_prior": self.class_log_prior_, "models": models}
+        state = {"classes": self.classes_, "class_log_prior": self.class_log_prior_, "temperature": self.temperature_}
+        return super()._state() | state | {"models": models}
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
+        self.temperature_ = float(state.get("temperature", 1.0))  # not in older files
         self.estimators_ = [self._from_tree(tree, self.device)._ready() for tree in state["models"]]
         self.classes_, self.class_log_prior_ = (
             state[name].reshape(len(self.estimators_)) for name in ("classes", "class_log_prior")
         )
+
+
+def _scores(models: list[GenerativeModel], rows: Rows) -> Array:
+    return np.stack([model._likelihood.score(rows) for model in models], axis=1)

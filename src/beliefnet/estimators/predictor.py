@@ -1,7 +1,6 @@
 """What the classifier and the regressor share: a pre-trained stack, turned into a perceptron and fine-tuned."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -13,7 +12,7 @@ from beliefnet.backends.primitives import Array
 from beliefnet.estimators import arguments, structure
 from beliefnet.estimators.arguments import is_auto
 from beliefnet.estimators.base import GenerativeModel
-from beliefnet.estimators.calibration import Calibration, HeldOut, folds, log_base_rates
+from beliefnet.estimators.calibration import Calibration, HeldOut, folds, log_base_rates, rows_in_a_group
 from beliefnet.estimators.checkpoint import journal_at
 from beliefnet.estimators.dbn import DBN
 from beliefnet.estimators.holdout import hold_out, numbered_groups, with_copies
@@ -184,10 +183,9 @@ class Predictor(Shell):
         defaults = PredictorDefaults(self.get_params(deep=False), self._encoding, self._outputs, feed.n_rows)
         weights = np.ones(len(targets)) if feed.weights is None else feed.weights
         labels = targets.source.parts[0] if (class_counts := self._outputs.layout.group_sizes) else None
-        strata, splits, rows_in_a_group = None if labels is None else labels[:, 0], [], 1.0
+        strata, splits = None if labels is None else labels[:, 0], []
         if course.validation is None and (defaults.cross_validates() or defaults.held_out_share()):
-            if (groups := with_copies(feed.rows, groups)) is not None:
-                rows_in_a_group = feed.n_rows / len(np.unique(groups[weights > 0]))
+            groups = with_copies(feed.rows, groups)
             if defaults.cross_validates():
                 splits = list(folds(weights, loop.rng, groups, strata))
             else:
@@ -195,7 +193,7 @@ class Predictor(Shell):
                 course.training = Feed(feed.backend, feed.rows, kept)
                 course.validation = None if held is None else Feed(feed.backend, feed.rows, held)
         base = np.zeros(targets.n_units) if labels is None else log_base_rates(labels, weights)
-        calibration = Calibration(base, class_counts, rows_in_a_group, self.label_smoothing)
+        calibration = Calibration(base, class_counts, rows_in_a_group(groups, weights), self.label_smoothing)
         stage = defaults.stage(stack, course.training.n_rows)
         self._check_ranks_agree(feed.rows, stage)
         course.rows_to_validate, course.patience = (
@@ -246,7 +244,7 @@ class Predictor(Shell):
             for number, (kept, held) in enumerate(feeds):
                 perceptron, _ = train(Loop(self._seed, 2 + number), stage, Course(kept, None, report, course.journal))
                 parts.append(_predictions(perceptron, held))
-            return HeldOut(*map(np.concat, zip(*parts, strict=True)))._asdict()
+            return HeldOut.joined(parts)._asdict()
 
         tried: list[tuple[float, Stage, HeldOut]] = []
         for stage in stages:

@@ -19,6 +19,11 @@ FEWEST_ROWS_FOR_TRIALS, TRIAL_LENGTHS = 10, (0.03, 0.1, 0.3, 1.0)  # the last ar
 SMALL_TABLE_DECAY = 5.0  # over the square of the rows: it matters below 100, where trials are mostly luck
 
 
+def is_small(n_rows: int) -> bool:
+    """Such a table is cross-validated: it cannot spare rows for good, and a tenth would be too few to judge by."""
+    return FEWEST_ROWS_FOR_TRIALS <= n_rows < ROWS_TO_STOP_EARLY
+
+
 @dataclass(frozen=True)
 class PredictorDefaults:
     """The choices of a classifier or regressor that the `Planner` does not make."""
@@ -51,9 +56,8 @@ class PredictorDefaults:
         return is_auto(self.settings["n_iter"]) and self.settings["early_stopping"] is not False
 
     def cross_validates(self) -> bool:
-        """A small table cannot spare rows for good, and a tenth of it would be too few to judge by."""
         is_free = all(is_auto(self.settings[name]) for name in ("n_iter", "early_stopping", "validation_fraction"))
-        return is_free and FEWEST_ROWS_FOR_TRIALS <= self.n_rows < ROWS_TO_STOP_EARLY
+        return is_free and is_small(self.n_rows)
 
     def trials(self, stack: GenerativeModel) -> list[Stage]:
         """Ever longer. Decay would wear away what a stack has learned from more rows than these."""
