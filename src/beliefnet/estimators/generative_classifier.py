@@ -101,7 +101,7 @@ class GenerativeClassifier(ClassifiesByJoint, Shell, name_in_files="GenerativeCl
             with journal_at(checkpoint, self, rows, shares, *([] if groups is None else [groups])) as journal:
                 self.estimators_ = [self._fitted(template, rows, own, groups, journal) for own in shares]
                 self.temperature_ = 1.0
-                if arguments.is_auto(template.n_iter) and is_small(np.count_nonzero(weights)):
+                if arguments.is_auto(template.n_iter) and is_small(int(np.count_nonzero(weights))):
                     self._calibrate(rows, np.array(shares), with_copies(rows, groups), journal)
         return self
 

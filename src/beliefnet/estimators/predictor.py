@@ -19,6 +19,7 @@ from beliefnet.estimators.holdout import hold_out, numbered_groups, with_copies
 from beliefnet.estimators.predictor_defaults import PredictorDefaults
 from beliefnet.estimators.progress import progress_bars
 from beliefnet.estimators.shell import Shell, explains_memory
+from beliefnet.models.batch import Batch
 from beliefnet.models.perceptron import Perceptron, PerceptronParameters
 from beliefnet.storage import PathLike
 from beliefnet.tables.choice import choose_encoding
@@ -312,9 +313,12 @@ class Predictor(Shell):
 
 
 def _predictions(perceptron: Perceptron, feed: Feed) -> HeldOut:
+    def known_targets(batch: Batch) -> Array:
+        assert batch.targets is not None
+        return batch.targets if batch.known_targets is None else batch.targets * batch.known_targets
+
     rows = feed.spaced(MOST_VALIDATION_ROWS)
-    fields = feed.blocks(rows, perceptron.output_field)
-    targets = feed.blocks(rows, lambda x: x.targets if x.known_targets is None else x.targets * x.known_targets)
+    fields, targets = feed.blocks(rows, perceptron.output_field), feed.blocks(rows, known_targets)
     weights = np.ones(len(rows)) if feed.weights is None else feed.weights[rows]
     return HeldOut(np.concat(fields), np.concat(targets, dtype=np.float32), weights)
 

@@ -60,9 +60,9 @@ class PredictorDefaults:
         return is_free and is_small(self.n_rows)
 
     def trials(self, stack: GenerativeModel) -> list[Stage]:
-        """Ever longer. Decay would wear away what a stack has learned from more rows than these."""
-        usual, knows_more = self.stage(stack, self.n_rows), stack.n_samples_seen_ > self.n_rows
-        decay = self._or("weight_decay", 0.0 if knows_more else SMALL_TABLE_DECAY / self.n_rows**2)
+        """Ever longer. Decay wears away what the stack has learned, so it is weaker if that saw more rows."""
+        usual, share = self.stage(stack, self.n_rows), self.n_rows / max(stack.n_samples_seen_, self.n_rows)
+        decay = self._or("weight_decay", SMALL_TABLE_DECAY * math.sqrt(share) / self.n_rows**2)
         return [replace(usual, n_epochs=math.ceil(x * usual.n_epochs), directed_decay=decay) for x in TRIAL_LENGTHS]
 
     def held_out_share(self) -> float:
