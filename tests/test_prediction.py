@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from oracle import Truth, all_states, assert_frequencies, assert_mean, mixed_table, slope
 from scipy.special import expit, log_softmax, logsumexp, softmax
 from sklearn.base import clone
@@ -11,6 +11,7 @@ from sklearn.datasets import load_diabetes, load_digits, load_iris, load_wine
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss
+from test_checkpoints import fit_with_stops, learned
 
 from beliefnet import (
     DBN,
@@ -153,6 +154,14 @@ def test_settings_that_are_given_are_followed():
     assert DBNClassifier(validation_fraction=0.3).fit(rows, labels).history_[-1]["validation"] is not None
     smoothed = DBNClassifier(label_smoothing=0.2, random_state=0).fit(rows + 9 * labels[:, None], labels)
     assert smoothed.predict_proba([[9] * 5])[0, 1] == pytest.approx(0.9, abs=0.03)
+
+
+def test_a_cross_validated_fit_resumes_bit_for_bit(monkeypatch, tmp_path):
+    monkeypatch.setattr(defaults, "BACKPROP_STEPS", 30)
+    data, model = (rng(0).normal(size=(50, 3)), np.arange(50)), DBNRegressor((4,), pretrain_iter=2, random_state=0)
+    resumed, n_stops = fit_with_stops(model, data, tmp_path / "checkpoint", monkeypatch, 20)
+    assert n_stops >= 2
+    assert_equal(learned(resumed), learned(model.fit(*data)))
 
 
 def test_folds_hold_no_row_out_twice_and_split_no_group():

@@ -1,6 +1,7 @@
 """What the classifier and the regressor share: a pre-trained stack, turned into a perceptron and fine-tuned."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -205,7 +206,7 @@ class Predictor(Shell):
         with progress_bars(bool(self.verbose)) as course.report:
             if splits:
                 stage, held_out = self._cross_validate(train, defaults.trials(stack), course, splits, calibration)
-            perceptron, history = train(loop, stage, course)
+            perceptron, history = train(loop, stage, course, Backprop.name)
         if course.validation:
             held_out = _predictions(perceptron, course.validation)
         errors = np.empty((0, len(base)))
@@ -218,17 +219,19 @@ class Predictor(Shell):
         self.history_, self.n_iter_ = [*stack.history_, *history], count_epochs(history)
 
     def _trained(
-        self, stack: GenerativeModel, defaults: PredictorDefaults, loop: Loop, stage: Stage, course: Course
+        self, stack: GenerativeModel, defaults: PredictorDefaults, loop: Loop, stage: Stage, course: Course, name: str
     ) -> tuple[Perceptron, list[Tree]]:
         feed, outputs = course.training, self._outputs.layout
         pretrained = stack.n_iter_ > 0 or stack.n_samples_seen_ == 0
         parameters = starting_parameters(loop, feed, stack.network_, outputs, pretrained=pretrained)
         perceptron = Perceptron.from_parameters(feed.backend, stack.network_.architecture.visible, outputs, parameters)
-        return perceptron, loop.run(Backprop(perceptron, *defaults.dropouts(), self.label_smoothing), stage, course)
+        learner = Backprop(perceptron, *defaults.dropouts(), self.label_smoothing)
+        learner.name = name
+        return perceptron, loop.run(learner, stage, course)
 
     def _cross_validate(
         self,
-        train: Callable[[Loop, Stage, Course], tuple[Perceptron, list[Tree]]],
+        train: Callable[[Loop, Stage, Course, str], tuple[Perceptron, list[Tree]]],
         stages: list[Stage],
         course: Course,
         splits: list[tuple[Array, Array]],
@@ -237,19 +240,18 @@ class Predictor(Shell):
         """The stage that predicts best at its own temperature, and its out-of-fold predictions."""
         feeds = [[Feed(course.training.backend, course.training.rows, part) for part in split] for split in splits]
 
-        def report(name: str, done: int, total: int) -> None:
-            course.report(f"Trials: {name}", done, total)
-
         def trial(stage: Stage) -> Tree:
             parts = []
             for number, (kept, held) in enumerate(feeds):
-                perceptron, _ = train(Loop(self._seed, 2 + number), stage, Course(kept, None, report, course.journal))
+                fold = Course(kept, None, course.report, course.journal)
+                perceptron, _ = train(Loop(self._seed, 2 + number), stage, fold, f"Trials: {Backprop.name}")
                 parts.append(_predictions(perceptron, held))
             return HeldOut.joined(parts)._asdict()
 
         tried: list[tuple[float, Stage, HeldOut]] = []
         for stage in stages:
-            rows = HeldOut(**course.journal.once(partial(trial, stage)))
+            made_by = {"stage": asdict(stage), "seed": self._seed, "folds": [kept.n_rows for kept, _ in feeds]}
+            rows = HeldOut(**course.journal.once(made_by, partial(trial, stage)))
             tried.append((calibration.loss(calibration.gains(rows), rows), stage, rows))
             least, best, predictions = min(tried, key=lambda each: each[0])
             if best is not stage and calibration.loss(1.0, rows) > OVERFITTED * least:

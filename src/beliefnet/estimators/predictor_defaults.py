@@ -61,8 +61,8 @@ class PredictorDefaults:
 
     def trials(self, stack: GenerativeModel) -> list[Stage]:
         """Ever longer. Decay wears away what the stack has learned, so it is weaker if that saw more rows."""
-        usual, share = self.stage(stack, self.n_rows), self.n_rows / max(stack.n_samples_seen_, self.n_rows)
-        decay = self._or("weight_decay", SMALL_TABLE_DECAY * math.sqrt(share) / self.n_rows**2)
+        usual, n_seen = self.stage(stack, self.n_rows), max(stack.n_samples_seen_, self.n_rows)
+        decay = self._or("weight_decay", SMALL_TABLE_DECAY / (self.n_rows * n_seen))
         return [replace(usual, n_epochs=math.ceil(x * usual.n_epochs), directed_decay=decay) for x in TRIAL_LENGTHS]
 
     def held_out_share(self) -> float:
