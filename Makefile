@@ -17,13 +17,14 @@ lint: .venv/with-lint
 	$(BIN)/lint-imports
 
 # The oldest releases that pyproject.toml allows, under the tests that need neither PyTorch nor a browser.
+# pytest 9 warns of the way in which scikit-learn 1.6 lists its checks.
 LOWEST ?= .venv/lowest
 lowest: | $(BIN)/pip
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --only-binary :all: \
 		--requirements pyproject.toml --extra parquet --extra plots
-	$(BIN)/uv pip install --quiet --python $(LOWEST) hypothesis polars pytest
+	$(BIN)/uv pip install --quiet --python $(LOWEST) hypothesis polars "pytest<9"
 	PYTHONPATH=$(CURDIR)/src OMP_NUM_THREADS=1 $(LOWEST)/bin/pytest --ignore tests/test_pages.py
 
 # make benchmark DATA=folder; docs/results.md lists the files that it must hold. See also benchmarks/reproduce.

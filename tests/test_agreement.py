@@ -6,6 +6,7 @@ All back ends draw the same random numbers, so even estimates from a few particl
 import dataclasses
 import inspect
 import re
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -92,8 +93,12 @@ def compress(model, X):
 
 
 def to_torch(model, X):
-    torch = pytest.importorskip("torch")
-    return model.to_torch().cpu()(torch.tensor(whole(X).to_numpy("f"))).detach().numpy() if "abc" not in X else None
+    """A tensor holds no labels."""
+    if "abc" in X or not find_spec("torch"):
+        return None
+    import torch
+
+    return model.to_torch().cpu()(torch.tensor(whole(X).to_numpy("f"))).detach().numpy()
 
 
 TAKE_ROWS = """encode free_energy gibbs predict predict_log_proba predict_proba recognize reconstruct score_samples
