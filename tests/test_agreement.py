@@ -39,8 +39,10 @@ def make_table(kind, n_bits):
     labels = pd.DataFrame({name: rng.permutation(np.resize(list(name), N_ROWS)) for name in ("abc", "wxyz")})
     numbers = pd.DataFrame(rng.normal(size=(N_ROWS, 2)), columns=["x", "y"])
     table = {"labels": labels, "numbers": numbers, "mixed": bits.iloc[:, :2].join([labels, numbers])}.get(kind, bits)
-    if kind in ("missing", "mixed"):  # the first row is whole, the second lacks one cell, and the third has only one
-        table = table.mask(np.arange(table.shape[1]) >= np.array([[99], [table.shape[1] - 1], [1], *[[99]] * 9]))
+    if kind in ("missing", "mixed"):  # two rows for each way to fill them in, since one would broadcast over any shape
+        n_columns = table.shape[1]
+        n_known = np.array([n_columns - 1] * 2 + [1] * 2 + [n_columns] * (N_ROWS - 4))
+        table = table.mask(np.arange(n_columns) >= n_known[:, None])
     return table
 
 
@@ -82,7 +84,7 @@ def hidden(model):
 
 def sample(model, X):
     if isinstance(model, BayesNet):
-        return model.sample(3, given={X.columns[-1]: X.iloc[0, -1]}), model.sample(3)
+        return model.sample(3, given={X.columns[-1]: X.iloc[-1, -1]}), model.sample(3)
     options = [{"label": 1}] if isinstance(model, JointDBNClassifier) else [{}, {"given": given(X), "means": True}]
     return [model.sample(3, n_steps=2, **each) for each in options]
 
@@ -103,7 +105,7 @@ def to_torch(model, X):
 
 TAKE_ROWS = """encode free_energy gibbs predict predict_log_proba predict_proba recognize reconstruct score_samples
 surprise transform"""
-# How to call each public method. X is three rows.
+# How to call each public method. X is six rows.
 CALLS = {
     **{name: lambda model, X, name=name: getattr(model, name)(X) for name in TAKE_ROWS.split()},
     "compress": compress,
@@ -121,7 +123,7 @@ CALLS = {
     "predict_interval": lambda model, X: model.predict_interval(X, 0.5),
     "query": lambda model, X: model.query(X.columns[-1], given(X), n_particles=8),
     "sample": sample,
-    "score": lambda model, X: model.score(X[:2], Y[:2]),
+    "score": lambda model, X: model.score(X[-2:], Y[:2]),
     "to_torch": to_torch,
 }
 OTHERS = {"fit", "fit_transform", "partial_fit", "save"}  # which the test itself calls
@@ -210,5 +212,5 @@ def test_every_back_end_runs_every_public_method(estimator, size, table, monkeyp
     results = {}
     for device in devices:
         model = beliefnet.load(tmp_path / "model", device=device)
-        results[device] = {name: CALLS[name](model, X[:3]) for name in methods}
+        results[device] = {name: CALLS[name](model, X[:6]) for name in methods}
         assert_same(results[device], results["reference"], device)
