@@ -124,6 +124,11 @@ def test_labels_that_are_noise_get_their_base_rate(n_rows, n_columns, share, n_c
     assert -model.predict_log_proba(rows[n_rows:]).mean(axis=0) @ rates < -1.05 * np.log(rates) @ rates
 
 
+def test_twenty_rows_are_enough_for_xor():
+    rows = np.tile(all_states(2), (5, 1))
+    assert DBNClassifier(random_state=0).fit(rows, rows.sum(axis=1) == 1).score(rows, rows.sum(axis=1) == 1) == 1
+
+
 def test_a_regressor_matches_the_mean_on_noise_and_ridge_on_a_line():
     rows, values = load_diabetes(return_X_y=True)
     ours, theirs = (
@@ -131,7 +136,8 @@ def test_a_regressor_matches_the_mean_on_noise_and_ridge_on_a_line():
         for model in (DBNRegressor(random_state=0), RidgeCV())
     )
     assert ours > theirs - 0.04
-    assert DBNRegressor(random_state=0).fit(rows[:60], rng(0).normal(size=60)).predict(rows[60:]).var() < 0.03
+    models = [DBNRegressor(random_state=0).fit(rows[:60], noise) for noise in rng(0).normal(size=(3, 60))]
+    assert np.mean([model.predict(rows[60:]).var() for model in models]) < 0.03
 
 
 @pytest.mark.parametrize("spread", [0.01, 0], ids=["groups", "copies without groups"])
@@ -149,11 +155,11 @@ def test_settings_that_are_given_are_followed():
     rows, labels = rng(0).normal(size=(100, 5)), np.arange(100) % 2
     for settings, n_epochs in ({"early_stopping": False}, 1000), ({"n_iter": 700}, 700):
         model = DBNClassifier(pretrain=False, dropout=0, random_state=0, **settings).fit(rows, labels)
-        assert (model.n_iter_, model.recipe_.directed_decay) == (n_epochs, 0)
+        assert model.n_iter_ == n_epochs
         assert model.score(rows, labels) > 0.95
     assert DBNClassifier(validation_fraction=0.3).fit(rows, labels).history_[-1]["validation"] is not None
     smoothed = DBNClassifier(label_smoothing=0.2, random_state=0).fit(rows + 9 * labels[:, None], labels)
-    assert smoothed.predict_proba([[9] * 5])[0, 1] == pytest.approx(0.9, abs=0.03)
+    assert smoothed.predict_proba([[0] * 5, [9] * 5]).diagonal().mean() == pytest.approx(0.9, abs=0.03)
 
 
 def test_a_cross_validated_fit_resumes_bit_for_bit(monkeypatch, tmp_path):

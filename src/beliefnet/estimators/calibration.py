@@ -15,7 +15,7 @@ from beliefnet.estimators.targets import log_shares
 N_PARTS, ENOUGH_GROUPS = 5, 250  # to cross-validate on; a row alone is a group
 GAINS = 1e-3, 10.0  # above zero, so that the rows keep their ranks
 TINY = 1e-12
-LUCK = 1.0  # nats in all, that the best of a few trials gains on the base rate by chance
+LUCK = 1.0  # nats in all, that the best of a few trials saves by chance
 
 
 def folds(
@@ -88,12 +88,19 @@ class Calibration:
 
     def _gain(self, rows: HeldOut) -> float:
         """That of the least loss, shrunk as by James and Stein: to nothing where luck explains what it saves."""
-        n_groups = rows.weights.sum() ** 2 / np.sum(rows.weights**2) / self.rows_in_a_group
         if self.class_counts:  # as Platt does: n rows without an error show only that errors are under 1 in n
-            rows = rows._replace(targets=rows.targets + (np.exp(self.base) - rows.targets) / (n_groups + 1))
-        best, trivial = minimize_scalar(self.loss, bounds=GAINS, args=(rows,)), self.loss(0.0, rows)
-        saved = trivial - best.fun if self.class_counts else (trivial - best.fun) / (2 * best.fun + TINY)
-        return float(max(best.x * (1 - LUCK / max(n_groups * saved, LUCK)), GAINS[0]))
+            rows = rows._replace(targets=rows.targets + (np.exp(self.base) - rows.targets) / (self._count(rows) + 1))
+        best = minimize_scalar(self.loss, bounds=GAINS, args=(rows,))
+        saved = self.nats_saved(self.loss(0.0, rows), best.fun, rows)
+        return float(max(best.x * (1 - LUCK / max(saved, LUCK)), GAINS[0]))
+
+    def nats_saved(self, before: float, after: float, rows: HeldOut) -> float:
+        """Over all these rows, as their mean loss falls."""
+        return self._count(rows) * (before - after) / (1 if self.class_counts else 2 * after + TINY)
+
+    def _count(self, rows: HeldOut) -> float:
+        """Of independent rows of equal weight that would say as much."""
+        return float(rows.weights.sum() ** 2 / np.sum(rows.weights**2) / self.rows_in_a_group)
 
 
 def _outputs(sizes: tuple[int, ...]) -> list[slice]:

@@ -1,7 +1,7 @@
 """What the classifier and the regressor share: a pre-trained stack, turned into a perceptron and fine-tuned."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -13,7 +13,7 @@ from beliefnet.backends.primitives import Array
 from beliefnet.estimators import arguments, structure
 from beliefnet.estimators.arguments import is_auto
 from beliefnet.estimators.base import GenerativeModel
-from beliefnet.estimators.calibration import Calibration, HeldOut, folds, log_base_rates, rows_in_a_group
+from beliefnet.estimators.calibration import LUCK, Calibration, HeldOut, folds, log_base_rates, rows_in_a_group
 from beliefnet.estimators.checkpoint import journal_at
 from beliefnet.estimators.dbn import DBN
 from beliefnet.estimators.holdout import hold_out, numbered_groups, with_copies
@@ -30,7 +30,7 @@ from beliefnet.tables.source import Source
 from beliefnet.training.backprop import Backprop, starting_parameters
 from beliefnet.training.feed import Feed
 from beliefnet.training.loop import Course, Loop, count_epochs
-from beliefnet.training.settings import Stage
+from beliefnet.training.settings import Stage, count_batches
 from beliefnet.training.snapshots import Tree
 
 MOST_VALIDATION_ROWS = 5_000
@@ -205,7 +205,7 @@ class Predictor(Shell):
         train, held_out = partial(self._trained, stack, defaults), None
         with progress_bars(bool(self.verbose)) as course.report:
             if splits:
-                stage, held_out = self._cross_validate(train, defaults.trials(stack), course, splits, calibration)
+                stage, held_out = self._cross_validate(train, defaults.trials(stage), course, splits, calibration)
             perceptron, history = train(loop, stage, course, Backprop.name)
         if course.validation:
             held_out = _predictions(perceptron, course.validation)
@@ -232,31 +232,34 @@ class Predictor(Shell):
     def _cross_validate(
         self,
         train: Callable[[Loop, Stage, Course, str], tuple[Perceptron, list[Tree]]],
-        stages: list[Stage],
+        stages: Iterable[Stage],
         course: Course,
         splits: list[tuple[Array, Array]],
         calibration: Calibration,
     ) -> tuple[Stage, HeldOut]:
-        """The stage that predicts best at its own temperature, and its out-of-fold predictions."""
+        """The best stage at its own temperature, and its out-of-fold predictions. A later one must win clearly."""
         feeds = [[Feed(course.training.backend, course.training.rows, part) for part in split] for split in splits]
 
         def trial(stage: Stage) -> Tree:
             parts = []
             for number, (kept, held) in enumerate(feeds):
                 fold = Course(kept, None, course.report, course.journal)
-                perceptron, _ = train(Loop(self._seed, 2 + number), stage, fold, f"Trials: {Backprop.name}")
+                batches = [count_batches(feed.n_rows, stage.batch_size) for feed in (course.training, kept)]
+                # As many updates as the final fit will take, or its temperature would be another.
+                as_long = replace(stage, n_epochs=round(stage.n_epochs * batches[0] / batches[1]))
+                perceptron, _ = train(Loop(self._seed, 2 + number), as_long, fold, f"Trials: {Backprop.name}")
                 parts.append(_predictions(perceptron, held))
             return HeldOut.joined(parts)._asdict()
 
-        tried: list[tuple[float, Stage, HeldOut]] = []
+        least = np.inf
         for stage in stages:
             made_by = {"stage": asdict(stage), "seed": self._seed, "folds": [kept.n_rows for kept, _ in feeds]}
             rows = HeldOut(**course.journal.once(made_by, partial(trial, stage)))
-            tried.append((calibration.loss(calibration.gains(rows), rows), stage, rows))
-            least, best, predictions = min(tried, key=lambda each: each[0])
-            if best is not stage and calibration.loss(1.0, rows) > OVERFITTED * least:
+            if calibration.nats_saved(least, loss := calibration.loss(calibration.gains(rows), rows), rows) > LUCK:
+                least, best = loss, (stage, rows)
+            elif calibration.loss(1.0, rows) > OVERFITTED * least:
                 break
-        return best, predictions
+        return best
 
     @property
     def weights_(self) -> list[Array]:

@@ -1,7 +1,7 @@
 """What "auto" means for a classifier or regressor; see docs/prediction.md."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,8 +15,9 @@ from beliefnet.training.settings import Stage, count_batches
 PRETRAIN_EPOCHS, PRETRAIN_STEPS, MOST_PRETRAIN_STEPS, PRETRAIN_BATCH = 20, 500, 12_000, 100
 ROWS_TO_STOP_EARLY, ROWS_FOR_INTERVALS, HELD_OUT_ROWS = 2_000, 45, 2_000
 MANY_INPUTS = 50
-FEWEST_ROWS_FOR_TRIALS, TRIAL_LENGTHS = 10, (0.03, 0.1, 0.3, 1.0)  # the last are shares of the usual length
-SMALL_TABLE_DECAY = 5.0  # over the square of the rows: it matters below 100, where trials are mostly luck
+FEWEST_ROWS_FOR_TRIALS = 10
+# A share of the usual length, and the precision of a Gaussian prior. Even the weakest keeps 40 rows from learning XOR.
+TRIALS = (0.03, 0.3), (0.1, 0.3), (0.3, 0.1), (1.0, 0.0)
 
 
 def is_small(n_rows: int) -> bool:
@@ -59,11 +60,11 @@ class PredictorDefaults:
         is_free = all(is_auto(self.settings[name]) for name in ("n_iter", "early_stopping", "validation_fraction"))
         return is_free and is_small(self.n_rows)
 
-    def trials(self, stack: GenerativeModel) -> list[Stage]:
-        """Ever longer. Decay wears away what the stack has learned, so it is weaker if that saw more rows."""
-        usual, n_seen = self.stage(stack, self.n_rows), max(stack.n_samples_seen_, self.n_rows)
-        decay = self._or("weight_decay", SMALL_TABLE_DECAY / (self.n_rows * n_seen))
-        return [replace(usual, n_epochs=math.ceil(x * usual.n_epochs), directed_decay=decay) for x in TRIAL_LENGTHS]
+    def trials(self, usual: Stage) -> Iterator[Stage]:
+        """From the most cautious to the freest."""
+        for share, precision in TRIALS:
+            decay = self._or("weight_decay", precision / self.n_rows)
+            yield replace(usual, n_epochs=math.ceil(share * usual.n_epochs), directed_decay=decay)
 
     def held_out_share(self) -> float:
         """For early stopping. A regressor needs rows for its intervals."""
