@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from oracle import Truth, all_states, assert_frequencies, assert_mean, mixed_table, slope
-from scipy.special import expit, log_softmax, logsumexp, softmax
+from scipy.special import expit, log_softmax, logsumexp, ndtri, softmax
 from sklearn.base import clone
 from sklearn.datasets import load_diabetes, load_digits, load_iris, load_wine
 from sklearn.frozen import FrozenEstimator
@@ -143,12 +143,12 @@ def test_a_regressor_matches_the_mean_on_noise_and_ridge_on_a_line():
 @pytest.mark.parametrize("spread", [0.01, 0], ids=["groups", "copies without groups"])
 def test_intervals_cover_new_patients(spread):
     patients, groups = rng(0).normal(size=(2120, 8)), np.arange(120).repeat(6)
-    values = patients[:, 0] + rng(1).normal(size=2120)
+    values = patients[:, 0] + np.resize(rng(1).permutation(ndtri((np.arange(120) + 0.5) / 120)), 2120)
     visits = patients[groups] + rng(2).normal(0, spread, (720, 8))
     model = DBNRegressor(random_state=0).fit(visits, values[groups], groups=groups if spread else None)
     lower, upper = model.predict_interval(patients[120:], coverage=0.9)
     covered = np.mean((lower <= values[120:]) & (values[120:] <= upper))
-    assert covered == pytest.approx(0.9, abs=2.5 * np.sqrt(0.9 * 0.1 / 96))  # four fifths of the patients are held out
+    assert covered == pytest.approx(0.9, abs=0.05)
 
 
 def test_settings_that_are_given_are_followed():

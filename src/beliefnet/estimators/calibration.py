@@ -15,6 +15,7 @@ from beliefnet.estimators.targets import log_shares
 N_PARTS, ENOUGH_GROUPS = 5, 250  # to cross-validate on; a row alone is a group
 GAINS = 1e-3, 10.0  # above zero, so that the rows keep their ranks
 TINY = 1e-12
+SHIFT_STEPS = 5
 LUCK = 1.0  # nats in all, that the best of a few trials saves by chance
 
 
@@ -71,12 +72,26 @@ class Calibration:
     def loss(self, gains: Array | float, rows: HeldOut) -> float:
         """The mean log-loss or squared error."""
         fields = self.scaled(rows.fields, gains)
-        if counts := self.class_counts:
-            targets = rows.targets + self.label_smoothing * (1 / np.repeat(counts, counts) - rows.targets)
-            losses = -targets * np.hstack([log_shares(fields[:, units]) for units in _outputs(counts)])
-        else:
-            losses = (rows.targets - fields) ** 2
+        losses = -self._targets(rows) * self._log_shares(fields) if self.class_counts else (rows.targets - fields) ** 2
         return float(np.average(losses.sum(axis=1), weights=rows.weights))
+
+    def shift(self, gains: Array, rows: HeldOut) -> Array:
+        """What to add to the scaled field so that each class is predicted as often as it occurs in these rows.
+
+        A gain alone moves those rates unless the classes are balanced.
+        """
+        fields, shift = self.scaled(rows.fields, gains), np.zeros(len(gains))
+        for _ in range(SHIFT_STEPS if self.class_counts else 0):
+            predicted = rows.weights @ np.exp(self._log_shares(fields + shift))
+            shift += np.log((rows.weights @ self._targets(rows) + TINY) / (predicted + TINY))
+        return shift
+
+    def _targets(self, rows: HeldOut) -> Array:
+        even = 1 / np.repeat(self.class_counts, self.class_counts)
+        return rows.targets + self.label_smoothing * (even - rows.targets)
+
+    def _log_shares(self, fields: Array) -> Array:
+        return np.hstack([log_shares(fields[:, units]) for units in _outputs(self.class_counts)])
 
     def gains(self, rows: HeldOut) -> Array:
         """For each unit, that of its output."""

@@ -213,7 +213,8 @@ class Predictor(Shell):
         if held_out:
             gains = calibration.gains(held_out) if defaults.calibrates() else np.ones(len(base))
             errors = held_out.targets - calibration.scaled(held_out.fields, gains)
-            perceptron = _with_gains(perceptron, calibration, gains)
+            shift = calibration.shift(gains, _predictions(perceptron, feed)) if splits else 0.0
+            perceptron = _rescaled(perceptron, gains, calibration.scaled(perceptron.layers[-1].biases(), gains) + shift)
         self._note_errors(errors)
         self.perceptron_, self.recipe_ = perceptron, stage
         self.history_, self.n_iter_ = [*stack.history_, *history], count_epochs(history)
@@ -328,10 +329,10 @@ def _predictions(perceptron: Perceptron, feed: Feed) -> HeldOut:
     return HeldOut(np.concat(fields), np.concat(targets, dtype=np.float32), weights)
 
 
-def _with_gains(perceptron: Perceptron, calibration: Calibration, gains: Array) -> Perceptron:
+def _rescaled(perceptron: Perceptron, gains: Array, output_bias: Array) -> Perceptron:
     """The temperature goes into the output layer, so that nothing else need know of it."""
     parameters = perceptron.parameters()
     parameters.weights[-1] = (gains * parameters.weights[-1]).astype(np.float32)
-    parameters.biases[-1] = calibration.scaled(parameters.biases[-1], gains)
+    parameters.biases[-1] = output_bias
     layouts = perceptron.inputs_layout, perceptron.outputs_layout
     return Perceptron.from_parameters(perceptron.backend, *layouts, parameters)
