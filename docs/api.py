@@ -8,7 +8,7 @@ import beliefnet
 from beliefnet import plots, report
 
 CLASSES = """RBM DBN HelmholtzMachine DBNClassifier DBNRegressor GenerativeClassifier JointDBNClassifier BayesNet
-    Evaluation DescriptionLength ModelFileError"""
+    Evaluation DescriptionLength ModelFileError UnseenLabelWarning"""
 INTRODUCTION = """# API reference
 
 `python docs/api.py` writes this page from the docstrings. The estimators also have scikit-learn's `get_params` and

@@ -347,7 +347,7 @@ def test_a_workbook_with_a_title_an_offset_and_a_sheet_of_notes(read):
     rows = [
         ["Readings"],
         [],
-        *([None, *row] for row in (TABLE.columns, *TABLE.fillna({"sky": "?"}).astype(object).fillna("").to_numpy())),
+        *([None, *row] for row in (TABLE.columns, *TABLE.fillna({"sky": "?"}).to_numpy(object, na_value=""))),
     ]
     assert_frame_equal(read(workbook(notes=[["by hand"]], data=rows)), TABLE)
     assert_frame_equal(read(workbook(old=rows[:-1], new=rows), part="new"), TABLE)

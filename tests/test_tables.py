@@ -125,7 +125,7 @@ def test_a_new_label_counts_as_missing_and_as_rare():
     assert_array_equal(model.transform(new), model.transform(missing))
     assert model.surprise(new).sky.item() == pytest.approx(np.log(301))
     assert model.impute(new).equals(new)
-    assert model.score(row.assign(sky=" " + row.sky.str.upper())) == model.score(row)
+    assert model.score(row.assign(sky=" " + row.sky.str.upper() + ".")) == model.score(row)
 
 
 def test_surprise_finds_the_cell_that_is_odd_for_its_row(make):
@@ -171,9 +171,8 @@ def test_grey_images_work_in_either_range(top):
 
 
 def test_a_wide_sparse_matrix_is_never_dense_as_a_whole():
-    rows = sparse.random_array(
-        (20_000, 5000), density=0.002, rng=rng(0), data_sampler=lambda size: np.ones(size)
-    ).tocsr()
+    cells = np.unique(rng(0).integers(20_000 * 5000, size=200_000))
+    rows = sparse.csr_array((np.ones(len(cells)), np.divmod(cells, 5000)), shape=(20_000, 5000))
     model = RBM(8, n_iter=1).fit(rows[:200])  # so that compiling is not measured
     tracemalloc.start()
     model.fit(rows).transform(rows)
@@ -189,13 +188,14 @@ def test_a_wide_sparse_matrix_is_never_dense_as_a_whole():
         ([f"id-{n}" for n in range(300)], {}, "Column 'odd' has 300 different values, like an identifier"),
         (["?", *map(str, range(299))], {}, r"Column 'odd' holds numbers, but also '\?'"),
         ([f"1,{n:03}.5" for n in range(300)], {}, "Column 'odd' holds numbers stored as text"),
+        ([f"{n}@example.org" if n < 10 else None for n in range(300)], {}, "'odd' has 10 different .* an identifier"),
         (np.full(300, 1e200), {}, "column 'odd', row 0 .* too large"),
         (0, {"visible": "gaussian"}, "Column 'sky' holds 4 labels"),
         (0, {"visible": ["auto"]}, "a list of 6 of them"),
         (0, {"visible": {"snow": "gaussian"}}, "no column 'snow'"),
         (0, {"masks": np.ones((5, 4))}, r"masks\[0\] must hold True and False in the shape \(6, 4\)"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_column_that_cannot_be_modelled_is_named(column, settings, message):
     with pytest.raises(ValueError, match=message):

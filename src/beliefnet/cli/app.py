@@ -292,6 +292,8 @@ def main() -> None:
     earlier = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         with warnings.catch_warnings(action="default", category=UserWarning):
+            # The reader has counted those in the whole file, where the model would in each block of rows.
+            warnings.filterwarnings("ignore", "Column .* but the model's labels are")
             warnings.showwarning = lambda message, *_, **__: show_once(_one_line(message))
             app(prog_name="beliefnet")
     except ModuleNotFoundError as error:

@@ -16,6 +16,7 @@ from beliefnet.files.roles import Roles
 from beliefnet.files.sheet import ReadAs, Sheet, find_name, narrowed
 from beliefnet.files.writing import Dialect, Holds, as_frame
 from beliefnet.tables.text import numbers_of
+from beliefnet.tables.unseen import describe_unseen
 
 FEWEST_TO_JUDGE = 10  # cells; among fewer, most may be new labels by chance
 
@@ -173,11 +174,7 @@ def _as_known(values: Array, known: list[Any], title: str, *, least: int) -> Arr
     numbers = np.array(numbers_of(found.tolist(), known, learn=False), int)
     n_new, n_present = np.bincount(codes[codes >= 0], minlength=len(found))[numbers < 0].sum(), np.sum(codes >= 0)
     if n_new:
-        new = found[numbers < 0][:5].tolist()
-        mismatch = (
-            f"{title} has {new!r:.200} in {n_new:,} of {n_present:,} rows, "
-            f"but the model's labels are {known[:10]!r:.300}."
-        )
+        mismatch = describe_unseen(title, found[numbers < 0].tolist(), n_new, n_present, known)
         if 2 * n_new > n_present >= least:
             raise ValueError(f"{mismatch} The labels do not match: spell them as in the training file.")
         say(f"warning: {mismatch}")

@@ -112,7 +112,7 @@ class BayesNet(Shell, name_in_files="BayesNet"):
             arguments.check_settings(self.get_params() | {"optimizer": "adam"})
             (names, links), backend = _links(self.parents), backend_for(self.device)
             cells = self._read_first(_by_name(X, names))
-            self._begin(choose_encoding(cells))
+            self._begin(choose_encoding(cells.counted(arguments.checked_weights(sample_weight, len(cells)))))
             if other := [name for name, kind in zip(names, self.visible_, strict=True) if kind != "bernoulli"]:
                 raise ValueError(f"Column {other[0]!r} has more than two values, but a unit is either on or off.")
             rows, weights = Rows(cells, self._encoding), arguments.checked_weights(sample_weight, len(cells))

@@ -17,7 +17,6 @@ from beliefnet.estimators.holdout import numbered_groups, with_copies
 from beliefnet.estimators.predictor_defaults import is_small
 from beliefnet.estimators.shell import Shell
 from beliefnet.storage import PathLike
-from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
 from beliefnet.training.snapshots import Journal
@@ -93,7 +92,7 @@ class GenerativeClassifier(ClassifiesByJoint, Shell, name_in_files="GenerativeCl
             labels = targets.single_output(targets.checked_targets(self, y, len(cells), numeric=False))
             weights = arguments.checked_weights(sample_weight, len(cells))
             weights = np.ones(len(cells)) if weights is None else weights
-            self._begin(choose_encoding(cells, template.visible))
+            self._choose_units(cells, template.visible, weights)
             rows, (self.classes_,) = Rows(cells, self._encoding), targets.find_classes(labels[weights > 0])
             shares = [weights * (labels == label) for label in self.classes_]
             self.class_log_prior_ = np.log(np.sum(shares, axis=1) / weights.sum())

@@ -20,7 +20,6 @@ from beliefnet.models.batch import Batch
 from beliefnet.models.labels import Labels, given_label
 from beliefnet.models.network import mean_pass
 from beliefnet.storage import PathLike
-from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.rows import Rows
 
 
@@ -85,15 +84,15 @@ class JointDBNClassifier(ClassifiesByJoint, DBNTraining, NetworkModel, name_in_f
             goes_on = self.warm_start and self.__sklearn_is_fitted__()
             cells = self._rows(X).source if goes_on else self._read_first(X)
             given = targets.single_output(targets.checked_targets(self, y, len(cells), numeric=False))
+            weights = arguments.checked_weights(sample_weight, len(cells))
             if not goes_on:
                 (self.classes_,) = targets.find_classes(given)
-                self._begin(choose_encoding(cells, self.visible, for_prediction=True))
+                self._choose_units(cells, self.visible, weights, for_prediction=True)
             elif len(new := np.setdiff1d(given, self.classes_)):
                 raise ValueError(f"A warm start cannot add the class {new.tolist()[0]!r}. Start a new fit instead.")
             rows = Rows(cells, self._encoding, targets.label_rows(given, [self.classes_]))
             if len(self._hidden_sizes(len(rows))) < 2:
                 raise ValueError("hidden_layer_sizes needs two layers or more: the labels join the last but one.")
-            weights = arguments.checked_weights(sample_weight, len(rows))
             with journal_at(checkpoint, self, rows, weights) as journal:
                 self._train(rows, weights, journal=journal)
         return self

@@ -24,6 +24,8 @@ from beliefnet.files.spelling import as_number, is_plain, unguarded
 
 ROWS_TO_STUDY, BYTES_TO_STUDY, FEWEST_LINES = 200, 2**21, 6
 MOST_COLUMNS, MOST_FOOTER_LINES = 100_000, 5
+# From 3.1 on, pandas reads every digit without being asked.
+EXACT_FLOATS = {"float_precision": "round_trip"} if np.lib.NumpyVersion(pd.__version__) < "3.1.0" else {}
 SEPARATORS = "\t;,| "  # beside a tab or a semicolon, a comma is a decimal mark
 QUOTED_OR_LINE_END = re.compile(rb'(?<![^\n\r\t;,| ])("[^"]*(?:""[^"]*)*")|\r\n?')
 MARKDOWN = re.compile(rb"^(```.*|\|[ :|]*-[ :|-]*)$", re.MULTILINE)
@@ -311,6 +313,7 @@ class TextSheet(Sheet):
                     keep_default_na=False,
                     skip_blank_lines=False,
                     skipinitialspace=skips_spaces and " " in found,
+                    **EXACT_FLOATS,
                 )
         except pd.errors.ParserError as error:
             self._check_row_lengths(self._row_lengths)

@@ -165,7 +165,7 @@ def _spelled(numbers: Any) -> Array:
 
 
 def _write_fasta(file: Any, frame: pd.DataFrame) -> None:
-    cells = frame.astype(object).fillna("?").to_numpy(str)
+    cells = frame.astype(object).where(frame.notna(), "?").to_numpy(str)
     is_named = frame.columns[0] == "name"
     names = cells[:, 0] if is_named else [f"sample{number + 1}" for number in range(len(cells))]
     if not np.isin(sites := cells[:, int(is_named) :], list(string.ascii_letters + "*.?-")).all():

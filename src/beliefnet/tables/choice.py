@@ -12,6 +12,7 @@ from beliefnet.backends.cpu.backend import CpuBackend
 from beliefnet.backends.primitives import Array
 from beliefnet.tables.bins import Bins
 from beliefnet.tables.encoding import Encoding
+from beliefnet.tables.identifiers import is_identifier
 from beliefnet.tables.kinds import Categories, Pairs, Probabilities, Reals
 from beliefnet.tables.source import CELLS_AT_ONCE, Source
 from beliefnet.tables.survey import Survey, sorted_columns
@@ -24,7 +25,7 @@ SPIKE_SHARE, SPIKE_ROWS = 0.25, 5
 HEAVY = 3  # a standard deviation of so many robust ones
 IMAGE_COLUMNS = 16
 ROWS_FOR_BOTH, COLUMNS_FOR_BOTH = 2_000, 200
-MOST_CATEGORIES, MANY_CATEGORIES = 10_000, 100
+MOST_CATEGORIES = 10_000
 
 column_totals = CpuBackend().totals
 
@@ -151,7 +152,7 @@ def _check_labels(column: int, survey: Survey) -> None:
         if len(strays) <= len(labels) // 10:
             cause = f"numbers, but also {strays[0]!r}" if strays else f"numbers stored as text, such as {labels[0]!r}"
             raise ValueError(f"{name} holds {cause}. Convert it to numbers, with NaN for what is missing. {override}")
-    if len(labels) > max(MANY_CATEGORIES, survey.n_present[column] / 2):
+    if is_identifier(form.names[column] if form.names else None, labels, int(survey.n_present[column])):
         raise ValueError(f"{name} has {len(labels):,} different values, like an identifier. Leave it out. {override}")
 
 

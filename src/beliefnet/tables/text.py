@@ -101,8 +101,8 @@ def numbers_of(found: list[Any], labels: list[Any], *, learn: bool) -> list[int]
 
 
 def _loosely(label: Any) -> str:
-    """Another file may spell a known label with other spaces or letter case."""
-    return str(label).strip().casefold()
+    """Another file may spell a known label with other spaces or letter case, or end it with a full stop."""
+    return str(label).strip().removesuffix(".").casefold() or "."
 
 
 def as_values(numbers: Array, place: int, form: Form, *, keep_type: bool) -> Any:
