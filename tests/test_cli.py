@@ -177,8 +177,9 @@ def test_a_file_without_a_header_and_labels_that_are_spelled_otherwise(shell):
     assert len(json.loads(shell("predict model - --json", b"x grey y 10 20\n"))) == 1
     assert shell("predict model -", b"grey 10 20\nblue 10 20\n") == "prediction\ny\nn\n"
     dotted = weather().assign(rain=weather().rain + ".").to_csv(header=False, index=False).encode()
-    with pytest.raises(SystemExit, match=r"target has \['y.', 'n.'\] in 200 of 200 rows, .* \['n', 'y'\]"):
-        shell("score model -", dotted)
+    assert shell("score model -", dotted) == shell("score model plain.txt")
+    with pytest.raises(SystemExit, match=r"target has \['y!', 'n!'\] in 200 of 200 rows, .* \['n', 'y'\]"):
+        shell("score model -", dotted.replace(b"y.", b"y!").replace(b"n.", b"n!"))
     with pytest.raises(SystemExit, match=r"Column 0 has .*'b'"):
         shell("predict model -", b"b 10 20\n" * 20)
 
@@ -329,7 +330,8 @@ def test_a_repeating_identifier_gives_the_groups(shell):
         ("--drop patient_id", True),
         ("--groups visit_id", False),
         ("--validation old.csv", False),
-        ("--target high --model generative", False),
+        ("--target high --model generative", True),
+        ("--target high --model joint", False),
     ],
 )
 def test_groups_are_the_default_only_where_they_serve(shell, options, is_grouped):

@@ -23,7 +23,6 @@ from beliefnet.estimators.shell import Shell, explains_memory
 from beliefnet.models.batch import Batch
 from beliefnet.models.perceptron import Perceptron, PerceptronParameters
 from beliefnet.storage import PathLike
-from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
@@ -121,7 +120,10 @@ class Predictor(Shell):
                 raise ValueError("X_val and y_val must be given together.")
             backend, cells = backend_for(self.device), self._read_first(X)
             targets, weights = self._learn_targets(y, len(cells), sample_weight)
-            groups, (cells, stack, whole) = numbered_groups(groups, len(cells)), self._stack(X, cells, X_unlabeled)
+            groups, (cells, stack, whole) = (
+                numbered_groups(groups, len(cells)),
+                self._stack(X, cells, X_unlabeled, weights),
+            )
             rows, validation = Rows(cells, self._encoding, targets), None
             if X_val is not None:
                 given = self._rows(X_val)
@@ -136,7 +138,9 @@ class Predictor(Shell):
                 self._fine_tune(stack, course, targets, groups)
         return self
 
-    def _stack(self, X: Any, cells: Source, X_unlabeled: Any) -> tuple[Source, GenerativeModel, Source | None]:
+    def _stack(
+        self, X: Any, cells: Source, X_unlabeled: Any, weights: Array | None
+    ) -> tuple[Source, GenerativeModel, Source | None]:
         """The labelled rows with the stack's labels, the stack, and the rows that it has yet to learn from.
 
         Without pre-training, it is to learn for no epochs.
@@ -160,7 +164,8 @@ class Predictor(Shell):
             more = self._read(X_unlabeled, cells.form, learn_labels=True)
             cells.form.labels = more.form.labels
             whole = Source(cells.form, *cells.parts, *more.parts)
-        self._begin(choose_encoding(whole, stack.visible if is_given else self.visible, for_prediction=not is_given))
+        padded = None if weights is None else np.pad(weights, (0, len(whole) - len(cells)), "mean")
+        self._choose_units(whole, stack.visible if is_given else self.visible, padded, for_prediction=True)
         if is_given:
             stack = clone(stack).set_params(device=self.device)
             arguments.check_settings(stack.get_params())
