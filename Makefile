@@ -12,6 +12,7 @@ test: .venv/with-test
 
 lint: .venv/with-lint
 	$(BIN)/ruff check .
+	$(BIN)/ruff check --preview --select PLC2701 src
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports

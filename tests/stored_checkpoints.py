@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import beliefnet
-from beliefnet.estimators.checkpoint import Checkpoint
+from beliefnet.training.checkpoint import CheckpointFile
 
 FOLDER, ROW = Path(__file__).parent / "models", np.arange(200)
 BITS = pd.DataFrame({"a": ROW % 2, "b": ROW % 2 * (ROW % 7 > 0), "c": ROW % 3 % 2, "d": (ROW % 2 + ROW % 3) // 2})
@@ -36,5 +36,5 @@ if __name__ == "__main__":
                 self._note(snapshot())
                 raise KeyboardInterrupt
 
-        with patch.object(Checkpoint, "offer", offer), suppress(KeyboardInterrupt):
+        with patch.object(CheckpointFile, "offer", offer), suppress(KeyboardInterrupt):
             model.fit(*data, checkpoint=FOLDER / f"checkpoint-{beliefnet.__version__}-{name}.safetensors")

@@ -25,8 +25,8 @@ from beliefnet import (
 )
 from beliefnet.backends.cpu import tiles
 from beliefnet.backends.cpu.backend import CpuBackend
-from beliefnet.inference import annealing, conditional, explanations, likelihood, queries, sampling
-from beliefnet.training import contrastive
+from beliefnet.inference import annealing, likelihood, missing, particles, queries, sampling
+from beliefnet.training import contrastive, mixing
 
 N_ROWS, WIDE = 12, 24  # no layer of so many units is enumerated
 TABLES = ["bits", "labels", "numbers", "missing", "mixed"]
@@ -108,6 +108,7 @@ surprise transform"""
 # How to call each public method. X is six rows.
 CALLS = {
     **{name: lambda model, X, name=name: getattr(model, name)(X) for name in TAKE_ROWS.split()},
+    "as_rows": lambda model, X: model.as_rows(X).take(slice(None)).states,
     "compress": compress,
     "decompress": lambda model, X: (data := compress(model, X)) and model.decompress(data),
     "description_length": lambda model, X: model.description_length(whole(X), n_particles=2),
@@ -132,7 +133,7 @@ OTHERS = {"fit", "fit_transform", "partial_fit", "save"}  # which the test itsel
 def public_methods(estimator):
     """But for scikit-learn's own ways to read and change settings."""
     names = {name for name in dir(estimator) if callable(getattr(estimator, name))} - set(dir(BaseEstimator))
-    return {name for name in names if not re.fullmatch(r"_.*|set_output|set_\w+_request", name)}
+    return {name for name in names if not re.fullmatch(r"_.*|set_output|set_callbacks|set_\w+_request", name)}
 
 
 def assert_same(ours, theirs, where):
@@ -155,19 +156,20 @@ def assert_same(ours, theirs, where):
 @pytest.fixture(autouse=True)
 def little_effort(monkeypatch):
     monkeypatch.setattr(likelihood.Likelihood.__init__, "__defaults__", (likelihood.Effort(4, 2, (2,)),))
-    monkeypatch.setattr(conditional.Conditional._explain, "__defaults__", (None, 4))
+    monkeypatch.setattr(missing.Conditional._infer, "__defaults__", (None, 4))
     for module, constants in {
         annealing: {"SCOUTS": 4, "SCOUT_SWEEPS": 1},
-        conditional: {"CHAINS": 2, "SWEEPS": 1, "POOL": 4, "POOL_SWEEPS": 1, "VIEWS": 1, "MOST_COMPLETIONS": 4},
-        contrastive: {"RESTS": (1, 1), "FEWEST_FILLING_SWEEPS": 1},
-        explanations: {"SETTLING_SWEEPS": 1, "SWEEPS_FROM_THE_POOL": 1},
+        missing: {"CHAINS": 2, "SWEEPS": 1, "POOL": 4, "POOL_SWEEPS": 1, "VIEWS": 1, "MOST_COMPLETIONS": 4},
+        mixing: {"RESTS": (1, 1)},
+        contrastive: {"FEWEST_FILLING_SWEEPS": 1},
+        particles: {"SETTLING_SWEEPS": 1, "SWEEPS_FROM_THE_POOL": 1},
         queries: {"PARTICLES": 8, "PARTICLES_FOR_A_ROW": 8, "PARTICLES_FOR_A_SAMPLE": 2},
         sampling: {"FEWEST_CHAINS": 4},
     }.items():
         for name, value in constants.items():
             monkeypatch.setattr(module, name, value)
-    annealed = explanations.annealed
-    monkeypatch.setattr(explanations, "annealed", lambda *x, **options: annealed(*x, **options | {"n_steps": 2}))
+    annealed = particles.annealed
+    monkeypatch.setattr(particles, "annealed", lambda *x, **options: annealed(*x, **options | {"n_steps": 2}))
 
 
 def trained(model, X, device):
@@ -192,7 +194,6 @@ def save_with_strong_weights(model, path, monkeypatch):
 ESTIMATORS = [x for name in beliefnet.__all__ if hasattr(x := getattr(beliefnet, name), "fit")]
 
 
-@pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # a tensor for to_torch has none
 @pytest.mark.parametrize("table", TABLES)
 @pytest.mark.parametrize("size", ["small", "large"])
 @pytest.mark.parametrize("estimator", ESTIMATORS)

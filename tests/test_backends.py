@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 from beliefnet.backends import backend_for
 from beliefnet.backends.primitives import Factors, Noise, Rule, Trainable
 from beliefnet.backends.randomness import noise_by_content, seeded_noise, uniform
-from beliefnet.models.mixed import Layout
+from beliefnet.models.units.layout import Layout
 
 SHAPES = [(1, 1), (7, 33), (65, 1025), (128, 64), (3, 66_000), (66_000, 3)]
 shapes = pytest.mark.parametrize("shape", SHAPES, ids=str)
@@ -168,14 +168,14 @@ def test_draws_follow_the_same_sequence(tuned, shape, key_for_each_row):
     keys = rng(3).integers(0, 2**64, shape[0] if key_for_each_row else 1, np.uint64)
     ours, plain = (each.draw(field, Noise(keys, 2**40), repeats=2) for each in (tuned, REFERENCE))
     assert np.mean(ours != plain) < 1e-5  # a uniform number may fall within rounding of its probability
-    ours, plain = (each.propose(field, Noise(keys)) for each in (tuned, REFERENCE))
+    ours, plain = (each.draw_scored(field, Noise(keys)) for each in (tuned, REFERENCE))
     assert np.mean(ours[0] != plain[0]) < 1e-5
     assert_allclose(ours[1], REFERENCE.log_probability(field, ours[0]), rtol=1e-6, atol=1e-6)
     assert_array_equal(*(each.uniform(Noise(keys), *shape) for each in (tuned, REFERENCE)))
     assert_array_equal(*(each.binarize(probabilities, Noise(keys)) for each in (tuned, REFERENCE)))
-    assert_allclose(*(each.thin(field, 0.75, Noise(keys)) for each in (tuned, REFERENCE)), rtol=1e-6)
+    assert_allclose(*(each.dropout(field, 0.75, Noise(keys)) for each in (tuned, REFERENCE)), rtol=1e-6)
     ours, plain = (
-        each.temper(field, normal(shape[1]), Noise(keys), np.float32(0.7), np.float32(0.6))
+        each.draw_scaled(field, normal(shape[1]), Noise(keys), np.float32(0.7), np.float32(0.6))
         for each in (tuned, REFERENCE)
     )
     assert np.mean(ours[0] != plain[0]) < 1e-5
@@ -220,7 +220,7 @@ def test_a_mixed_layer_in_one_pass_is_its_parts_in_turn(layout, spread):
             units.by_cell(field, states),
         )
         yield from (*units.compare(field, states), *units.compare(field, states, known))
-        yield from (units.draw(field, noise, repeats=2), units.observe(units.mean(field), noise), noise.counter)
+        yield from (units.draw_particles(field, noise, 2), units.observe(units.mean(field), noise), noise.counter)
 
     for ours, plain in zip(*map(results, both), strict=True):
         assert_allclose(ours, plain, rtol=2e-6, atol=1e-5 * spread)
@@ -246,7 +246,7 @@ def test_alternatives_to_a_row(tuned, n_units, spread):
     assert_allclose(tuned.softplus_sums(field, shifts, scales), expected, rtol=1e-6, atol=1e-6)
     log_weights = np.append(normal((5, 6), spread) - 1e5, np.full((5, 1), -np.inf), axis=1)
     expected = logsumexp(log_weights[..., None] - field.reshape(5, 7, -1), axis=1)
-    assert_allclose(tuned.total_without(log_weights, field), expected, atol=2e-6 * spread)
+    assert_allclose(tuned.logsumexp_less(log_weights, field), expected, atol=2e-6 * spread)
 
 
 @pytest.mark.parametrize("transposed", [False, True])

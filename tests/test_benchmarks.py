@@ -29,7 +29,7 @@ def test_every_public_method_has_a_cell(matrix):
             name for name in dir(getattr(beliefnet, kind)) if callable(getattr(getattr(beliefnet, kind), name, None))
         }
         public = {name for name in own if not name.startswith(("_", "get_", "set_"))}
-        assert public == set(listed.split()) - {"load"}
+        assert public == set(listed.split()) - {"load"} | {"as_rows"}  # with which every other cell begins
 
 
 @pytest.mark.parametrize("table", ["reals", "bits"])

@@ -25,10 +25,10 @@ from beliefnet import (
     GenerativeClassifier,
     HelmholtzMachine,
     JointDBNClassifier,
-    storage,
 )
-from beliefnet.estimators import checkpoint, defaults
-from beliefnet.training import balancing
+from beliefnet.io import storage
+from beliefnet.selection import rules
+from beliefnet.training import balancing, checkpoint
 
 TABLE = mixed_table(300, gaps=0.05)
 LABELS = np.arange(300) % 3
@@ -52,7 +52,7 @@ class Stopped(BaseException):
 
 def fit_with_stops(model, data, path, monkeypatch, every):
     """Stops at every so many rounds, by a real signal, and starts again with a new estimator."""
-    offer, rounds, n_stops = checkpoint.Checkpoint.offer, itertools.count(1), 0
+    offer, rounds, n_stops = checkpoint.CheckpointFile.offer, itertools.count(1), 0
 
     def signalling(self, snapshot):
         if next(rounds) % every == 0:
@@ -63,7 +63,7 @@ def fit_with_stops(model, data, path, monkeypatch, every):
     def stop(*_):
         raise Stopped
 
-    monkeypatch.setattr(checkpoint.Checkpoint, "offer", signalling)
+    monkeypatch.setattr(checkpoint.CheckpointFile, "offer", signalling)
     earlier = signal.signal(signal.SIGTERM, stop)
     try:
         while True:
@@ -92,7 +92,7 @@ CASES = {
 def test_a_fit_resumes_bit_for_bit(case, tmp_path, monkeypatch):
     monkeypatch.setattr(balancing, "N_STEPS", 4)
     for name, steps in ("TRIAL_STEPS", 20), ("RBM_STEPS", 60), ("MOST_WAKE_SLEEP_STEPS", 0), ("EPOCHS", 1):
-        monkeypatch.setattr(defaults, name, steps)
+        monkeypatch.setattr(rules, name, steps)
     model, data = CASES[case]
     model = clone(model).set_params(random_state=0)
     resumed, n_stops = fit_with_stops(model, data, tmp_path / "checkpoint", monkeypatch, 40 if case == "trials" else 5)
@@ -135,7 +135,7 @@ def test_fifty_kills_at_random_moments_all_resume_to_the_same_model(digits, tmp_
         child.kill()
         child.join()
         n_kills += child.exitcode == -signal.SIGKILL
-        entries = list(beliefnet.storage.read(path)["entries"].values())
+        entries = list(storage.read(path)["entries"].values())
         places.add((len(entries), entries[-1]["place"]["epoch"]))
         assert_equal(learned(clone(model).fit(digits, checkpoint=path)), expected)
     assert n_kills == 50
@@ -168,12 +168,12 @@ def test_another_fit_is_refused_and_the_file_stays(tmp_path):
 def test_an_entry_serves_only_the_recipe_that_made_it(tmp_path, monkeypatch):
     """As after an upgrade that changes a rule."""
     for name, steps in ("TRIAL_STEPS", 20), ("RBM_STEPS", 60), ("MOST_RBM_STEPS", 60), ("EPOCHS", 1):
-        monkeypatch.setattr(defaults, name, steps)
+        monkeypatch.setattr(rules, name, steps)
     for model in RBM(4, random_state=0), DBN((4, 4), n_iter=5, random_state=0):
         path = tmp_path / type(model).__name__
         before = learned(model.fit(BITS[:200], checkpoint=path))
         with monkeypatch.context() as patched:
-            patched.setattr(defaults, "SHORT_RUN_RATE", 0.02)
+            patched.setattr(rules, "SHORT_RUN_RATE", 0.02)
             assert_equal(learned(model.fit(BITS[:200], checkpoint=path)), learned(clone(model).fit(BITS[:200])))
             patched.undo()
             patched.delattr("beliefnet.training.loop.take_round")

@@ -11,12 +11,11 @@ from sklearn.linear_model import LogisticRegression
 
 from beliefnet import DBN, RBM, HelmholtzMachine, load
 from beliefnet.backends import backend_for
-from beliefnet.estimators import tuning
-from beliefnet.estimators.defaults import Choice
-from beliefnet.estimators.holdout import with_copies
-from beliefnet.estimators.search import Search, Trial
-from beliefnet.training import feed
-from beliefnet.training.loop import Course
+from beliefnet.selection import trials
+from beliefnet.selection.holdout import with_copies
+from beliefnet.selection.rules import Choice
+from beliefnet.selection.search import Search, Trial
+from beliefnet.training import Data, Loader, loader
 
 
 def weakly_linked(n_rows, seed=0):
@@ -76,13 +75,13 @@ def test_validation_rows_decide_the_penalty():
 
 
 def test_annealing_that_misses_the_rows_mode_cannot_win_the_search(monkeypatch):
-    evaluate, calls = tuning.Likelihood.evaluate, []
+    evaluate, calls = trials.Likelihood.evaluate, []
 
     def flattering_at_first(self, rows):
         calls.append(result := evaluate(self, rows))
         return replace(result, log_likelihood=4000.0) if len(calls) == 1 else result
 
-    monkeypatch.setattr(tuning.Likelihood, "evaluate", flattering_at_first)
+    monkeypatch.setattr(trials.Likelihood, "evaluate", flattering_at_first)
     model = RBM(8, weight_decay=0.02, random_state=0).fit(weakly_linked(200))
     assert model.trials_[0]["validation"] <= calls[0].reverse_ais + 2
     assert model.recipe_.greedy.gibbs_steps > 3  # the final fit, and not that trial
@@ -90,8 +89,8 @@ def test_annealing_that_misses_the_rows_mode_cannot_win_the_search(monkeypatch):
 
 def test_held_out_rows_never_split_a_group():
     groups = np.arange(300) % 60
-    rows = RBM(2, n_iter=0).fit(np.eye(60)[groups])._rows(np.eye(60)[groups])
-    training, held_out = tuning.split(Course(feed.Feed(backend_for("cpu"), rows)), groups, seed=0)
+    rows = RBM(2, n_iter=0).fit(np.eye(60)[groups]).as_rows(np.eye(60)[groups])
+    training, held_out = trials.split(Data(Loader(backend_for("cpu"), rows)), groups, seed=0)
     held = set(held_out.take(slice(None)).states.argmax(axis=1))
     assert len(held) in (9, 10)
     assert held.isdisjoint(groups[training.weights > 0])
@@ -113,7 +112,7 @@ def test_repeated_rows_are_not_copied_into_samples():
 
 def test_copies_stay_together_but_a_common_row_is_no_copy():
     def groups_of(table, given=None):
-        return with_copies(RBM(2, n_iter=0).fit(table)._rows(table), given)
+        return with_copies(RBM(2, n_iter=0).fit(table).as_rows(table), given)
 
     table = mixed_table(200).assign(rain=np.resize([np.nan, 0, 1.5], 200)).iloc[np.arange(600) % 200]
     assert_array_equal(groups_of(table), np.arange(600) % 200)
@@ -165,7 +164,7 @@ def test_the_effective_sample_size_is_all_the_particles_where_q_is_the_posterior
 
 
 def test_an_epoch_of_very_many_rows_meets_each_once_without_a_list_of_them():
-    order = feed.Strides(10_000, 10_000, np.random.default_rng(0))
+    order = loader.Strides(10_000, 10_000, np.random.default_rng(0))
     assert_array_equal(
         np.sort(np.concat([order[first : first + 700] for first in range(0, 10_000, 700)])), range(10_000)
     )

@@ -18,10 +18,10 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from beliefnet import read_table
-from beliefnet.files.formats import open_sheet
-from beliefnet.files.options import Options
-from beliefnet.files.roles import is_identifier
-from beliefnet.files.writing import write_table
+from beliefnet.io.formats import open_sheet
+from beliefnet.io.options import Options
+from beliefnet.io.roles import is_identifier
+from beliefnet.io.writing import write_table
 
 HEADER = "sky,rain,wind,sun\n"
 BODY = "grey,0,1200,0.5\nblue,1,-3,1.25\ngrey,1,?,2.0\n?,0,7,0.75\nblue,1,15000,3.5\n"

@@ -12,7 +12,7 @@ from oracle import Truth, mixed_table
 from beliefnet import DBN, RBM, DBNClassifier, DBNRegressor, HelmholtzMachine, JointDBNClassifier, load
 from beliefnet.backends import backend_for
 from beliefnet.backends.randomness import seeded_noise
-from beliefnet.training import contrastive
+from beliefnet.training import mixing
 
 torch = pytest.importorskip("torch")
 needs_gpu = pytest.mark.skipif(not GPUS, reason="needs a GPU")
@@ -57,7 +57,7 @@ def test_likelihoods_match_enumeration(estimator, sizes, triton_device):
 )
 def test_a_fit_takes_the_steps_of_the_reference(model, table, triton_device, tmp_path, monkeypatch):
     """Both draw the same random numbers, so only rounding sets them apart."""
-    monkeypatch.setattr(contrastive, "RESTS", (2, 4))  # the same sweep, hundreds of times, would take most of the time
+    monkeypatch.setattr(mixing, "RESTS", (2, 4))  # the same sweep, hundreds of times, would take most of the time
     rows = mixed_table(12, gaps=0.2) if table == "mixed" else np.random.default_rng(0).random((12, 7)) < 0.4
     settings = {"n_iter": 2, "optimizer": "sgd", "learning_rate": 0.1, "random_state": 0, "pretrain_iter": 0}
     model.set_params(**{name: value for name, value in settings.items() if name in model.get_params()})

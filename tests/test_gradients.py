@@ -12,8 +12,10 @@ from beliefnet import DBN, RBM, HelmholtzMachine
 from beliefnet.backends import backend_for
 from beliefnet.backends.randomness import seeded_noise
 from beliefnet.models.labels import Labels
-from beliefnet.models.mixed import Layout
+from beliefnet.models.parameters import Parameters
 from beliefnet.models.priors import BoltzmannPrior
+from beliefnet.models.units import Bernoulli
+from beliefnet.models.units.layout import Layout
 from beliefnet.training.wake_sleep import discriminate
 
 RATE, N_ROWS, N_TRIALS = 0.01, 4000, 24
@@ -187,7 +189,9 @@ def test_label_emphasis_climbs_the_probability_of_the_label(device):
         log_weights = logsumexp((visible @ b)[:, None] + (visible @ w + c) @ all_states(3).T, axis=1)
         return 7 * (log_weights[1] - logsumexp(log_weights))
 
-    rbm = BoltzmannPrior.from_arrays(Layout(2, (3,)).units(backend), w, b, c)
+    rbm = BoltzmannPrior.from_parameters(
+        Layout(2, (3,)).units(backend), Bernoulli(backend), Parameters([w], [b, c], [], []), None
+    )
     rows = np.tile(visible[1].astype(np.float32), (N_ROWS, 1))
     given, trials = (backend.array(rows[:, :2].copy()), backend.array(rows[:, 2:].astype(np.uint8))), []
     for seed in range(N_TRIALS):

@@ -14,8 +14,9 @@ from scipy.special import logsumexp
 from beliefnet import DBN, RBM, HelmholtzMachine
 from beliefnet.backends import backend_for
 from beliefnet.backends.randomness import seeded_noise
-from beliefnet.inference import conditional, exact
-from beliefnet.models.mixed import Layout
+from beliefnet.estimators.saving import as_tree, from_tree
+from beliefnet.inference import exact, missing
+from beliefnet.models.units.layout import Layout
 
 MODELS = {"RBM": (RBM, 4), "DBN": (DBN, (3, 2)), "Helmholtz": (HelmholtzMachine, (3, 2))}
 TABLES = {"gaussian": ["level"], "categorical": ["colour"], "discrete": ["colour", "switch"], "mixed": slice(None)}
@@ -31,7 +32,7 @@ def trained(kind, columns):
 def fresh(kind, columns, device, **settings):
     """A copy that remembers nothing, and the truth about it."""
     model, table = trained(kind, columns)
-    return model._from_tree(model._tree(), device).set_params(**settings), MixedTruth(model, table), table
+    return from_tree(as_tree(model), device).set_params(**settings), MixedTruth(model, table), table
 
 
 @pytest.fixture(params=MODELS)
@@ -43,7 +44,7 @@ def kind(request):
 def mixed(request, kind, fast_device, monkeypatch):
     """With the methods for small models, and with those for large ones."""
     if request.param == "estimated":
-        monkeypatch.setattr(conditional, "MOST_LISTED_UNITS", 0)
+        monkeypatch.setattr(missing, "MOST_LISTED_UNITS", 0)
     return *fresh(kind, "mixed", fast_device), request.param == "listed"
 
 
@@ -62,7 +63,7 @@ def test_every_unit_type_obeys_the_same_laws(layout, device):
     def placed():
         return backend.array(field.astype("f"))
 
-    means, states = backend.numpy(units.mean(placed())), units.draw(placed(), seeded_noise(0), repeats=20_000)
+    means, states = backend.numpy(units.mean(placed())), units.draw_particles(placed(), seeded_noise(0), 20_000)
     assert_allclose(means, slope(lambda: float(units.log_normalizer(placed())[0]), field, step=0.01), atol=1e-3)
     assert_mean(backend.numpy(states), means[0])
     log_probability, errors = map(backend.numpy, units.compare(placed(), states[:1]))

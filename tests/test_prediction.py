@@ -23,9 +23,9 @@ from beliefnet import (
     JointDBNClassifier,
     load,
 )
-from beliefnet.estimators import defaults
-from beliefnet.estimators.calibration import folds
-from beliefnet.estimators.holdout import hold_out
+from beliefnet.selection import rules
+from beliefnet.selection.calibration import folds
+from beliefnet.selection.holdout import hold_out
 
 rng = np.random.default_rng
 PLAIN = {"optimizer": "sgd", "schedule": "constant", "weight_decay": 0, "early_stopping": False, "pretrain": False}
@@ -163,7 +163,7 @@ def test_settings_that_are_given_are_followed():
 
 
 def test_a_cross_validated_fit_resumes_bit_for_bit(monkeypatch, tmp_path):
-    monkeypatch.setattr(defaults, "BACKPROP_STEPS", 30)
+    monkeypatch.setattr(rules, "BACKPROP_STEPS", 30)
     data, model = (rng(0).normal(size=(50, 3)), np.arange(50)), DBNRegressor((4,), pretrain_iter=2, random_state=0)
     resumed, n_stops = fit_with_stops(model, data, tmp_path / "checkpoint", monkeypatch, 20)
     assert n_stops >= 2
@@ -182,7 +182,7 @@ def test_folds_hold_no_row_out_twice_and_split_no_group():
 
 def test_a_generative_classifier_claims_nothing_from_noise(monkeypatch, tmp_path):
     for name in "TRIAL_STEPS", "RBM_STEPS", "MOST_WAKE_SLEEP_STEPS", "EPOCHS":
-        monkeypatch.setattr(defaults, name, 50)
+        monkeypatch.setattr(rules, name, 50)
     patients, groups = rng(0).normal(size=(360, 12)), np.arange(60).repeat(3)
     visits = patients[groups] + rng(1).normal(0, 0.01, (180, 12))
     model = GenerativeClassifier(HelmholtzMachine((4,)), random_state=0).fit(visits, groups % 2, groups=groups)

@@ -19,7 +19,7 @@ import itertools, json, os, zlib
 import numpy as np
 from oracle import mixed_table
 from beliefnet import DBN, RBM, DBNRegressor, HelmholtzMachine, load
-from beliefnet.estimators import defaults
+from beliefnet.selection import rules
 from beliefnet.training import loop
 
 rank, digits, table = int(os.environ["RANK"]), np.load("digits.npy"), mixed_table(200, gaps=0.1)
@@ -43,7 +43,7 @@ try:
 except KeyboardInterrupt:
     models["resumed"] = fit(checkpoint="checkpoint")
 assert np.array_equal(models["resumed"].weights_[1], fit().weights_[1])
-defaults.TRIAL_STEPS, defaults.RBM_STEPS, defaults.MOST_RBM_STEPS, defaults.EPOCHS = 10, 30, 0, 1
+rules.TRIAL_STEPS, rules.RBM_STEPS, rules.MOST_RBM_STEPS, rules.EPOCHS = 10, 30, 0, 1
 models["trials"] = RBM(8, tempering=False).fit(digits[:300])
 assert models["trials"].trials_
 models["rbm"].save("model")

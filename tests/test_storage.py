@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Truth, mixed_table
 
-from beliefnet import DBN, RBM, DBNClassifier, HelmholtzMachine, ModelFileError, load, storage
+from beliefnet import DBN, RBM, DBNClassifier, HelmholtzMachine, ModelFileError, load
+from beliefnet.io import storage
 
 STORED = Path(__file__).parent / "models"
 
@@ -179,7 +180,7 @@ def test_big_endian_labels_are_saved(tmp_path):
 
 
 def test_a_save_removes_what_a_killed_one_left_but_not_a_live_draft(tmp_path):
-    code = "import os, sys, beliefnet.storage as s\nwith s.replacing(sys.argv[1]): os._exit(9)"
+    code = "import os, sys, beliefnet.io.storage as s\nwith s.replacing(sys.argv[1]): os._exit(9)"
     subprocess.run([sys.executable, "-c", code, tmp_path / "model"], check=False)
     assert len(list(tmp_path.iterdir())) == 1
     with storage.replacing(tmp_path / "model") as slow:

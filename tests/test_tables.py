@@ -24,6 +24,7 @@ from beliefnet import (
     UnseenLabelWarning,
     load,
 )
+from beliefnet.estimators.saving import as_tree, from_tree
 
 rng = np.random.default_rng
 
@@ -145,9 +146,9 @@ def test_a_weight_is_how_often_a_row_counts(make):
 def test_a_masked_weight_stays_exactly_zero(estimator, device):
     table, masks = mixed_table(200), [rng(0).random((5, 7)) < 0.5, rng(1).random((7, 9)) < 0.5]
     model = estimator((7, 9), masks=masks, n_iter=10, device=device, random_state=0).fit(table, table.umbrella)
-    by_unit = [masks[0][model._encoding.unit_columns], masks[1]]
+    by_unit = [masks[0][model.encoding_.unit_columns], masks[1]]
     if estimator is not DBNClassifier:
-        model = model._from_tree(model._tree(), device).partial_fit(table)
+        model = from_tree(as_tree(model), device).partial_fit(table)
     for weights in model.weights_[:2], getattr(model, "recognition_weights_", model.weights_[:2]):
         for matrix, mask in zip(weights, by_unit, strict=True):
             assert_array_equal(matrix != 0, mask)
@@ -156,7 +157,7 @@ def test_a_masked_weight_stays_exactly_zero(estimator, device):
 def test_one_hot_and_binary_columns_are_bits_to_the_kernels():
     table = mixed_table(50)[["sky", "umbrella", "rain"]]
     model = RBM(4, n_iter=1).fit(table)
-    states = model._rows(table).take(slice(None)).states
+    states = model.as_rows(table).take(slice(None)).states
     assert (
         states.dtype == model.network_.prior.sweep(states, model._likelihood._path(1, reverse=False).noise).dtype == "B"
     )

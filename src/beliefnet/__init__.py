@@ -12,13 +12,13 @@ if TYPE_CHECKING:
     from beliefnet.estimators.generative_classifier import GenerativeClassifier
     from beliefnet.estimators.helmholtz import HelmholtzMachine
     from beliefnet.estimators.joint import JointDBNClassifier
-    from beliefnet.estimators.loading import load
     from beliefnet.estimators.rbm import RBM
     from beliefnet.estimators.regressor import DBNRegressor
-    from beliefnet.files.formats import read_table
+    from beliefnet.estimators.saving import load
     from beliefnet.inference.description import DescriptionLength
     from beliefnet.inference.evaluation import Evaluation
-    from beliefnet.storage import ModelFileError
+    from beliefnet.io.formats import read_table
+    from beliefnet.io.storage import ModelFileError
     from beliefnet.tables.unseen import UnseenLabelWarning
 
 __all__ = [
@@ -51,10 +51,10 @@ _HOMES = {
     "DescriptionLength": "inference.description",
     "Evaluation": "inference.evaluation",
     "HelmholtzMachine": "estimators.helmholtz",
-    "ModelFileError": "storage",
+    "ModelFileError": "io.storage",
     "UnseenLabelWarning": "tables.unseen",
-    "load": "estimators.loading",
-    "read_table": "files.formats",
+    "load": "estimators.saving",
+    "read_table": "io.formats",
 }
 
 

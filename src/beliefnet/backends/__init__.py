@@ -2,11 +2,16 @@
 
 import re
 from importlib.util import find_spec
+from typing import Any
 
-from beliefnet.backends.primitives import Backend
+from beliefnet.backends.interface import Backend, Primitives
+from beliefnet.backends.primitives import Factors, Noise
+from beliefnet.backends.randomness import seeded_noise
+
+__all__ = ["Backend", "Factors", "Noise", "backend_for", "seeded_noise"]
 
 
-def backend_for(device: str) -> Backend:
+def backend_for(device: str) -> Primitives[Any, Any]:
     """Tuned kernels for "cpu", "cuda" or "cuda:1"; "reference" and "interpreter" are there to check them."""
     if device == "cpu":
         from beliefnet.backends.cpu.backend import CpuBackend
@@ -26,3 +31,8 @@ def backend_for(device: str) -> Backend:
     from beliefnet.backends.cuda.backend import CudaBackend
 
     return CudaBackend(str(device))
+
+
+def backend_for_whole_numbers() -> Primitives[Any, Any]:
+    """One that takes NumPy's arrays, and whose exact fields of whole numbers below 2 ** 24 have no error at all."""
+    return backend_for("cpu")

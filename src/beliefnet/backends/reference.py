@@ -1,15 +1,14 @@
 """The primitives as plain array code in float64: the oracle for the tuned back ends."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
 from beliefnet.backends import randomness
-from beliefnet.backends.composed import Composed
+from beliefnet.backends.interface import Primitives
 from beliefnet.backends.primitives import (
     ADAM_EPSILON,
     ADAM_MEMORY,
@@ -25,59 +24,16 @@ from beliefnet.backends.primitives import (
 )
 
 
-class HostBackend(Composed):
-    """What is the same wherever arrays are NumPy's and calls run as they are made."""
-
-    cells_at_once = 2**20  # their fields stay in the last-level cache
-
-    @property
-    def xp(self) -> ModuleType:
-        return np
-
-    @property
-    def bits(self) -> Any:
-        return np.uint8
-
-    def room(self) -> int:
-        return 2**25
-
-    def array(self, values: Array) -> Array:
-        return values
-
-    def numpy(self, array: Array) -> Array:
-        return array
-
-    def values(self, field: Array) -> Array:
-        return field
-
-    def propose(self: Any, field: Array, noise: Noise, *, repeats: int = 1) -> tuple[Array, Array]:
-        states = self.draw(field, noise, repeats=repeats)
-        return states, self.log_probability(field, states)
-
-    def softmax(self, field: Array, edges: Array) -> tuple[Array, Array]:
-        totals = np.stack([logsumexp(field[:, a:b].astype(np.float64), axis=1) for a, b in pairwise(edges)], axis=1)
-        return np.exp(field - np.repeat(totals, np.diff(edges), axis=1)).astype(np.float32), totals.astype(np.float32)
-
-    def choose(self: Any, probabilities: Array, edges: Array, noise: Noise) -> Array:
-        uniform, states = self.uniform(noise, len(probabilities), len(edges) - 1), np.zeros(probabilities.shape, "B")
-        for group, (first, end) in enumerate(pairwise(edges)):
-            passed = np.cumsum(probabilities[:, first : end - 1], axis=1) <= uniform[:, [group]]
-            states[np.arange(len(states)), first + passed.sum(axis=1)] = 1
-        return states
-
-    def together(self, *works: Callable[[], Any]) -> list[Any]:
-        return [work() for work in works]
-
-    def replayed(self, work: Callable[..., Sequence[Array]]) -> Callable[..., Sequence[Array]]:
-        return work
-
-
 class PlainWeights(NamedTuple):
     matrix: Array
     mask: Array
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.matrix.shape
 
-class ReferenceBackend(HostBackend):
+
+class ReferenceBackend(Primitives[PlainWeights, Array]):
     name = "reference"
 
     def weights(self, matrix: Array, *, two_way: bool, mask: Array | None = None) -> PlainWeights:
@@ -91,7 +47,14 @@ class ReferenceBackend(HostBackend):
         weights.matrix[...] = matrix
 
     def field(
-        self, states: Array, weights: PlainWeights, bias: Array, *, transposed: bool, exact: bool, scale: Scale = None
+        self,
+        states: Array,
+        weights: PlainWeights,
+        bias: Array,
+        *,
+        transposed: bool,
+        exact: bool,
+        scale: Scale | None = None,
     ) -> Array:
         product = states.astype(np.float64) @ (weights.matrix.T if transposed else weights.matrix)
         return ((1 if scale is None else scale) * product + bias).astype(np.float32)
@@ -108,44 +71,37 @@ class ReferenceBackend(HostBackend):
     def binarize(self, probabilities: Array, noise: Noise) -> Array:
         return (self.uniform(noise, *probabilities.shape) < probabilities).astype(np.uint8)
 
-    def draw(self, field: Array, noise: Noise, *, repeats: int = 1) -> Array:
-        return self.binarize(np.repeat(self.sigmoid(field), repeats, axis=0), noise)
+    def softmax(self, field: Array, edges: Array) -> tuple[Array, Array]:
+        totals = np.stack([logsumexp(field[:, a:b].astype(np.float64), axis=1) for a, b in pairwise(edges)], axis=1)
+        return np.exp(field - np.repeat(totals, np.diff(edges), axis=1)).astype(np.float32), totals.astype(np.float32)
 
-    def draw_into(self, states: Array, field: Array, noise: Noise) -> Array:
-        states[...] = self.draw(field, noise)
-        return self.sigmoid(field)
-
-    def temper(self, field: Array, base: Array, noise: Noise, scale: Scale, previous: Scale) -> tuple[Array, Array]:
-        growth = self.softplus_sum(base + scale * field) - self.softplus_sum(base + previous * field)
-        return self.draw(base + scale * field, noise), growth[None]
+    def choose(self, probabilities: Array, edges: Array, noise: Noise) -> Array:
+        uniform, states = self.uniform(noise, len(probabilities), len(edges) - 1), np.zeros(probabilities.shape, "B")
+        for group, (first, end) in enumerate(pairwise(edges)):
+            passed = np.cumsum(probabilities[:, first : end - 1], axis=1) <= uniform[:, [group]]
+            states[np.arange(len(states)), first + passed.sum(axis=1)] = 1
+        return states
 
     def softplus_sum(self, field: Array) -> Array:
         return _softplus(field).sum(axis=1)
 
-    def log_probability(self, field: Array, states: Array, known: Array | None = None) -> Array:
-        return self.compare(field, states, known)[0]
-
     def compare(self, field: Array, states: Array, known: Array | None = None) -> tuple[Array, Array]:
-        field, states = self._without_gaps(field, states, known)
+        field, states = self._only_known(field, states, known)
         n_rows = max(len(field), len(states))
         field, states = stretch(np, field, n_rows), stretch(np, states, n_rows)
         return (states * field - _softplus(field)).sum(axis=1), states - self.sigmoid(field)
-
-    def errors(self, field: Array, states: Array) -> Array:
-        return self.compare(field, states)[1]
-
-    def thin(self, values: Array, keep: float, noise: Noise) -> Array:
-        return np.where(self.uniform(noise, *values.shape) < keep, values / keep, 0).astype(np.float32)
-
-    def sigmoid_slope(self, field: Array, thinned: Array, keep: float) -> Array:
-        return field * thinned * (1 - keep * thinned)
 
     def moments(self, weights: PlainWeights, rule: Rule) -> list[Array]:
         shape = weights.matrix.shape
         return [np.zeros((2, *sizes)) for sizes in (shape, shape[:1], shape[1:])]
 
     def update(
-        self, trainable: Trainable, gradient: Sequence[Factors], rule: Rule, rate: Scale, average: Average | None = None
+        self,
+        trainable: Trainable[PlainWeights],
+        gradient: Sequence[Factors],
+        rule: Rule,
+        rate: Scale,
+        average: Average | None = None,
     ) -> None:
         (matrix, mask), input_bias, output_bias, input_centre, output_centre, moments = trainable
         states = np.concat([stretch(np, part.states, len(part.errors)) for part in gradient]) - input_centre

@@ -10,8 +10,8 @@ import pandas as pd
 
 import beliefnet
 from beliefnet.cli.options import ModelName
-from beliefnet.estimators.progress import say
-from beliefnet.files.formats import read_table
+from beliefnet.io.formats import read_table
+from beliefnet.training.progress import say
 
 MOST_CLASSES, ROWS_FOR_A_CLASS = 20, 5  # a target of so few whole numbers, each so often on average, holds labels
 GENERATIVE = {ModelName.RBM: "RBM", ModelName.DBN: "DBN", ModelName.HELMHOLTZ: "HelmholtzMachine"}

@@ -12,7 +12,7 @@ from sklearn.model_selection import train_test_split
 
 from beliefnet import DBN, RBM, HelmholtzMachine
 from beliefnet.backends.primitives import Array
-from beliefnet.storage import replacing
+from beliefnet.io.storage import replacing
 
 N_SHOWN, SIDE, ZOOM, GAP, LABEL_WIDTH = 16, 8, 6, 8, 250
 INK_THRESHOLD = 8  # of the grey levels 0 to 16

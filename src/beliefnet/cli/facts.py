@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from typing import Any
 
-from beliefnet.files.roles import Roles
+from beliefnet.io.roles import Roles
 
 ITEMS_SHOWN = 30
 

@@ -17,13 +17,13 @@ from beliefnet.cli import facts
 from beliefnet.cli.choosing import Request, estimator_for, files_in
 from beliefnet.cli.output import check_output
 from beliefnet.cli.reading import MatchedFile, lies_outside, outside_column
-from beliefnet.estimators.progress import say
-from beliefnet.files.columns import FEW_LABELS
-from beliefnet.files.formats import open_sheet
-from beliefnet.files.options import Options
-from beliefnet.files.roles import Roles, grouping_column, is_identifier
-from beliefnet.files.sheet import ReadAs, Sheet, find_name, narrowed
-from beliefnet.files.spelling import is_code
+from beliefnet.io.columns import FEW_LABELS
+from beliefnet.io.formats import open_sheet
+from beliefnet.io.options import Options
+from beliefnet.io.roles import Roles, grouping_column, is_identifier
+from beliefnet.io.sheet import ReadAs, Sheet, find_name, narrowed
+from beliefnet.io.spelling import is_code
+from beliefnet.training.progress import say
 
 NAMES_SHOWN = 8
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from beliefnet.files.writing import Dialect, check_writable, write_table
-from beliefnet.storage import is_stream, replacing, writable
+from beliefnet.io.storage import is_stream, replacing, writable
+from beliefnet.io.writing import Dialect, check_writable, write_table
 
 
 def check_output(output: Path | None, *inputs: Path | None) -> None:

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from beliefnet.backends.primitives import Array
-from beliefnet.estimators.progress import say
-from beliefnet.files.formats import open_sheet
-from beliefnet.files.options import Expected, Options
-from beliefnet.files.originals import filled
-from beliefnet.files.roles import Roles
-from beliefnet.files.sheet import ReadAs, Sheet, find_name, narrowed
-from beliefnet.files.writing import Dialect, Holds, as_frame
+from beliefnet.io.formats import open_sheet
+from beliefnet.io.options import Expected, Options
+from beliefnet.io.originals import filled
+from beliefnet.io.roles import Roles
+from beliefnet.io.sheet import ReadAs, Sheet, find_name, narrowed
+from beliefnet.io.writing import Dialect, Holds, as_frame
 from beliefnet.tables.text import numbers_of
 from beliefnet.tables.unseen import describe_unseen
+from beliefnet.training.progress import say
 
 FEWEST_TO_JUDGE = 10  # cells; among fewer, most may be new labels by chance
 

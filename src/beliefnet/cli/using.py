@@ -16,11 +16,11 @@ import beliefnet
 from beliefnet.cli import facts
 from beliefnet.cli.output import check_output, format_name, opened, write
 from beliefnet.cli.reading import MatchedFile
-from beliefnet.estimators.progress import progress_bars, say
-from beliefnet.files.roles import Roles
-from beliefnet.files.sheet import find_name, position_of
-from beliefnet.files.spelling import as_number, spelled_like
-from beliefnet.files.writing import Dialect, Holds, as_frame, format_holds
+from beliefnet.io.roles import Roles
+from beliefnet.io.sheet import find_name, position_of
+from beliefnet.io.spelling import as_number, spelled_like
+from beliefnet.io.writing import Dialect, Holds, as_frame, format_holds
+from beliefnet.training.progress import progress_bars, say
 
 ROWS_AT_ONCE = 8192
 CURES = {"predict": "with --target", "compress": "with --model helmholtz"}

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from beliefnet.backends.primitives import Array
+from beliefnet.models.units import HIDDEN_UNITS
+from beliefnet.selection.rules import HIGHEST_ADAM_RATE
+from beliefnet.selection.settings import is_auto, layer_sizes
 from beliefnet.tables.intake import as_array
 from beliefnet.training.optimizer import SCHEDULES
-
-HIGHEST_ADAM_RATE = 0.05
 
 Check = Callable[[str, Any], Any]
 
@@ -34,11 +35,6 @@ def _sizes(name: str, value: Any) -> None:
         count(f"Each of {name}", size)
 
 
-def layer_sizes(value: Any) -> tuple[int, ...]:
-    """A single number stands for one layer."""
-    return tuple(np.atleast_1d(np.asarray(value, object)).tolist())
-
-
 def _number(allowed: Callable[[float], bool], span: str) -> Check:
     def check(name: str, value: Any) -> None:
         if isinstance(value, bool) or not isinstance(value, Real) or not allowed(float(value)):
@@ -59,10 +55,6 @@ def _or_auto(check: Check) -> Check:
     return lambda name, value: is_auto(value) or check(name, value)
 
 
-def is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == "auto"
-
-
 _RATE = _or_auto(_number(lambda rate: 0 < rate <= 1e3, "above 0 and at most 1000"))
 _PENALTY = _or_auto(_number(lambda penalty: 0 <= penalty <= 1e3, "from 0 to 1000"))
 _SHARE = _number(lambda share: 0 <= share < 1, "of at least 0 and below 1")
@@ -70,6 +62,7 @@ _SWITCH = _one_of([True, False])
 _CHECKS: dict[str, Check] = {
     "n_components": _or_auto(count),
     "hidden_layer_sizes": _or_auto(_sizes),
+    "hidden_units": _one_of(HIDDEN_UNITS),
     "n_iter": _or_auto(_epochs),
     "pretrain_iter": _or_auto(_epochs),
     "fine_tune_iter": _or_auto(_epochs),
@@ -100,12 +93,10 @@ _CHECKS: dict[str, Check] = {
 def check_settings(settings: Mapping[str, Any]) -> None:
     """An estimator's constructor arguments."""
     for name in sorted(_CHECKS.keys() & settings.keys()):
-        is_stack = name == "pretrain" and "dropout" in settings and hasattr(settings[name], "fit")  # a predictor's
-        if not is_stack:
-            _CHECKS[name](name, settings[name])
+        _CHECKS[name](name, settings[name])
     for name in "learning_rate", "fine_tune_rate":
         rate = settings.get(name, "auto")
-        if settings["optimizer"] == "adam" and not is_auto(rate) and rate > HIGHEST_ADAM_RATE:
+        if settings.get("optimizer", "adam") == "adam" and not is_auto(rate) and rate > HIGHEST_ADAM_RATE:
             raise ValueError(
                 f"{name}={rate} suits SGD, but is too high for Adam, the default optimizer. "
                 f'Pass optimizer="sgd", or leave {name} at "auto", or keep it at {HIGHEST_ADAM_RATE} or below.'

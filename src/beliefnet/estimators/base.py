@@ -1,265 +1,270 @@
-"""The public methods of the three generative models."""
+"""What every estimator does around its model: one template for `fit`, reading tables, and keeping seeds."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+import copy
+import functools
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from beliefnet.backends import backend_for
+from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
-from beliefnet.estimators import arguments, filling, structure
-from beliefnet.estimators.arguments import count
-from beliefnet.estimators.checkpoint import journal_at
-from beliefnet.estimators.holdout import numbered_groups
-from beliefnet.estimators.networked import NetworkModel
-from beliefnet.estimators.shell import explains_memory
-from beliefnet.inference import description, likelihood, sampling
-from beliefnet.inference.evaluation import Evaluation
-from beliefnet.models.batch import Batch
-from beliefnet.models.network import Network, mean_pass
-from beliefnet.storage import PathLike
+from beliefnet.backends.ranks import current_ranks
+from beliefnet.estimators import arguments, saving
+from beliefnet.estimators.memory import explains_memory
+from beliefnet.estimators.sklearn_callbacks import OnRecord, SklearnCallbacks
+from beliefnet.io.storage import PathLike, Tree
+from beliefnet.selection.auto import Task
+from beliefnet.selection.holdout import numbered_groups
 from beliefnet.tables import intake
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
+from beliefnet.tables.source import Form, Source
+from beliefnet.training import Callbacks, Data, Loader
+from beliefnet.training.checkpoint import Checkpoint
+from beliefnet.training.progress import describe_columns, progress_bars, say
+
+Callback = OnRecord | Callbacks | None
 
 
-@lru_cache(8)
-def _hidden_encoding(n_units: int) -> Encoding:
-    return Encoding.of_bits(np.full(n_units, 0.5))
+def with_unlabeled(weights: Array | None, n_rows: int) -> Array | None:
+    """For the labelled rows and then any others, which count as much as the former do on average."""
+    return weights if weights is None else np.pad(weights, (0, n_rows - len(weights)), "mean")
 
 
-class _TopLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
-    def transform(self, X: Any) -> Any:
-        return self._features(X, None)
+class Estimator(SklearnCallbacks, BaseEstimator):
+    """A subclass says how its columns become units, what its targets are, how it trains, and what it stores."""
 
+    device: str
+    random_state: Any
+    encoding_: Encoding
+    n_features_in_: int
+    notes_: dict[str, Any]  # anything that JSON can hold, to be saved with the model
+    _seed: int
+    _device: str  # where the fitted model lies
 
-class _AnyLayer:
-    """Stands outside scikit-learn's wrapper for `set_output`, which knows the names of the top layer alone."""
+    def _choose_encoding(self, cells: Source) -> Encoding:
+        raise NotImplementedError
 
-    def transform(self: Any, X: Any, layer: int | None = None) -> Any:
-        """The probabilities of a hidden layer, by the deterministic upward pass.
+    def _learn_targets(self, y: Any, n_rows: int, weights: Array | None) -> Array | None:
+        """Note the classes or the scale of the targets of a new fit. Gives the weights that the rows then have."""
+        return weights
 
-        Layer 1 is the first hidden layer. The default is the top one.
-        """
-        return _TopLayer.transform(self, X) if layer is None else self._features(X, layer)
+    def _targets(self, y: Any, n_rows: int) -> Rows | None:
+        return None
 
+    def _train(self, task: Task, callbacks: Callbacks) -> None:
+        raise NotImplementedError
 
-class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
-    visible: Any
-    warm_start: bool
+    def _check_settings(self) -> None:
+        arguments.check_settings(self.get_params(deep=False))
 
     @explains_memory
-    def fit(
+    def _fit(
         self,
         X: Any,
-        y: Any = None,
+        y: Any,
+        sample_weight: Any,
         *,
-        sample_weight: Any = None,
         X_val: Any = None,
+        y_val: Any = None,
+        X_unlabeled: Any = None,
         groups: Any = None,
         checkpoint: PathLike | None = None,
+        callback: Callback = None,
+        streaming: bool = False,
     ) -> Self:
-        """Train on a table as it is. A row is drawn as often as its weight asks.
-
-        Where `n_iter` is "auto", trials choose the length and the penalties on `X_val`, or else on rows that are held
-        out without splitting any of the `groups`. Progress is kept in the file `checkpoint`, and resumed from it.
-        """
+        """Check the arguments, encode the table and train. A failure leaves the estimator as it was."""
         with self._unchanged_on_failure():
-            rows, weights = self._training_rows(X, sample_weight, goes_on=self.warm_start)
-            groups = numbered_groups(groups, len(rows))
-            validation = None if X_val is None else self._rows(X_val)
-            with journal_at(checkpoint, self, rows, validation, weights, groups) as journal:
-                self._train(rows, weights, validation, groups, journal=journal)
+            self._check_settings()
+            backend, settings = backend_for(self.device), self.get_params(deep=False)
+            if not (callable(callback) or isinstance(callback, Callbacks | None)):
+                raise ValueError(f"callback must be a function that takes a record of history_, not {callback!r}.")
+            goes_on = (streaming or settings.get("warm_start")) and self.__sklearn_is_fitted__()
+            cells = whole = self._read(X, self._ready().encoding_.form) if goes_on else self._read_first(X)
+            weights = arguments.checked_weights(sample_weight, len(cells))
+            if goes_on:
+                self.encoding_ = self.encoding_.widened(cells)
+            else:
+                weights = self._learn_targets(y, len(cells), weights)
+                if X_unlabeled is not None:
+                    more = self._read(X_unlabeled, cells.form, learn_labels=True)
+                    cells.form.labels, whole = more.form.labels, Source(cells.form, *cells.parts, *more.parts)
+                self._begin(X.encoding if isinstance(X, Rows) else self._new_encoding(whole, weights))
+            rows, watched = Rows(cells, self.encoding_, self._targets(y, len(cells))), None
+            rows.check_ranks_agree()
+            if X_val is not None:
+                given = self.as_rows(X_val).source
+                watched = Loader(backend, Rows(given, self.encoding_, self._targets(y_val, len(given))))
+            data = Data(Loader(backend, rows, weights, once=streaming or settings.get("n_iter") == 0), watched)
+            task = Task(data, settings, self._seed, numbered_groups(groups, len(rows)), whole, streaming)
+
+            if isinstance(callback, Callbacks):  # those of an estimator that this one is a part of
+                self._train(task, callback)
+                return self
+
+            def train(on_record: OnRecord | None) -> None:
+                with self._open(checkpoint, task) as kept, progress_bars(self._is_verbose) as progress:
+                    self._train(task._replace(seed=self._seed), Callbacks(on_record, progress, kept))
+
+            self._with_sklearn_callbacks(train, callback, X, y)
         return self
 
-    @explains_memory
-    def partial_fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
-        """Train on for one pass over these rows, in batches, with a rate schedule that needs no horizon.
+    @property
+    def _is_verbose(self) -> bool:
+        return any(name.endswith("verbose") and value for name, value in self.get_params().items())
 
-        The first call fixes each column's kind, labels and scale.
-        """
-        with self._unchanged_on_failure():
-            self._train(*self._training_rows(X, sample_weight, goes_on=True), streaming=True)
-        return self
+    def _new_encoding(self, cells: Source, weights: Array | None) -> Encoding:
+        encoding = self._choose_encoding(cells.counted(with_unlabeled(weights, len(cells))))
+        if names := ", ".join(map(cells.form.name, encoding.empty_columns)):
+            warnings.warn(f"There is no value to learn from in {names:.300}, which will stay empty.", stacklevel=5)
+        if self._is_verbose:
+            say(describe_columns(encoding))
+        return encoding
 
-    @explains_memory
-    def _features(self, X: Any, layer: int | None) -> Array:
-        rows, network = self._rows(X), self.network_
-        upward = network.upward[: self._depth(layer)]
-        return self._map(rows, lambda batch: mean_pass(upward, network.filled(batch)))
+    @contextmanager
+    def _open(self, checkpoint: PathLike | None, task: Task) -> Iterator[Checkpoint]:
+        """If the file is there, the estimator takes the seed that it had then."""
+        if checkpoint is None:
+            yield Checkpoint()
+            return
+        with saving.checkpoint_of(self, checkpoint, task) as opened:
+            self._reseed(opened.seed)
+            yield opened
 
-    def inverse_transform(self, X: Any, layer: int | None = None) -> Any:
-        """Each column's mean, or likeliest label, given the probabilities of a hidden layer, by the downward pass."""
-        depth, cells = self._ready()._depth(layer), intake.read(X)
-        if cells.n_columns != (size := self.network_.sizes[depth]):
-            raise ValueError(f"X has {cells.n_columns} columns, but hidden layer {depth} has {size} units.")
-        return self._expected(Rows(cells, _hidden_encoding(size)), depth, lambda batch: batch.states)
+    def as_rows(self, X: Any) -> Rows:
+        """X as the network sees it. Any method takes the result in place of X, and `fit` then keeps its units."""
+        rows = Rows(self._read(X, self._ready().encoding_.form), self.encoding_)
+        if not isinstance(X, Rows):
+            self.encoding_.warn_of_new_numbers(rows.source)
+        return rows
 
-    def reconstruct(self, X: Any, layer: int = 1) -> Any:
-        """Each column's mean, or likeliest label, after a pass up to a hidden layer and back down."""
-        rows, depth, network = self._rows(X), self._depth(layer), self.network_
-        return self._expected(rows, depth, lambda batch: mean_pass(network.upward[:depth], network.filled(batch)))
+    def save(self, path: PathLike) -> None:
+        """Write one file for `beliefnet.load`. A file that is there stays whole until the new one is."""
+        check_is_fitted(self)
+        saving.save(self, path)
 
-    @explains_memory
-    def sample(
-        self,
-        n_samples: int = 1,
-        *,
-        given: Mapping[Any, Any] | None = None,
-        random_state: Any = None,
-        means: bool = False,
-        n_steps: int = sampling.SWEEPS,
-    ) -> Any:
-        """Draw rows like the training rows, or with `means`, each draw's means given its hidden states.
+    @property
+    def visible_(self) -> list[str]:
+        """The kind of unit that each column got."""
+        check_is_fitted(self)
+        return self.encoding_.kinds()
 
-        `given` maps columns, by name or position, to values that they keep.
-        A small RBM is sampled exactly. A larger one takes `n_steps` sweeps of annealed Gibbs chains.
-        """
-        seed = self._ready()._next_seed(random_state)
-        n_samples, n_steps = count("n_samples", n_samples), count("n_steps", n_steps)
-        return filling.sample(
-            self._likelihood.conditional, self._encoding, n_samples, given or {}, seed, n_steps, means
-        )
+    @property
+    def columns_(self) -> list[Any] | None:
+        """The names of the training frame's columns, whatever their type."""
+        check_is_fitted(self)
+        return copy.copy(self.encoding_.form.names)
 
-    @explains_memory
-    def impute(self, X: Any, *, n_draws: int | None = None, random_state: Any = None) -> Any:
-        """A copy of X with the best guess in each missing cell: the likeliest label, or the mean of a quantity.
+    @property
+    def labels_(self) -> dict[int, list[Any]]:
+        """Those of each text column, by its position."""
+        check_is_fitted(self)
+        return copy.deepcopy(self.encoding_.form.labels)
 
-        With `n_draws`, a list of that many copies, each filled with a draw given the rest of the row.
-        """
-        rows, conditional = self._rows(X), self._likelihood.conditional
-        if n_draws is None:
-            return filling.impute(conditional, X, rows)
-        rng = np.random.default_rng(self._next_seed(random_state))
-        return [filling.impute(conditional, X, rows, rng) for _ in range(count("n_draws", n_draws))]
-
-    @explains_memory
-    def surprise(self, X: Any) -> Any:
-        """-log p(cell | the rest of its row) in nats, in the shape of X. A missing cell gets NaN."""
-        rows = self._rows(X)
-        return filling.surprise(self._likelihood.conditional, X, rows)
-
-    @explains_memory
-    def score_samples(self, X: Any) -> Array:
-        """The log-likelihood of each row's known cells, in nats. `evaluate` says how far to trust it."""
-        rows = self._rows(X)
-        self._check_ranks_agree(rows)
-        return self._likelihood.score(rows)
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log-likelihood of the rows in nats."""
-        scores = self.score_samples(X)
-        return float(np.average(scores, weights=arguments.checked_weights(sample_weight, len(scores))))
-
-    @explains_memory
-    def evaluate(
-        self,
-        X: Any,
-        *,
-        n_particles: int = likelihood.PARTICLES,
-        n_chains: int = likelihood.CHAINS,
-        n_temperatures: int | None = None,
-        allow_exact: bool = True,
-    ) -> Evaluation:
-        """The mean log-likelihood with its kind, standard error, bound and both directions of AIS.
-
-        By default AIS anneals for longer until its directions agree, up to 64,000 temperatures.
-        With `allow_exact=False`, even a small model is scored by the estimators.
-        """
-        rows = self._rows(X)
-        self._check_ranks_agree(rows)
-        return self._scorer(n_particles, n_chains, n_temperatures, allow_exact).evaluate(rows)
-
-    @explains_memory
-    def description_length(self, X: Any, *, n_particles: int = description.PARTICLES) -> description.DescriptionLength:
-        """The bits that it takes to send each complete row, by layer, with the bits back."""
-        rows, n_particles = self._rows(X), count("n_particles", n_particles)
-        network, log_partition = self.network_, self._likelihood.log_partition.value
-
-        def code_lengths(batch: Batch) -> Array:
-            if batch.known is not None:
-                raise ValueError("description_length does not support missing cells or new labels. Use score_samples.")
-            return description.code_lengths(
-                network, network.units.scaled(batch.states), n_particles, self._seed, log_partition
-            )
-
-        bits = rows.map(network, code_lengths)
-        rows.add_log_density(bits[:, 0, 0], -1 / np.log(2))
-        return description.DescriptionLength(bits[:, 0], bits[:, 1])
-
-    @classmethod
-    def from_parameters(
-        cls,
-        weights: Sequence[Any],
-        biases: Sequence[Any],
-        recognition_weights: Sequence[Any] | None = None,
-        recognition_biases: Sequence[Any] | None = None,
-        **settings: Any,
-    ) -> Self:
-        """A fitted model of bits from lists W[l] of shape (n_l, n_l+1) and b[l] of shape (n_l,), layer 0 being visible.
-
-        Without the recognition lists, R[l] = W[l] and c[l] = b[l + 1]. `settings` go to the constructor.
-        """
-        lists = weights, biases, recognition_weights, recognition_biases
-        parameters = structure.given_parameters(*lists, boltzmann_top=cls._boltzmann_top)
-        sizes = [matrix.shape[1] for matrix in parameters.weights]
-        model, encoding = cls(**cls._size_settings(sizes) | settings), Encoding.of_bits(np.zeros(len(weights[0])))
-        architecture = structure.architecture(encoding, sizes, cls._boltzmann_top, model.masks)
-        structure.check_parameters(architecture, parameters)
-        means = expit(parameters.biases[-1])  # rough, but only a first guess for gaps
-        for matrix, bias in zip(parameters.weights[::-1], parameters.biases[-2::-1], strict=True):
-            means = expit(bias + np.einsum("vh,h->v", matrix, means))
-        model._begin(Encoding.of_bits(means.clip(0.01, 0.99)))
-        model._adopt(Network.from_parameters(backend_for(model.device), architecture, parameters))
-        return model
+    def __sklearn_is_fitted__(self) -> bool:
+        return "encoding_" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float32"]
+        inputs = tags.input_tags
+        inputs.sparse = inputs.allow_nan = inputs.string = inputs.categorical = True
         return tags
 
-    def _training_rows(self, X: Any, sample_weight: Any, *, goes_on: bool) -> tuple[Rows, Array | None]:
-        arguments.check_settings(self.get_params())
-        backend_for(self.device)  # before any work on the rows
-        if goes_on and self.__sklearn_is_fitted__():
-            rows = Rows(self._read(X, self._ready()._encoding.form), self._encoding)
-            if not self._encoding.is_plain or self._encoding.empty_columns:
-                self._encoding.check_covers(rows.source)
-                self._encoding.warn_of_new_numbers(rows.source)
-                self._encoding = self._encoding.widened(rows.source)
-            return rows, arguments.checked_weights(sample_weight, len(rows))
-        cells = self._read_first(X)
-        weights = arguments.checked_weights(sample_weight, len(cells))
-        self._choose_units(cells, self.visible, weights)
-        return Rows(cells, self._encoding), weights
+    def _ready(self) -> Self:
+        """Fitted, and on the device that is asked for."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        if self._device != self.device:
+            with self._unchanged_on_failure():
+                self._restore(self._state())
+        return self
 
-    def _map(self, rows: Rows, function: Callable[[Batch], Array]) -> Array:
-        return rows.map(self.network_, lambda batch: self.network_.backend.numpy(function(batch)))
+    @classmethod
+    @functools.cache
+    def _get_param_names(cls) -> list[str]:
+        """scikit-learn inspects the signature at every call, which takes longer than a step of `partial_fit`."""
+        return super()._get_param_names()
 
-    def _expected(self, rows: Rows, depth: int, hidden: Callable[[Batch], Array]) -> Any:
-        network, encoding = self.network_, self._encoding
+    def _state(self) -> Tree:
+        """All that fitting made, for `storage.write`."""
+        seed = str(self._seed)  # JSON readers round integers this large
+        return {"encoding": self.encoding_.tree(), "seed": seed, "notes": self.notes_}
 
-        def cells(batch: Batch) -> Array:
-            means = network.units.unscaled(mean_pass(network.downward[:depth][::-1], hidden(batch)))
-            return encoding.expect(network.backend.numpy(means))
+    def _restore(self, state: Tree) -> None:
+        """The inverse of `_state`, on this estimator's device."""
+        self._begin(Encoding.from_tree(state["encoding"]), int(state["seed"]))
+        self.notes_ = dict(state.get("notes", {}))  # not in format 1
 
-        return encoding.table(encoding.emptied(rows.map(network, cells)), keep_types=False)
+    def _forget(self) -> None:
+        """Drop all that was worked out from the weights."""
 
-    def _scorer(
-        self, n_particles: int, n_chains: int, n_temperatures: int | None, allow_exact: bool
-    ) -> likelihood.Likelihood:
-        effort = likelihood.Effort(
-            count("n_particles", n_particles, least=2),
-            count("n_chains", n_chains, least=2),
-            likelihood.TEMPERATURES if n_temperatures is None else (count("n_temperatures", n_temperatures),),
-            allow_exact,
-        )
-        usual = effort == self._likelihood.effort
-        return self._likelihood if usual else likelihood.Likelihood(self.network_, self._seed, effort)
+    def _read_first(self, X: Any) -> Source:
+        """Forget any earlier fit, and note the columns of this one."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        if isinstance(X, Rows):
+            return X.source
+        cells = intake.read(X)
+        self._check_columns(X if cells.form.names else cells.parts[0], reset=True)
+        return cells
 
-    def _depth(self, layer: int | None) -> int:
-        n_hidden = len(self.network_.upward)
-        return n_hidden if layer is None else count("layer", layer, most=n_hidden)
+    def _read(self, X: Any, form: Form, *, learn_labels: bool = False) -> Source:
+        if isinstance(X, Rows):
+            if X.encoding.form != form or X.source.n_columns != self.n_features_in_:
+                raise ValueError("These rows come from a model with other columns or labels. Pass the table itself.")
+            return X.source
+        is_frame = intake.library_of(X) != "numpy"
+        if is_frame and list(X.columns) != form.names:  # first, or a column out of place would be blamed for its values
+            self._check_columns(X, reset=False)
+        cells = intake.read(X, form, learn_labels=learn_labels)
+        if not is_frame and (form.names or cells.n_columns != self.n_features_in_):
+            self._check_columns(cells.parts[0], reset=False)
+        return cells
+
+    def _check_columns(self, table: Any, *, reset: bool) -> None:
+        if intake.library_of(table) == "polars":  # scikit-learn finds the names in its frames only from 1.9 on
+            import pandas as pd
+
+            table = pd.DataFrame(columns=table.columns)
+        validate_data(self, table, reset=reset, skip_check_array=True)
+
+    def _begin(self, encoding: Encoding, seed: int | None = None) -> None:
+        self.encoding_, self._device, self.n_features_in_ = encoding, self.device, encoding.n_columns
+        self.notes_ = {}
+        if (names := encoding.form.names) and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, object).reshape(self.n_features_in_)
+        self._reseed(current_ranks().gather(self._next_seed(self.random_state))[0] if seed is None else seed)
+
+    def _reseed(self, seed: int) -> None:
+        self._seed = seed
+        self.__dict__.pop("random_state_", None)
+
+    @cached
+    def random_state_(self) -> np.random.RandomState:
+        """Made when it is first wanted, since that takes as long as loading a small model."""
+        return np.random.RandomState(self._seed >> 32)
+
+    def _next_seed(self, random_state: Any = None) -> int:
+        """Successive calls differ, and repeat from run to run only if something was seeded."""
+        if random_state is None and self.random_state is not None:
+            random_state = self.random_state_
+        rng = random_state if isinstance(random_state, np.random.Generator) else check_random_state(random_state)
+        return int.from_bytes(rng.bytes(8), "little")
+
+    @contextmanager
+    def _unchanged_on_failure(self) -> Iterator[None]:
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__.clear()
+            self.__dict__.update(before)
+            self._forget()  # a warm start changes the weights in place, and keeps its steps
+            raise

@@ -1,41 +1,44 @@
 """A Bayesian network of named logistic units."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from graphlib import CycleError
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 
+from beliefnet import limits
 from beliefnet.backends import backend_for
 from beliefnet.backends.primitives import Array
-from beliefnet.estimators import arguments, filling, limits, structure
+from beliefnet.estimators import arguments
 from beliefnet.estimators.arguments import count
-from beliefnet.estimators.checkpoint import journal_at
-from beliefnet.estimators.defaults import graph_stage
-from beliefnet.estimators.migration import upgrade_graph
-from beliefnet.estimators.progress import progress_bars
-from beliefnet.estimators.shell import Shell
+from beliefnet.estimators.base import Callback, Estimator
 from beliefnet.inference import queries
 from beliefnet.inference.estimates import Estimate
+from beliefnet.io.migrations import upgrade_graph
+from beliefnet.io.storage import PathLike
+from beliefnet.models import checks
 from beliefnet.models.batch import Batch
 from beliefnet.models.graph import Graph, levels_of
-from beliefnet.storage import PathLike
+from beliefnet.selection.auto import Task
+from beliefnet.selection.rules import graph_stage
+from beliefnet.selection.settings import Auto
+from beliefnet.tables import filling
 from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.intake import as_array, library_of
-from beliefnet.tables.rows import Rows
-from beliefnet.tables.source import Form
+from beliefnet.tables.source import Form, Source
+from beliefnet.training import Callbacks, Record
 from beliefnet.training.delta_rule import DeltaRule
-from beliefnet.training.feed import Feed
-from beliefnet.training.greedy import random_weights
-from beliefnet.training.loop import Course, Loop
+from beliefnet.training.initialization import random_weights
+from beliefnet.training.loop import Loop
 
 MOST_UNITS = 2_000
 STARTING_SPREAD = 0.1  # tells apart units that are never seen
 
 
-class BayesNet(Shell, name_in_files="BayesNet"):
+@dataclass(repr=False, eq=False)
+class BayesNet(Estimator):
     """Units that are on with probability sigmoid(bias + the weights of those parents that are on).
 
     Learn the weights with `fit`, or set them with `from_weights`.
@@ -48,7 +51,7 @@ class BayesNet(Shell, name_in_files="BayesNet"):
     n_iter : int or "auto"
         Epochs of the delta rule.
     n_particles : int
-        The ways in which a row with gaps is completed at each step.
+        The ways in which a row with missing cells is completed at each step.
     weight_decay : float or "auto"
         "auto" is faint, and only keeps a weight finite where the rows have no exception to a rule.
 
@@ -63,28 +66,16 @@ class BayesNet(Shell, name_in_files="BayesNet"):
     history_ : list of dict
     """
 
-    def __init__(
-        self,
-        parents: Mapping[str, Sequence[str]],
-        *,
-        n_iter: int | Literal["auto"] = "auto",
-        batch_size: int = 100,
-        learning_rate: float | Literal["auto"] = "auto",
-        weight_decay: float | Literal["auto"] = "auto",
-        n_particles: int = 100,
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.parents = parents
-        self.n_iter = n_iter
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.n_particles = n_particles
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+    parents: Mapping[str, Sequence[str]]
+    _: KW_ONLY
+    n_iter: int | Auto = "auto"
+    batch_size: int = 100
+    learning_rate: float | Auto = "auto"
+    weight_decay: float | Auto = "auto"
+    n_particles: int = 100
+    device: str = "cpu"
+    random_state: Any = None
+    verbose: int = 0
 
     @classmethod
     def from_weights(
@@ -92,38 +83,51 @@ class BayesNet(Shell, name_in_files="BayesNet"):
     ) -> Self:
         """weights[unit][parent], and biases[unit], which are otherwise zero. `settings` go to the constructor."""
         biases = biases or {}
-        if not isinstance(weights, Mapping) or not all(isinstance(own, Mapping) for own in weights.values()):
+        if not isinstance(weights, Mapping) or not all(
+            isinstance(parents_of, Mapping) for parents_of in weights.values()
+        ):
             raise ValueError('weights must give each unit\'s parents their weights, such as {"wet": {"rain": 4.0}}.')
         net = cls({name: list(weights.get(name, ())) for name in (*biases, *weights)}, **settings)
         names, links = _links(net.parents)
         matrix = np.zeros(links.shape)
         places = {name: place for place, name in enumerate(names)}
-        for child, own in weights.items():
-            for parent, weight in own.items():
+        for child, parents_of in weights.items():
+            for parent, weight in parents_of.items():
                 matrix[places[parent], places[child]] = weight
         form = Form("pandas", ["uint8"] * len(names), names)
         net._begin(replace(Encoding.of_bits(np.full(len(names), 0.5)), form=form))
         net._adopt(links, matrix, np.array([biases.get(name, 0) for name in names], float), [])
         return net
 
-    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, checkpoint: PathLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        checkpoint: PathLike | None = None,
+        callback: Callback = None,
+    ) -> Self:
         """Each column holds two values, of which the larger or later is "on": 1, True, "yes". Cells may be missing."""
-        with self._unchanged_on_failure():
-            arguments.check_settings(self.get_params() | {"optimizer": "adam"})
-            (names, links), backend = _links(self.parents), backend_for(self.device)
-            cells = self._read_first(_by_name(X, names))
-            self._begin(choose_encoding(cells.counted(arguments.checked_weights(sample_weight, len(cells)))))
-            if other := [name for name, kind in zip(names, self.visible_, strict=True) if kind != "bernoulli"]:
-                raise ValueError(f"Column {other[0]!r} has more than two values, but a unit is either on or off.")
-            rows, weights = Rows(cells, self._encoding), arguments.checked_weights(sample_weight, len(cells))
-            with journal_at(checkpoint, self, rows, weights) as journal, progress_bars(bool(self.verbose)) as report:
-                loop, feed = Loop(self._seed), Feed(backend, rows, weights)
-                biases = np.log(self._encoding.means / (1 - self._encoding.means))
-                self._adopt(links, random_weights(loop.rng, links.shape, STARTING_SPREAD), biases, [])
-                stage = graph_stage(self.get_params(), feed.n_rows)
-                upgrade_graph(journal.unkeyed, self.graph_.levels)
-                self.history_ = loop.run(DeltaRule(self.graph_), stage, Course(feed, None, report, journal))
-        return self
+        return self._fit(
+            _by_name(X, _links(self.parents)[0]), y, sample_weight, checkpoint=checkpoint, callback=callback
+        )
+
+    def _choose_encoding(self, cells: Source) -> Encoding:
+        encoding = choose_encoding(cells)
+        if other := [column for column, kind in enumerate(encoding.kinds()) if kind != "bernoulli"]:
+            raise ValueError(f"{cells.form.title(other[0])} has more than two values, but a unit is either on or off.")
+        return replace(encoding, empty_columns=[])  # such a column is a hidden unit
+
+    def _train(self, task: Task, callbacks: Callbacks) -> None:
+        loop, links, means = Loop(task.seed), _links(self.parents)[1], self.encoding_.means
+        self._adopt(links, random_weights(loop.rng, links.shape, STARTING_SPREAD), np.log(means / (1 - means)), [])
+        upgrade_graph(callbacks.checkpoint.unkeyed, self.graph_.levels)
+        stage = graph_stage(task.settings, task.data.training.n_rows)
+        self.history_ = loop.run(DeltaRule(self.graph_), stage, task.data, callbacks, lambda: self.graph_)
+
+    def _as_if_fitted(self, record: Record) -> dict[str, Any]:
+        return {}
 
     def query(
         self,
@@ -139,9 +143,10 @@ class BayesNet(Shell, name_in_files="BayesNet"):
         The event is a unit's name, for its being on, or values for several units. The answer is exact if at most 20 of
         the units that bear on it are unknown, and otherwise comes from `n_particles` weighted samples.
         """
-        seed, n_particles = self._ready()._next_seed(random_state), count("n_particles", n_particles)
+        self._ready()
+        seed, n_particles = self._next_seed(random_state), count("n_particles", n_particles)
         if isinstance(event, str):
-            is_named = np.arange(self.n_features_in_) == self._encoding.form.position(event, self.n_features_in_)
+            is_named = np.arange(self.n_features_in_) == self.encoding_.form.position(event, self.n_features_in_)
             wanted = Batch(is_named.view(np.uint8), is_named)
         else:
             wanted = self._row(event)
@@ -149,16 +154,17 @@ class BayesNet(Shell, name_in_files="BayesNet"):
 
     def sample(self, n_samples: int = 1, *, given: Mapping[str, Any] | None = None, random_state: Any = None) -> Any:
         """A frame of rows, in which the `given` units keep their values."""
-        seed, n_samples = self._ready()._next_seed(random_state), count("n_samples", n_samples)
+        self._ready()
+        seed, n_samples = self._next_seed(random_state), count("n_samples", n_samples)
         limits.check_rows(n_samples, self.n_features_in_, are_bits=False)
         states = queries.sample(self.graph_, self._row(given or {}), n_samples, seed)
-        return self._encoding.table(self._encoding.draw(states, np.random.default_rng(seed)))
+        return self.encoding_.table(self.encoding_.draw(states, np.random.default_rng(seed)))
 
     def score_samples(self, X: Any) -> Array:
-        """The log-likelihood of each row's known cells, in nats. It is exact for up to 12 gaps that bear on them."""
-        rows = self._rows(_by_name(X, self.units_))
+        """The log-likelihood of each row's known cells, in nats. It is exact if up to 12 others bear on them."""
+        rows = self.as_rows(_by_name(X, self.units_))
         has_fractions = (np.any((block > 0) & (block < 1)) for _, block in rows.source.blocks())
-        if self._encoding.is_plain and not rows.source.extent.only_bits and any(has_fractions):
+        if self.encoding_.is_plain and not rows.source.extent.only_bits and any(has_fractions):
             raise ValueError("X holds a value between 0 and 1, but a unit is either on or off.")
         return rows.add_log_density(rows.map(self.graph_, lambda batch: queries.score(self.graph_, batch, self._seed)))
 
@@ -169,7 +175,7 @@ class BayesNet(Shell, name_in_files="BayesNet"):
 
     @property
     def units_(self) -> list[str]:
-        return list(self._ready()._encoding.form.names or [])
+        return list(self._ready().encoding_.form.names or [])
 
     @property
     def weights_(self) -> dict[str, dict[str, float]]:
@@ -183,17 +189,16 @@ class BayesNet(Shell, name_in_files="BayesNet"):
         return dict(zip(self.units_, self.graph_.parameters()[1].tolist(), strict=True))
 
     def _row(self, values: Mapping[str, Any]) -> Batch:
-        cells = filling.given_row(self._encoding, values)
-        states, known = self._encoding.encode(cells).states[0], ~np.isnan(cells[0])
-        if np.any(known & (states != cells[0]) & self._encoding.is_plain) or not np.isin(states[known], (0, 1)).all():
+        cells = filling.given_row(self.encoding_, values)
+        states, known = self.encoding_.encode(cells).states[0], ~np.isnan(cells[0])
+        if np.any(known & (states != cells[0]) & self.encoding_.is_plain) or not np.isin(states[known], (0, 1)).all():
             raise ValueError(f"A unit is either 0 or 1, unlike some in {values!r}.")
         return Batch((states * known).astype(np.uint8), known)
 
     def _adopt(self, links: Array, weights: Array, biases: Array, history: list[dict[str, Any]]) -> None:
         n_units = self.n_features_in_
-        structure.check_arrays("weights", [links, weights, biases], [(n_units, n_units)] * 2 + [(n_units,)])
+        checks.check_arrays("weights", [links, weights, biases], [(n_units, n_units)] * 2 + [(n_units,)])
         self.graph_, self.history_ = Graph(backend_for(self.device), links.astype(bool), weights, biases), history
-        self.feature_names_in_ = np.array(self._encoding.form.names, object)
 
     def _state(self) -> dict[str, Any]:
         weights, biases = self.graph_.parameters()
@@ -213,16 +218,23 @@ def _links(parents: Any) -> tuple[list[str], Array]:
     """The units' names, and links[parent, child]."""
     lists = list(parents.values()) if isinstance(parents, Mapping) else []
     if not lists or not all(
-        isinstance(own, list | tuple) and all(isinstance(x, str) for x in own) for own in [*lists, list(parents)]
+        isinstance(parents_of, list | tuple) and all(isinstance(x, str) for x in parents_of)
+        for parents_of in [*lists, list(parents)]
     ):
         raise ValueError(
             f'parents must list the parents of each unit by name, such as {{"wet": ["rain"]}}, not {parents!r:.200}.'
         )
-    places = {name: place for place, name in enumerate(dict.fromkeys([*parents, *(x for own in lists for x in own)]))}
+    places = {
+        name: place
+        for place, name in enumerate(dict.fromkeys([*parents, *(x for parents_of in lists for x in parents_of)]))
+    }
     if len(places) > MOST_UNITS:
         raise ValueError(f"There are {len(places):,} units; the limit is {MOST_UNITS:,}.")
     names, links = list(places), np.zeros((len(places), len(places)), bool)
-    links.put([places[parent] * len(names) + places[child] for child, own in parents.items() for parent in own], True)
+    links.put(
+        [places[parent] * len(names) + places[child] for child, parents_of in parents.items() for parent in parents_of],
+        True,
+    )
     try:
         levels_of(links)
     except CycleError as error:

@@ -1,20 +1,23 @@
 """The classifier that is fine-tuned by backpropagation."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_sample_weight
 
 from beliefnet.backends.primitives import Array
-from beliefnet.estimators import targets
+from beliefnet.estimators.arguments import checked_weights
 from beliefnet.estimators.predictor import Predictor
+from beliefnet.tables import targets
 from beliefnet.tables.rows import Rows
 
 
-class DBNClassifier(ClassifierMixin, Predictor, name_in_files="DBNClassifier"):
-    """A stack of RBMs that becomes a multilayer perceptron, and is fine-tuned to predict labels.
+@dataclass(repr=False, eq=False, kw_only=True)
+class DBNClassifier(ClassifierMixin, Predictor):
+    """A stack of RBMs that becomes a multilayer perceptron (MLP), and is fine-tuned to predict labels.
 
     y may have several columns, each with its own labels.
 
@@ -49,36 +52,8 @@ class DBNClassifier(ClassifierMixin, Predictor, name_in_files="DBNClassifier"):
         As in `RBM`.
     """
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] | Literal["auto"] = "auto",
-        *,
-        pretrain: Any = True,
-        pretrain_iter: int | Literal["auto"] = "auto",
-        n_iter: int | Literal["auto"] = "auto",
-        dropout: float | Literal["auto"] = "auto",
-        input_dropout: float | Literal["auto"] = "auto",
-        early_stopping: bool | Literal["auto"] = "auto",
-        validation_fraction: float | Literal["auto"] = "auto",
-        class_weight: Any = None,
-        label_smoothing: float = 0.0,
-        batch_size: int = 100,
-        optimizer: str = "adam",
-        learning_rate: float | Literal["auto"] = "auto",
-        schedule: str = "auto",
-        momentum: float = 0.0,
-        weight_decay: float | Literal["auto"] = "auto",
-        gibbs_steps: int = 1,
-        visible: Any = "auto",
-        masks: Any = None,
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        given = locals()
-        super().__init__(**{name: given[name] for name in Predictor._get_param_names()})
-        self.class_weight = class_weight
-        self.label_smoothing = label_smoothing
+    class_weight: Any = None
+    label_smoothing: float = 0.0
 
     def predict_log_proba(self, X: Any) -> Any:
         """With shape (n_rows, n_classes); for several outputs, a list of such arrays."""
@@ -100,28 +75,30 @@ class DBNClassifier(ClassifierMixin, Predictor, name_in_files="DBNClassifier"):
         return float(np.average(np.all(predicted == np.asarray(y), axis=1), weights=sample_weight))
 
     def _split(self, values: Array) -> list[Array]:
-        edges = accumulate(self._outputs.layout.group_sizes, initial=0)
+        edges = accumulate(self.output_encoding_.layout.group_sizes, initial=0)
         return [values[:, first:end] for first, end in pairwise(edges)]
 
     def _log_probabilities(self, field: Array) -> Array:
-        return np.hstack([targets.log_shares(own) for own in self._split(field)])
+        return np.hstack([targets.log_shares(part) for part in self._split(field)])
 
     def _labels(self, field: Array) -> Array:
-        labels = [classes[own.argmax(axis=1)] for own, classes in zip(self._split(field), self._classes, strict=True)]
+        labels = [classes[part.argmax(axis=1)] for part, classes in zip(self._split(field), self._classes, strict=True)]
         return labels[0] if len(labels) == 1 else np.stack(labels, axis=1)
 
     @staticmethod
     def _for_outputs(values: list[Array]) -> Any:
         return values[0] if len(values) == 1 else values
 
-    def _learn_targets(self, y: Any, n_rows: int, sample_weight: Any) -> tuple[Rows, Array | None]:
+    def _learn_targets(self, y: Any, n_rows: int, weights: Array | None) -> Array | None:
         labels = targets.checked_targets(self, y, n_rows, numeric=False)
         self._classes = targets.find_classes(labels)
-        self.classes_, rows = self._for_outputs(self._classes), targets.label_rows(labels, self._classes)
-        self._outputs = rows.encoding
-        return rows, targets.class_weighted(self.class_weight, labels, sample_weight)
+        self.classes_, self.output_encoding_ = self._for_outputs(self._classes), targets.label_encoding(self._classes)
+        if self.class_weight is None:
+            return weights
+        by_class = compute_sample_weight(self.class_weight, labels)
+        return checked_weights(by_class if weights is None else by_class * weights, n_rows)
 
-    def _target_rows(self, y: Any, n_rows: int) -> Rows:
+    def _targets(self, y: Any, n_rows: int) -> Rows:
         return targets.label_rows(targets.checked_targets(self, y, n_rows, numeric=False), self._classes)
 
     def _state(self) -> dict[str, Any]:
@@ -130,6 +107,7 @@ class DBNClassifier(ClassifierMixin, Predictor, name_in_files="DBNClassifier"):
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         self._classes = [
-            own.reshape(size) for own, size in zip(state["classes"], self._outputs.layout.group_sizes, strict=True)
+            part.reshape(size)
+            for part, size in zip(state["classes"], self.output_encoding_.layout.group_sizes, strict=True)
         ]
         self.classes_ = self._for_outputs(self._classes)

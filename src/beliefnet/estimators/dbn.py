@@ -1,79 +1,48 @@
 """The deep belief network."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
 
 from beliefnet.estimators.deep import DeepModel
-from beliefnet.estimators.defaults import Planner
-from beliefnet.estimators.widths import dbn_widths
-from beliefnet.models.mixed import Layout
-from beliefnet.training.settings import Recipe
+from beliefnet.models import BoltzmannPrior, Prior
+from beliefnet.selection.layers import dbn_widths
+from beliefnet.selection.settings import Auto
 
 
-class DBNTraining:
-    """The arguments and the recipe of a DBN, with labels in its top RBM or without."""
+@dataclass(repr=False, eq=False)
+class DBNArguments:
+    """The arguments of a DBN, with labels in its top RBM or without."""
 
-    _boltzmann_top: ClassVar[bool] = True
+    _prior: ClassVar[type[Prior]] = BoltzmannPrior
+    _usual_sizes = staticmethod(dbn_widths)
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] | Literal["auto"] = "auto",
-        *,
-        n_iter: int | Literal["auto"] = "auto",
-        fine_tune_iter: int | Literal["auto"] = "auto",
-        fine_tune_rate: float | Literal["auto"] = "auto",
-        n_particles: int = 5,
-        gibbs_steps: int | Literal["auto"] = "auto",
-        persistent: bool = True,
-        tempering: bool | Literal["auto"] = "auto",
-        batch_size: int = 100,
-        optimizer: str = "adam",
-        learning_rate: float | Literal["auto"] = "auto",
-        schedule: str = "auto",
-        momentum: float = 0.0,
-        weight_decay: float | Literal["auto"] = "auto",
-        l1_penalty: float | Literal["auto"] = "auto",
-        centered: bool = True,
-        visible: Any = "auto",
-        masks: Any = None,
-        warm_start: bool = False,
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.n_iter = n_iter
-        self.fine_tune_iter = fine_tune_iter
-        self.fine_tune_rate = fine_tune_rate
-        self.n_particles = n_particles
-        self.gibbs_steps = gibbs_steps
-        self.persistent = persistent
-        self.tempering = tempering
-        self.batch_size = batch_size
-        self.optimizer = optimizer
-        self.learning_rate = learning_rate
-        self.schedule = schedule
-        self.momentum = momentum
-        self.weight_decay = weight_decay
-        self.l1_penalty = l1_penalty
-        self.centered = centered
-        self.visible = visible
-        self.masks = masks
-        self.warm_start = warm_start
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
-
-    def _usual_sizes(self, layout: Layout, n_rows: int) -> Sequence[int]:
-        return dbn_widths(layout, n_rows)
-
-    def _recipe(self, planner: Planner) -> Recipe:
-        up_down = planner.up_down(self.fine_tune_iter, self.fine_tune_rate)
-        tuned = up_down.n_epochs > 0 and len(planner.sizes) > 2
-        return Recipe(planner.rbm(rate=self.learning_rate), up_down if tuned else None)
+    hidden_layer_sizes: Sequence[int] | Auto = "auto"
+    _: KW_ONLY
+    n_iter: int | Auto = "auto"
+    fine_tune_iter: int | Auto = "auto"
+    fine_tune_rate: float | Auto = "auto"
+    n_particles: int = 5
+    gibbs_steps: int | Auto = "auto"
+    persistent: bool = True
+    tempering: bool | Auto = "auto"
+    batch_size: int = 100
+    optimizer: str = "adam"
+    learning_rate: float | Auto = "auto"
+    schedule: str = "auto"
+    momentum: float = 0.0
+    weight_decay: float | Auto = "auto"
+    l1_penalty: float | Auto = "auto"
+    centered: bool = True
+    visible: Any = "auto"
+    masks: Any = None
+    warm_start: bool = False
+    device: str = "cpu"
+    random_state: Any = None
+    verbose: int = 0
 
 
-class DBN(DBNTraining, DeepModel, name_in_files="DBN"):
+class DBN(DBNArguments, DeepModel):
     """A deep belief network: directed layers under an RBM. With one hidden layer it is an RBM.
 
     It is trained as a greedy stack of RBMs, and then fine-tuned by the up-down algorithm, which

@@ -6,14 +6,14 @@ import numpy as np
 
 from beliefnet.backends.primitives import Array
 from beliefnet.backends.randomness import seeded_noise
-from beliefnet.estimators.base import GenerativeModel
+from beliefnet.estimators.generative import GenerativeModel
 from beliefnet.models.batch import Batch
 
 
 class DeepModel(GenerativeModel):
     def recognize(self, X: Any, *, random_state: Any = None) -> list[Array]:
-        """One draw of the hidden states from the recognition model: an array of bits for each hidden layer."""
-        rows, noise = self._rows(X), seeded_noise(self._next_seed(random_state))
+        """One draw of the hidden states from the recognition model: an array for each hidden layer."""
+        rows, noise = self.as_rows(X), seeded_noise(self._next_seed(random_state))
         network = self.network_
 
         def draw_upward(batch: Batch) -> Array:

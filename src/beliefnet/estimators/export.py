@@ -8,8 +8,10 @@ import torch
 from torch import nn
 
 from beliefnet.backends.primitives import Array
+from beliefnet.tables import intake
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.kinds import Pairs, Probabilities, Reals
+from beliefnet.tables.rows import Rows
 
 
 class Encode(nn.Module):
@@ -18,12 +20,12 @@ class Encode(nn.Module):
     def __init__(self, predictor: Any) -> None:
         super().__init__()
         self.predictor = copy.copy(predictor).set_params(device="cpu")
-        vars(self.predictor).pop("feature_names_in_", None)  # a tensor has none
         self.register_buffer("like", torch.empty(0), persistent=False)  # follows the module's device and type
 
     def forward(self, rows: Any) -> torch.Tensor:
-        rows = rows if isinstance(rows, torch.Tensor) else np.asarray(rows, object)
-        return torch.from_numpy(self.predictor.encode(rows)).to(self.like)
+        encoding = self.predictor.encoding_  # columns go by position, since a tensor has no names
+        cells = intake.read(rows if isinstance(rows, torch.Tensor) else np.asarray(rows, object), encoding.form)
+        return torch.from_numpy(self.predictor.encode(Rows(cells, encoding))).to(self.like)
 
 
 class Softmaxes(nn.Module):
@@ -54,10 +56,10 @@ def _linear_map(encoding: Encoding) -> tuple[Array, Array] | None:
     return None if encoding.form.labels else (np.concat(offsets), np.concat(factors))
 
 
-def as_sequential(predictor: Any) -> nn.Sequential:
+def as_sequential(predictor: Any, *, is_flat: bool) -> nn.Sequential:
     """Scaling is folded into the first and last layers, so a numeric table needs nothing but PyTorch's own modules."""
-    weights, biases, *_ = predictor.perceptron_.parameters()
-    encoding, outputs = predictor._encoding, predictor._outputs
+    weights, biases, *_ = predictor.mlp_.parameters()
+    encoding, outputs = predictor.encoding_, predictor.output_encoding_
     modules: list[nn.Module] = []
     if not encoding.has_gaps and (linear := _linear_map(encoding)):
         scaled = weights[0] * linear[1][:, None]
@@ -75,6 +77,6 @@ def as_sequential(predictor: Any) -> nn.Sequential:
     modules.pop()
     if sizes := outputs.layout.group_sizes:
         modules.append(nn.Softmax(dim=1) if len(sizes) == 1 else Softmaxes(sizes))
-    elif predictor._is_flat:
+    elif is_flat:
         modules.append(nn.Flatten(0))
     return nn.Sequential(*modules).eval()

@@ -1,6 +1,7 @@
 """One generative model for each class."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import islice
 from typing import Any, Self
 
@@ -8,18 +9,22 @@ import numpy as np
 from sklearn.base import ClassifierMixin, clone
 
 from beliefnet.backends.primitives import Array
-from beliefnet.estimators import arguments, targets
-from beliefnet.estimators.base import GenerativeModel
-from beliefnet.estimators.calibration import Calibration, HeldOut, folds, rows_in_a_group
-from beliefnet.estimators.checkpoint import journal_at
+from beliefnet.estimators import arguments, saving
+from beliefnet.estimators.base import Callback, Estimator
+from beliefnet.estimators.generative import GenerativeModel
 from beliefnet.estimators.helmholtz import HelmholtzMachine
-from beliefnet.estimators.holdout import numbered_groups, with_copies
-from beliefnet.estimators.predictor_defaults import is_small
-from beliefnet.estimators.shell import Shell
-from beliefnet.storage import PathLike
+from beliefnet.io.storage import PathLike
+from beliefnet.selection.auto import Task
+from beliefnet.selection.calibration import Calibration, HeldOut, folds, rows_in_a_group
+from beliefnet.selection.holdout import with_copies
+from beliefnet.selection.layers import encoding_for
+from beliefnet.selection.predictor_rules import is_small
+from beliefnet.selection.settings import is_auto
+from beliefnet.tables import targets
+from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
-from beliefnet.training.snapshots import Journal
+from beliefnet.training import Callbacks
 
 N_FOLDS = 2  # each costs a fit of every class
 
@@ -32,6 +37,9 @@ class ClassifiesByJoint(ClassifierMixin):
     def _by_joint(self, X: Any, from_log_joint: Callable[[Array], Array]) -> Array:
         """A function of that, for the rows of X."""
         raise NotImplementedError
+
+    def _labels_in(self, y: Any, n_rows: int, *, warns: bool = False) -> Array:
+        return targets.single_output(targets.checked_targets(self, y, n_rows, numeric=False), warns=warns)
 
     def predict_log_proba(self, X: Any) -> Array:
         """With shape (n_rows, n_classes)."""
@@ -46,7 +54,8 @@ class ClassifiesByJoint(ClassifierMixin):
         return self._by_joint(X, lambda log_joint: self.classes_[log_joint.argmax(axis=1)])
 
 
-class GenerativeClassifier(ClassifiesByJoint, Shell, name_in_files="GenerativeClassifier"):
+@dataclass(repr=False, eq=False)
+class GenerativeClassifier(ClassifiesByJoint, Estimator):
     """Fits a copy of a generative model to each class. The class that describes a row in the fewest bits wins.
 
     The models share one choice of units, made from all the rows, so that their likelihoods can be compared.
@@ -68,83 +77,97 @@ class GenerativeClassifier(ClassifiesByJoint, Shell, name_in_files="GenerativeCl
         The model of each class. Each can sample and impute.
     """
 
-    def __init__(self, estimator: GenerativeModel | None = None, *, random_state: Any = None) -> None:
-        self.estimator = estimator
-        self.random_state = random_state
+    estimator: GenerativeModel | None = None
+    _: KW_ONLY
+    random_state: Any = None
 
     @property
     def device(self) -> str:  # type: ignore[override]
         return getattr(self.estimator, "device", "cpu")
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, checkpoint: PathLike | None = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        checkpoint: PathLike | None = None,
+        callback: Callback = None,
     ) -> Self:
-        """Train a model on each class. Rows that are held out never split any of the `groups`.
+        """Train a model on each class. The arguments are as in `RBM`; a callback stops one class's fit."""
+        return self._fit(X, y, sample_weight, groups=groups, checkpoint=checkpoint, callback=callback)
 
-        Progress is kept in the file `checkpoint`, and resumed from it.
-        """
-        template = HelmholtzMachine() if self.estimator is None else self.estimator
-        if not isinstance(template, GenerativeModel):
-            raise ValueError(f"estimator must be an RBM, a DBN or a HelmholtzMachine, not {template!r}.")
-        with self._unchanged_on_failure():
-            arguments.check_settings(template.get_params())
-            cells = self._read_first(X)
-            labels = targets.single_output(targets.checked_targets(self, y, len(cells), numeric=False))
-            weights = arguments.checked_weights(sample_weight, len(cells))
-            weights = np.ones(len(cells)) if weights is None else weights
-            self._choose_units(cells, template.visible, weights)
-            rows, (self.classes_,) = Rows(cells, self._encoding), targets.find_classes(labels[weights > 0])
-            shares = [weights * (labels == label) for label in self.classes_]
-            self.class_log_prior_ = np.log(np.sum(shares, axis=1) / weights.sum())
-            groups = numbered_groups(groups, len(rows))
-            with journal_at(checkpoint, self, rows, shares, *([] if groups is None else [groups])) as journal:
-                self.estimators_ = [self._fitted(template, rows, own, groups, journal) for own in shares]
-                self.temperature_ = 1.0
-                if arguments.is_auto(template.n_iter) and is_small(int(np.count_nonzero(weights))):
-                    self._calibrate(rows, np.array(shares), with_copies(rows, groups), journal)
-        return self
+    @property
+    def _template(self) -> GenerativeModel:
+        return HelmholtzMachine() if self.estimator is None else self.estimator
 
-    def _fitted(
-        self, template: GenerativeModel, rows: Rows, weights: Array, groups: Array | None, journal: Journal
-    ) -> GenerativeModel:
-        model = clone(template)
-        model._begin(self._encoding, self._next_seed(self.random_state_) if template.random_state is None else None)
-        model._train(rows, weights, groups=groups, journal=journal)
-        if hasattr(self, "feature_names_in_"):
-            model.feature_names_in_ = self.feature_names_in_
-        return model
+    def _check_settings(self) -> None:
+        if not isinstance(self._template, GenerativeModel):
+            raise ValueError(f"estimator must be an RBM, a DBN or a HelmholtzMachine, not {self.estimator!r}.")
+        arguments.check_settings(self._template.get_params())
 
-    def _calibrate(self, rows: Rows, shares: Array, groups: Array | None, journal: Journal) -> None:
+    def _choose_encoding(self, cells: Source) -> Encoding:
+        return encoding_for(cells, self._template.get_params())
+
+    def _learn_targets(self, y: Any, n_rows: int, weights: Array | None) -> Array | None:
+        labels = self._labels_in(y, n_rows, warns=True)
+        (self.classes_,) = targets.find_classes(labels if weights is None else labels[weights > 0])
+        return weights
+
+    def _targets(self, y: Any, n_rows: int) -> Rows:
+        return targets.label_rows(self._labels_in(y, n_rows), [self.classes_])
+
+    def _train(self, task: Task, callbacks: Callbacks) -> None:
+        loader, template = task.data.training, self._template
+        assert loader.rows.targets is not None
+        labels, weights = (
+            loader.rows.targets.source.parts[0][:, 0],
+            np.ones(len(loader.rows)) if loader.weights is None else loader.weights,
+        )
+        shares = weights * (labels == np.arange(len(self.classes_))[:, None])
+        self.class_log_prior_, self.temperature_ = np.log(shares.sum(axis=1) / weights.sum()), 1.0
+        self.estimators_ = [self._fitted(template, task, share, callbacks) for share in shares]
+        if is_auto(template.get_params()["n_iter"]) and is_small(loader.n_rows):
+            self._calibrate(task._replace(groups=with_copies(loader.rows, task.groups)), shares, callbacks.for_trial())
+
+    def _fitted(self, template: GenerativeModel, task: Task, weights: Array, callbacks: Callbacks) -> GenerativeModel:
+        model = clone(template).set_params(
+            random_state=self.random_state_ if template.random_state is None else template.random_state
+        )
+        model.fit(task.data.training.rows, sample_weight=weights, groups=task.groups, callback=replace(callbacks))
+        return model.set_params(random_state=template.random_state)
+
+    def _calibrate(self, task: Task, shares: Array, callbacks: Callbacks) -> None:
         """Models of few rows differ by chance in every column, and those differences add up to false confidence."""
         templates = [clone(model).set_params(**model.chosen_) for model in self.estimators_]  # they need no trials
-        weights, labels, parts = shares.sum(axis=0), shares.argmax(axis=0), []
-        for kept, held in islice(folds(weights, np.random.default_rng(self._seed), groups, labels), N_FOLDS):
-            places = np.flatnonzero(held)
-            pairs = zip(templates, shares * (kept > 0), strict=True)
-            models = [self._fitted(template, rows, own, groups, journal) for template, own in pairs]
-            scores = _scores(models, Rows(Source(rows.source.form, rows.source.take(places)), self._encoding))
+        weights, labels, cells, parts = shares.sum(axis=0), shares.argmax(axis=0), task.data.training.rows.source, []
+        for kept, held in islice(folds(weights, np.random.default_rng(self._seed), task.groups, labels), N_FOLDS):
+            places, pairs = np.flatnonzero(held), zip(templates, shares * (kept > 0), strict=True)
+            models = [self._fitted(template, task, share, callbacks) for template, share in pairs]
+            scores = _scores(models, Rows(Source(cells.form, cells.take(places)), self.encoding_))
             parts.append(HeldOut(scores + self.class_log_prior_, np.eye(len(shares))[labels[places]], held[places]))
         if parts:
-            calibration = Calibration(self.class_log_prior_, (len(shares),), rows_in_a_group(groups, weights))
+            calibration = Calibration(self.class_log_prior_, (len(shares),), rows_in_a_group(task.groups, weights))
             self.temperature_ = float(1 / calibration.gains(HeldOut.joined(parts))[0])
 
     def _by_joint(self, X: Any, from_log_joint: Callable[[Array], Array]) -> Array:
-        rows = self._rows(X)
+        rows = self.as_rows(X)
         return from_log_joint(_scores(self.estimators_, rows) / self.temperature_ + self.class_log_prior_)
 
     def _state(self) -> dict[str, Any]:
-        models = [model._tree() for model in self.estimators_]
+        models = [saving.as_tree(model) for model in self.estimators_]
         state = {"classes": self.classes_, "class_log_prior": self.class_log_prior_, "temperature": self.temperature_}
         return super()._state() | state | {"models": models}
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         self.temperature_ = float(state.get("temperature", 1.0))  # not in older files
-        self.estimators_ = [self._from_tree(tree, self.device)._ready() for tree in state["models"]]
+        self.estimators_ = [saving.from_tree(tree, self.device) for tree in state["models"]]
         self.classes_, self.class_log_prior_ = (
             state[name].reshape(len(self.estimators_)) for name in ("classes", "class_log_prior")
         )
 
 
 def _scores(models: list[GenerativeModel], rows: Rows) -> Array:
-    return np.stack([model._likelihood.score(rows) for model in models], axis=1)
+    return np.stack([model.score_samples(rows) for model in models], axis=1)

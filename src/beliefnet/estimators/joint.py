@@ -1,29 +1,35 @@
 """The deep belief network of Hinton, Osindero & Teh (2006), whose top RBM models features and labels together."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from beliefnet.backends import backend_for
 from beliefnet.backends.primitives import Array
-from beliefnet.estimators import arguments, filling, targets
 from beliefnet.estimators.arguments import count
-from beliefnet.estimators.checkpoint import journal_at
-from beliefnet.estimators.dbn import DBN, DBNTraining
+from beliefnet.estimators.base import Callback
+from beliefnet.estimators.dbn import DBNArguments
 from beliefnet.estimators.generative_classifier import ClassifiesByJoint
-from beliefnet.estimators.networked import NetworkModel
-from beliefnet.estimators.shell import explains_memory
+from beliefnet.estimators.memory import explains_memory
+from beliefnet.estimators.network_model import NetworkModel
 from beliefnet.inference import sampling
 from beliefnet.inference.likelihood import Likelihood
+from beliefnet.io.storage import PathLike
+from beliefnet.models import Architecture
 from beliefnet.models.batch import Batch
 from beliefnet.models.labels import Labels, given_label
 from beliefnet.models.network import mean_pass
-from beliefnet.storage import PathLike
+from beliefnet.tables import filling, targets
+from beliefnet.tables.choice import choose_encoding
+from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
+from beliefnet.tables.source import Source
+from beliefnet.training import Record
 
 
-class JointDBNClassifier(ClassifiesByJoint, DBNTraining, NetworkModel, name_in_files="JointDBNClassifier"):
+@dataclass(repr=False, eq=False, kw_only=True)
+class JointDBNClassifier(ClassifiesByJoint, DBNArguments, NetworkModel):
     """A DBN in which the labels join the top RBM. It classifies by free energy, and draws rows of a chosen class.
 
     It is trained like a `DBN`, with no backpropagation, and takes the same arguments, but runs no trials. It needs two
@@ -44,58 +50,19 @@ class JointDBNClassifier(ClassifiesByJoint, DBNTraining, NetworkModel, name_in_f
         As in `RBM`.
     """
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] | Literal["auto"] = "auto",
-        *,
-        n_iter: int | Literal["auto"] = "auto",
-        fine_tune_iter: int | Literal["auto"] = "auto",
-        fine_tune_rate: float | Literal["auto"] = "auto",
-        n_particles: int = 5,
-        label_emphasis: float = 100.0,
-        gibbs_steps: int | Literal["auto"] = "auto",
-        persistent: bool = True,
-        tempering: bool | Literal["auto"] = "auto",
-        batch_size: int = 100,
-        optimizer: str = "adam",
-        learning_rate: float | Literal["auto"] = "auto",
-        schedule: str = "auto",
-        momentum: float = 0.0,
-        weight_decay: float | Literal["auto"] = "auto",
-        l1_penalty: float | Literal["auto"] = "auto",
-        centered: bool = True,
-        visible: Any = "auto",
-        masks: Any = None,
-        warm_start: bool = False,
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        given = locals()
-        super().__init__(**{name: given[name] for name in DBN._get_param_names()})
-        self.label_emphasis = label_emphasis
+    label_emphasis: float = 100.0
 
-    @explains_memory
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: PathLike | None = None) -> Self:
-        """Train on rows and their labels. Progress is kept in the file `checkpoint`, and resumed from it."""
-        with self._unchanged_on_failure():
-            arguments.check_settings(self.get_params())
-            backend_for(self.device)  # before any work on the rows
-            goes_on = self.warm_start and self.__sklearn_is_fitted__()
-            cells = self._rows(X).source if goes_on else self._read_first(X)
-            given = targets.single_output(targets.checked_targets(self, y, len(cells), numeric=False))
-            weights = arguments.checked_weights(sample_weight, len(cells))
-            if not goes_on:
-                (self.classes_,) = targets.find_classes(given)
-                self._choose_units(cells, self.visible, weights, for_prediction=True)
-            elif len(new := np.setdiff1d(given, self.classes_)):
-                raise ValueError(f"A warm start cannot add the class {new.tolist()[0]!r}. Start a new fit instead.")
-            rows = Rows(cells, self._encoding, targets.label_rows(given, [self.classes_]))
-            if len(self._hidden_sizes(len(rows))) < 2:
-                raise ValueError("hidden_layer_sizes needs two layers or more: the labels join the last but one.")
-            with journal_at(checkpoint, self, rows, weights) as journal:
-                self._train(rows, weights, journal=journal)
-        return self
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        checkpoint: PathLike | None = None,
+        callback: Callback = None,
+    ) -> Self:
+        """Train on rows and their labels. `checkpoint` and `callback` are as in `RBM`."""
+        return self._fit(X, y, sample_weight, checkpoint=checkpoint, callback=callback)
 
     @explains_memory
     def sample(
@@ -114,23 +81,38 @@ class JointDBNClassifier(ClassifiesByJoint, DBNTraining, NetworkModel, name_in_f
         network = given_label(self.network_, classes.index(label))
         n_samples, n_steps = count("n_samples", n_samples), count("n_steps", n_steps)
         return filling.sample(
-            Likelihood(network, seed).conditional, self._encoding, n_samples, {}, seed, n_steps, means
+            Likelihood(network, seed).conditional, self.encoding_, n_samples, {}, seed, n_steps, means
         )
 
-    def _forget(self) -> None:
-        super()._forget()
-        self._labels = Labels(self.network_.prior, self._n_labels())  # type: ignore[arg-type]
+    def _choose_encoding(self, cells: Source) -> Encoding:
+        return choose_encoding(cells, self.visible, for_prediction=True)
 
-    def _n_labels(self) -> int:
-        return len(self.classes_)
+    def _learn_targets(self, y: Any, n_rows: int, weights: Array | None) -> Array | None:
+        (self.classes_,) = targets.find_classes(self._labels_in(y, n_rows, warns=True))
+        return weights
+
+    def _targets(self, y: Any, n_rows: int) -> Rows:
+        if len(new := np.setdiff1d(labels := self._labels_in(y, n_rows), self.classes_)):
+            raise ValueError(f"A warm start cannot add the class {new.tolist()[0]!r}. Start a new fit instead.")
+        return targets.label_rows(labels, [self.classes_])
+
+    def _architecture(self, hidden_sizes: Sequence[int], **stored: Any) -> Architecture:
+        if len(hidden_sizes) < 2:
+            raise ValueError("hidden_layer_sizes needs two layers or more: the labels join the last but one.")
+        return super()._architecture(hidden_sizes, **stored)._replace(n_labels=len(self.classes_))
+
+    def _as_if_fitted(self, record: Record) -> dict[str, Any] | None:
+        return super()._as_if_fitted(record) if record.network.architecture.n_labels else None
 
     @explains_memory
     def _by_joint(self, X: Any, from_log_joint: Callable[[Array], Array]) -> Array:
-        rows, network = self._rows(X), self.network_
+        rows, network = self.as_rows(X), self.network_
+        assert network.prior.rbm is not None
+        labels = Labels(network.prior.rbm, len(self.classes_))
 
         def classify(batch: Batch) -> Array:
             features = mean_pass(network.recognition, network.filled(batch))
-            return from_log_joint(network.backend.numpy(self._labels.log_weights(features)))
+            return from_log_joint(network.backend.numpy(labels.log_weights(features)))
 
         return rows.map(network, classify)
 

@@ -1,27 +1,27 @@
 """The restricted Boltzmann machine."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 
 from beliefnet.backends.primitives import Array
 from beliefnet.backends.randomness import seeded_noise
 from beliefnet.estimators.arguments import count
-from beliefnet.estimators.base import GenerativeModel
-from beliefnet.estimators.defaults import Planner
-from beliefnet.estimators.shell import explains_memory
-from beliefnet.estimators.widths import rbm_width
+from beliefnet.estimators.generative import GenerativeModel
+from beliefnet.estimators.memory import explains_memory
 from beliefnet.inference.estimates import Estimate
 from beliefnet.inference.likelihood import CHAINS, PARTICLES
 from beliefnet.models.batch import Batch
-from beliefnet.models.mixed import Layout
 from beliefnet.models.priors import BoltzmannPrior
+from beliefnet.selection.layers import rbm_widths
+from beliefnet.selection.settings import Auto
 from beliefnet.tables.intake import as_array
-from beliefnet.training.settings import Recipe
 
 
-class RBM(GenerativeModel, name_in_files="RBM"):
+@dataclass(repr=False, eq=False)
+class RBM(GenerativeModel):
     """A restricted Boltzmann machine, trained by contrastive divergence.
 
     It takes the arguments of scikit-learn's `BernoulliRBM` and has its attributes, but its
@@ -31,6 +31,8 @@ class RBM(GenerativeModel, name_in_files="RBM"):
     ----------
     n_components : int or "auto"
         Hidden units. "auto" is 64 to 500, by the size of the table.
+    hidden_units : str
+        Their type, from `beliefnet.models.HIDDEN_UNITS`.
     n_iter : int or "auto"
         Epochs. "auto" runs trials on held-out rows, which choose the epochs and any "auto" penalties.
     batch_size : int
@@ -83,56 +85,29 @@ class RBM(GenerativeModel, name_in_files="RBM"):
         The model itself, for single steps and draws.
     """
 
-    _boltzmann_top = True
+    _prior, _usual_sizes = BoltzmannPrior, staticmethod(rbm_widths)
 
-    def __init__(
-        self,
-        n_components: int | Literal["auto"] = "auto",
-        *,
-        n_iter: int | Literal["auto"] = "auto",
-        batch_size: int = 100,
-        optimizer: str = "adam",
-        learning_rate: float | Literal["auto"] = "auto",
-        schedule: str = "auto",
-        momentum: float = 0.0,
-        weight_decay: float | Literal["auto"] = "auto",
-        l1_penalty: float | Literal["auto"] = "auto",
-        centered: bool = True,
-        gibbs_steps: int | Literal["auto"] = "auto",
-        persistent: bool = True,
-        tempering: bool | Literal["auto"] = "auto",
-        visible: Any = "auto",
-        masks: Any = None,
-        warm_start: bool = False,
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.n_iter = n_iter
-        self.batch_size = batch_size
-        self.optimizer = optimizer
-        self.learning_rate = learning_rate
-        self.schedule = schedule
-        self.momentum = momentum
-        self.weight_decay = weight_decay
-        self.l1_penalty = l1_penalty
-        self.centered = centered
-        self.gibbs_steps = gibbs_steps
-        self.persistent = persistent
-        self.tempering = tempering
-        self.visible = visible
-        self.masks = masks
-        self.warm_start = warm_start
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
-
-    def _recipe(self, planner: Planner) -> Recipe:
-        return Recipe(greedy=planner.rbm(rate=self.learning_rate), wake_sleep=None)
-
-    def _usual_sizes(self, layout: Layout, n_rows: int) -> Sequence[int]:
-        return [rbm_width(layout, n_rows)]
+    n_components: int | Auto = "auto"
+    _: KW_ONLY
+    hidden_units: str = "bernoulli"
+    n_iter: int | Auto = "auto"
+    batch_size: int = 100
+    optimizer: str = "adam"
+    learning_rate: float | Auto = "auto"
+    schedule: str = "auto"
+    momentum: float = 0.0
+    weight_decay: float | Auto = "auto"
+    l1_penalty: float | Auto = "auto"
+    centered: bool = True
+    gibbs_steps: int | Auto = "auto"
+    persistent: bool = True
+    tempering: bool | Auto = "auto"
+    visible: Any = "auto"
+    masks: Any = None
+    warm_start: bool = False
+    device: str = "cpu"
+    random_state: Any = None
+    verbose: int = 0
 
     @classmethod
     def _size_settings(cls, hidden_sizes: Sequence[int]) -> dict[str, Any]:
@@ -141,30 +116,37 @@ class RBM(GenerativeModel, name_in_files="RBM"):
         return {"n_components": hidden_sizes[0]}
 
     @explains_memory
-    def gibbs(self, v: Any, n_steps: int = 1, *, random_state: Any = None) -> Any:
+    def gibbs(self, v: Any, n_steps: int = 1, *, random_state: Any = None, return_hidden: bool = False) -> Any:
         """The visible states after `n_steps` sweeps of block Gibbs sampling, with a chain from each row.
 
-        As in `BernoulliRBM`, bits are booleans, and one row may be given as a vector.
+        As in `BernoulliRBM`, bits are booleans, and one row may be given as a vector. With `return_hidden` it gives
+        a pair: those states, and the hidden states drawn from them.
         """
         single = np.ndim(v) == 1
-        rows, n_steps = self._rows(np.atleast_2d(as_array(v)) if single else v), count("n_steps", n_steps)
+        rows, n_steps = self.as_rows(np.atleast_2d(as_array(v)) if single else v), count("n_steps", n_steps)
         rbm, units, seed = self.network_.prior, self.network_.units, self._next_seed(random_state)
-        assert isinstance(rbm, BoltzmannPrior)
-        noise = seeded_noise(seed)
-        encoding, rng = self._encoding, np.random.default_rng(seed)
+        encoding, noise, rng = self.encoding_, seeded_noise(seed), np.random.default_rng(seed)
 
         def run_chains(batch: Batch) -> Array:
-            states = units.unscaled(rbm.gibbs(units.observe(batch.states, noise), n_steps, noise))
-            cells = encoding.draw(units.backend.numpy(states), rng)
-            return cells.view(bool) if encoding.is_plain else cells.astype(encoding.only_type or float, copy=False)
+            states = rbm.gibbs(units.observe(batch.states, noise), n_steps, noise)
+            cells = encoding.draw(units.backend.numpy(units.unscaled(states)), rng)
+            if return_hidden:
+                return np.hstack([cells, units.backend.numpy(rbm.up.draw(states, noise))])
+            return cells
 
-        ends = rows.map(self.network_, run_chains)
-        ends = ends if encoding.is_plain else encoding.table(ends)
-        return np.asarray(ends)[0] if single else ends
+        cells, hidden = np.hsplit(rows.map(self.network_, run_chains), [encoding.n_columns])
+        visible = (
+            cells.astype(np.uint8, copy=False).view(bool)
+            if encoding.is_plain
+            else encoding.table(encoding.emptied(cells))
+        )
+        ends = [visible, hidden.astype(bool if rbm.up.units.are_bits else np.float32)]
+        ends = [np.asarray(states)[0] for states in ends] if single else ends
+        return tuple(ends) if return_hidden else ends[0]
 
     def free_energy(self, X: Any) -> Array:
         """F(v) for each row, in nats: p(v) = exp(-F(v)) / Z. Missing cells are summed out."""
-        rows = self._rows(X)
+        rows = self.as_rows(X)
         log_weights = self._likelihood.log_weights(rows)
         return np.negative(log_weights, out=log_weights)
 
@@ -173,7 +155,8 @@ class RBM(GenerativeModel, name_in_files="RBM"):
         self, *, n_chains: int = CHAINS, n_temperatures: int | None = None, allow_exact: bool = True
     ) -> Estimate:
         """log Z and its standard error: exact if the model is small, and otherwise by forward AIS."""
-        return self._ready()._scorer(PARTICLES, n_chains, n_temperatures, allow_exact).log_partition
+        self._ready()
+        return self._scorer(PARTICLES, n_chains, n_temperatures, allow_exact).log_partition
 
     @property
     def components_(self) -> Array:
@@ -191,4 +174,5 @@ class RBM(GenerativeModel, name_in_files="RBM"):
     def h_samples_(self) -> Array:
         """The hidden states of the chains, as training left them."""
         backend, shape = self._ready().network_.backend, (self.batch_size, self.network_.sizes[1])
-        return np.zeros(shape, np.float32) if self._chains is None else backend.numpy(self._chains).astype(np.float32)
+        chains = self._result.chains if self._result else None
+        return np.zeros(shape, np.float32) if chains is None else backend.numpy(chains).astype(np.float32)

@@ -7,13 +7,12 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from beliefnet.backends.primitives import Array
-from beliefnet.estimators import targets
-from beliefnet.estimators.arguments import checked_weights
 from beliefnet.estimators.predictor import Predictor
+from beliefnet.tables import targets
 from beliefnet.tables.rows import Rows
 
 
-class DBNRegressor(RegressorMixin, Predictor, name_in_files="DBNRegressor"):
+class DBNRegressor(RegressorMixin, Predictor):
     """A stack of RBMs that becomes a multilayer perceptron, and is fine-tuned to predict numbers.
 
     y may have several columns, in any units. The arguments and attributes are those of `DBNClassifier`, but for
@@ -29,7 +28,8 @@ class DBNRegressor(RegressorMixin, Predictor, name_in_files="DBNRegressor"):
 
         They come from the errors on held-out rows (split conformal prediction), so all are equally wide.
         """
-        n_errors = len(self._ready()._errors)
+        self._ready()
+        n_errors = len(self._errors)
         if not 0 < coverage < 1:
             raise ValueError(f"coverage must lie between 0 and 1, not {coverage!r}.")
         if (rank := math.ceil((n_errors + 1) * coverage - 1e-9)) > n_errors:
@@ -42,17 +42,17 @@ class DBNRegressor(RegressorMixin, Predictor, name_in_files="DBNRegressor"):
         return ends[:, 0], ends[:, 1]
 
     def _in_units(self, field: Array) -> Array:
-        reals: Any = self._outputs.parts[0]
+        reals: Any = self.output_encoding_.parts[0]
         values = reals.centre + reals.spread * field
         return values[:, 0] if self._is_flat else values
 
-    def _learn_targets(self, y: Any, n_rows: int, sample_weight: Any) -> tuple[Rows, Array | None]:
-        values, weights = targets.checked_targets(self, y, n_rows, numeric=True), checked_weights(sample_weight, n_rows)
-        self._outputs, self._is_flat = targets.value_encoding(values, weights), values.ndim == 1
-        return targets.value_rows(values, self._outputs), weights
+    def _learn_targets(self, y: Any, n_rows: int, weights: Array | None) -> Array | None:
+        values = targets.checked_targets(self, y, n_rows, numeric=True)
+        self.output_encoding_, self._is_flat = targets.value_encoding(values, weights), values.ndim == 1
+        return weights
 
-    def _target_rows(self, y: Any, n_rows: int) -> Rows:
-        return targets.value_rows(targets.checked_targets(self, y, n_rows, numeric=True), self._outputs)
+    def _targets(self, y: Any, n_rows: int) -> Rows:
+        return targets.value_rows(targets.checked_targets(self, y, n_rows, numeric=True), self.output_encoding_)
 
     def _note_errors(self, errors: Array) -> None:
         self._errors = np.sort(abs(errors), axis=0).astype(np.float32)
@@ -62,4 +62,7 @@ class DBNRegressor(RegressorMixin, Predictor, name_in_files="DBNRegressor"):
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        self._errors, self._is_flat = state["errors"].reshape(-1, self._outputs.n_columns), bool(state["is_flat"])
+        self._errors, self._is_flat = (
+            state["errors"].reshape(-1, self.output_encoding_.n_columns),
+            bool(state["is_flat"]),
+        )

@@ -1,7 +1,7 @@
 """Annealed importance sampling for an RBM: forward (Neal 2001), in reverse (Burda et al. 2015), and for samples.
 
 The path runs from independent units at their rates in training, with fields a and g, to the model:
-p_beta(v, h) is proportional to base(v) exp((1 - beta) (a.v + g.h) + beta (b.v + c.h + v W h)).
+p_beta(v, h) is proportional to base(v) base(h) exp((1 - beta) (a.v + g.h) + beta (b.v + c.h + v W h)).
 Were the hidden units to start as fair coins, they would drag the chains into modes far from any data.
 States stay on the back end, and log-weights come back as NumPy arrays.
 """
@@ -27,11 +27,11 @@ MOST_TEMPERATURES_IN_A_REPLAY = 40
 
 
 def base_fields(rbm: BoltzmannPrior, noise: Noise) -> list[Array]:
-    """a and g."""
+    """The fields of the visible and of the hidden units where the path begins."""
     if rbm.base_rates is not None:
         return rbm.independent_fields(rbm.base_rates, ROWS_BEHIND_BASE_RATES)
     # No data was seen. Short chains from coin flips show roughly where the modes lie.
-    scouts = rbm.gibbs(rbm.down.units.draw(0 * rbm.down.bias[None, :], noise, repeats=SCOUTS), SCOUT_SWEEPS, noise)
+    scouts = rbm.gibbs(rbm.draw(SCOUTS, noise), SCOUT_SWEEPS, noise)
     rates = rbm.up.backend.xp.concat([scouts, rbm.up.mean(scouts)], axis=1).mean(axis=0)
     return rbm.independent_fields(rates, ROWS_BEHIND_SCOUTS)
 
@@ -50,13 +50,13 @@ class Path:
     def __init__(self, rbm: BoltzmannPrior, noise: Noise, given: Batch | None = None) -> None:
         self.rbm, self.noise, self.given = rbm, noise, given
         self.backend, self.units, (self.base, hidden_base) = rbm.up.backend, rbm.down.units, base_fields(rbm, noise)
-        normalizers = self.units.log_normalizer(self.base[None, :]), self.backend.softplus_sum(hidden_base[None, :])
+        normalizers = self.units.log_normalizer(self.base[None, :]), rbm.up.units.log_normalizer(hidden_base[None, :])
         self.base_log_partition = float(normalizers[0][0] + normalizers[1][0])
-        self.known = given and given.known
+        self.known = given.known if given else None
         self._cool = self.backend.replayed(partial(_cool, rbm, (self.base, hidden_base)))
 
     def start(self, n_chains: int) -> Array:
-        visible = self.units.draw(self.base[None, :], self.noise, repeats=n_chains)
+        visible = self.units.draw_particles(self.base[None, :], self.noise, n_chains)
         return clamped(self.units, visible, self.given, self.noise)
 
     def anneal(self, visible: Array, betas: Array) -> tuple[Array, Array]:
@@ -80,17 +80,17 @@ def _cool(
 ) -> list[Array]:
     """The weights are added up at the end, which leaves nothing but the sweeps waiting on each other."""
     backend, xp, (base, hidden_base) = rbm.up.backend, rbm.up.backend.xp, bases
-    gap, up = rbm.down.bias - base, rbm.up.shifted(-hidden_base)
+    rise, up = rbm.down.bias - base, rbm.up.shifted(-hidden_base)
     visited, growths = [], []
-    for step, bias in enumerate(base + betas[1:, None] * gap):
-        hidden, growth = backend.temper(
+    for step, bias in enumerate(base + betas[1:, None] * rise):
+        hidden, growth = up.units.draw_scaled(
             up.field(visible, exact=False), hidden_base, noise, betas[step + 1], betas[step]
         )
         visited.append(visible)
         growths.append(growth)
         new = rbm.down.units.draw(replace(rbm.down, bias=bias).field(hidden, exact=False, scale=betas[step + 1]), noise)
         visible = new if known is None else backend.where(known, visible, new)
-    linear = backend.dot(xp.concat(visited), gap).reshape(len(visited), -1) * (betas[1:] - betas[:-1])[:, None]
+    linear = backend.dot(xp.concat(visited), rise).reshape(len(visited), -1) * (betas[1:] - betas[:-1])[:, None]
     return [visible, xp.concat([linear, *growths]).sum(axis=0)]
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from beliefnet.backends.primitives import Array, Noise
 from beliefnet.inference.importance import in_groups, rounds
 from beliefnet.models.network import Network
-from beliefnet.models.priors import BoltzmannPrior
 
 PARTICLES = 100
 
@@ -38,11 +37,11 @@ def _log_terms(network: Network, rows: Array, n_particles: int, noise: Noise, lo
     """log p and log q of each layer, summed over a row's particles: shape (2, n_layers, n_rows)."""
     states, returned = network.propose(rows, noise, n_particles)
     sent = network.log_joint_terms(states)
-    if isinstance(rbm := network.prior, BoltzmannPrior):  # spell out the hidden layer that its weight sums over
+    if rbm := network.prior.rbm:  # spell out the hidden layer that its weight sums over
         visible = states[-1]
         field = rbm.up.field(visible)
-        hidden = rbm.up.units.draw(field, noise, repeats=len(rows) * n_particles // len(visible))
-        sent[-1:] = rbm.down.log_probability(hidden, visible), rbm.flipped().log_weight(hidden) - log_partition
+        hidden = rbm.up.units.draw_particles(field, noise, len(rows) * n_particles // len(visible))
+        sent[-1:] = rbm.down.log_probability(hidden, visible), rbm.hidden_log_weight(hidden) - log_partition
         returned.append(rbm.up.units.log_probability(field, hidden))
     terms = network.backend.numpy(network.backend.xp.stack([*sent, 0 * sent[0], *returned]))
     return np.asarray(terms.reshape(2, len(sent), len(rows), n_particles).sum(axis=-1))

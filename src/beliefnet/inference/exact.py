@@ -1,15 +1,17 @@
 """Sums over every state, for models that are small enough."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
 from scipy.special import logsumexp
 
-from beliefnet.backends.primitives import Array, Backend, Noise
+from beliefnet.backends.interface import Backend
+from beliefnet.backends.primitives import Array, Noise
 from beliefnet.models.layer import Layer
 from beliefnet.models.network import Network
-from beliefnet.models.priors import BoltzmannPrior, Prior
+from beliefnet.models.priors import BoltzmannPrior
+from beliefnet.models.units import Units
 
 # Each limit keeps the sum near a second, or near the cost of the estimate that would replace it.
 MOST_RBM_TERMS = 2**30  # states of the smaller layer, times the units of the other or the overhead
@@ -29,33 +31,37 @@ def all_states(backend: Backend, n_units: int) -> Iterator[Array]:
         yield backend.array(states_numbered(np.arange(first, min(first + STATES_AT_ONCE, 2**n_units)), n_units))
 
 
-def _log_weights(prior: Prior, n_units: int) -> Array:
-    backend = prior.layer.backend
-    return np.concat([backend.numpy(prior.log_weight(states)) for states in all_states(backend, n_units)])
+def _listed(backend: Backend, log_weight: Callable[[Array], Array], n_units: int) -> Array:
+    return np.concat([backend.numpy(log_weight(states)) for states in all_states(backend, n_units)])
 
 
-def _listed_side(rbm: BoltzmannPrior) -> BoltzmannPrior:
-    return rbm if rbm.down.units.all_bits and rbm.down.n_units <= rbm.up.n_units else rbm.flipped()
+def _listed_side(rbm: BoltzmannPrior) -> Layer[Units] | None:
+    """The smaller of its layers of bits."""
+    sides: list[Layer[Units]] = [layer for layer in (rbm.down, rbm.up) if layer.units.are_bits]
+    return min(sides, key=lambda layer: layer.n_units, default=None)
 
 
 def rbm_is_small(rbm: BoltzmannPrior) -> bool:
     side = _listed_side(rbm)
-    return bool(2**side.down.n_units * max(side.up.n_units, OVERHEAD_OF_A_STATE) <= MOST_RBM_TERMS)
+    return side is not None and 2**side.n_units * max(side.shape[0], OVERHEAD_OF_A_STATE) <= MOST_RBM_TERMS
+
+
+def _side_log_weights(rbm: BoltzmannPrior) -> tuple[Layer[Units], Array]:
+    side = _listed_side(rbm) or rbm.down
+    return side, _listed(side.backend, rbm.log_weight if side is rbm.down else rbm.hidden_log_weight, side.n_units)
 
 
 def log_partition(rbm: BoltzmannPrior) -> float:
-    side = _listed_side(rbm)
-    return float(logsumexp(_log_weights(side, side.down.n_units)))
+    return float(logsumexp(_side_log_weights(rbm)[1]))
 
 
 def sample(rbm: BoltzmannPrior, n_rows: int, rng: np.random.Generator, noise: Noise) -> Iterator[Array]:
     """Blocks of independent visible states, without any chain."""
-    side = _listed_side(rbm)
-    log_weights = _log_weights(side, side.down.n_units)
+    side, log_weights = _side_log_weights(rbm)
     numbers = rng.choice(len(log_weights), n_rows, p=np.exp(log_weights - logsumexp(log_weights)))
     for first in range(0, n_rows, STATES_AT_ONCE):
-        states = rbm.up.backend.array(states_numbered(numbers[first : first + STATES_AT_ONCE], side.down.n_units))
-        yield states if side is rbm else rbm.down.draw(states, noise)
+        states = side.backend.array(states_numbered(numbers[first : first + STATES_AT_ONCE], side.n_units))
+        yield states if side is rbm.down else rbm.down.draw(states, noise)
 
 
 def _summed_sizes(network: Network) -> list[int]:
@@ -65,10 +71,11 @@ def _summed_sizes(network: Network) -> list[int]:
 def stack_is_small(network: Network) -> bool:
     """Whether the states of the directed layers' causes can be listed."""
     sizes = _summed_sizes(network)
-    return max(sizes) <= MOST_UNITS_IN_A_LAYER and all(sum(pair) <= MOST_UNITS_IN_A_PAIR for pair in pairwise(sizes))
+    are_few = max(sizes) <= MOST_UNITS_IN_A_LAYER and all(sum(pair) <= MOST_UNITS_IN_A_PAIR for pair in pairwise(sizes))
+    return are_few and all(layer.units.are_bits for layer in network.recognition)
 
 
-def marginalize(layer: Layer, log_causes: Array, states: Array) -> Array:
+def marginalize(layer: Layer[Units], log_causes: Array, states: Array) -> Array:
     """log sum_h p(states | h) exp(log_causes[h]), over every state h of the layer's inputs."""
     backend, total = layer.backend, np.full(len(states), -np.inf)
     xp, rows = backend.xp, backend.xp.asarray(states, dtype=backend.xp.float64)
@@ -84,9 +91,9 @@ def marginalize(layer: Layer, log_causes: Array, states: Array) -> Array:
 
 def log_first_causes(network: Network) -> Array:
     """log p(s_1) for every state of the first hidden layer, plus log Z where the prior is an RBM."""
-    if isinstance(network.prior, BoltzmannPrior) and not network.generative:
-        return _log_weights(network.prior.flipped(), network.sizes[1])
-    table = _log_weights(network.prior, _summed_sizes(network)[-1])
+    if rbm := network.lone_rbm:
+        return _listed(network.backend, rbm.hidden_log_weight, network.sizes[1])
+    table = _listed(network.backend, network.prior.log_weight, _summed_sizes(network)[-1])
     for layer in reversed(network.generative[1:]):
         table = np.concat([marginalize(layer, table, states) for states in all_states(layer.backend, layer.n_units)])
     return table

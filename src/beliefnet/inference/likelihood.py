@@ -12,13 +12,12 @@ from beliefnet.backends.primitives import Array
 from beliefnet.backends.randomness import noise_by_content, seeded_noise
 from beliefnet.backends.ranks import Ranks, current_ranks
 from beliefnet.inference import annealing, exact, importance
-from beliefnet.inference.conditional import Conditional
 from beliefnet.inference.estimates import Estimate, effective_size, importance_estimate, mean_of
 from beliefnet.inference.evaluation import Evaluation
 from beliefnet.inference.importance import PARTICLES
+from beliefnet.inference.missing import Conditional
 from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network
-from beliefnet.models.priors import BoltzmannPrior
 
 CHAINS = 100
 TEMPERATURES = 4_000, 16_000, 64_000  # tried in turn until a run is good enough
@@ -57,7 +56,7 @@ class Likelihood:
     def __init__(self, network: Network, seed: int, effort: Effort = Effort()) -> None:  # noqa: B008
         self.network, self.seed, self.effort = network, seed, effort
         self.n_particles, self.n_chains, self.temperatures, allow_exact = effort
-        self.rbm = network.prior if isinstance(network.prior, BoltzmannPrior) else None
+        self.rbm = network.prior.rbm
         self.anneals = self.rbm is not None and not (allow_exact and exact.rbm_is_small(self.rbm))
         self.samples = bool(network.generative) and not (allow_exact and exact.stack_is_small(network))
         self._forward_runs: dict[int, Estimate] = {}

@@ -82,8 +82,8 @@ def _picked(graph: Graph, row: Array, known: Array, n_rows: int, noise: Noise, s
     n_particles, counted = max(PARTICLES, PARTICLES_FOR_A_SAMPLE * n_rows), np.ones(len(row), bool)
     sampler = _noise_if_many(known, counted, MOST_LISTED, noise)
     for states, log_weights in _cases(graph, row, known, counted, sampler, n_particles):
-        total = np.logaddexp(total, own := logsumexp(log_weights))
-        places = rng.choice(n_rows, rng.binomial(n_rows, math.exp(own - total)), replace=False)
+        total = np.logaddexp(total, added := logsumexp(log_weights))
+        places = rng.choice(n_rows, rng.binomial(n_rows, math.exp(added - total)), replace=False)
         rows[places] = states[rng.choice(len(states), len(places), p=softmax(log_weights))]
     return rows
 

@@ -10,7 +10,7 @@ from beliefnet.backends.randomness import seeded_noise, systematic_picks
 from beliefnet.inference import annealing, exact
 from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network
-from beliefnet.models.priors import BoltzmannPrior, IndependentPrior, Prior
+from beliefnet.models.priors import BoltzmannPrior, Prior
 
 SWEEPS = 2000
 FEWEST_CHAINS, MOST_CHAINS = 256, 4096  # a population must be large to weigh its modes, and fit in memory
@@ -22,13 +22,13 @@ def sample_prior(
     """Blocks of the prior's states. An RBM can hold the known cells of a `given` row fixed."""
     n_blocks = math.ceil(n_rows / MOST_CHAINS)
     sizes = [(n_rows + block) // n_blocks for block in range(n_blocks)]
-    if isinstance(prior, IndependentPrior):
+    if (rbm := prior.rbm) is None:
         return (prior.draw(size, noise) for size in sizes)
-    if given is None and exact.rbm_is_small(prior):
-        return exact.sample(prior, n_rows, rng, noise)
-    if prior.reservoir is not None:
-        return (_from_reservoir(prior, size, n_sweeps // 4, rng, noise, given) for size in sizes)
-    path = annealing.Path(prior, noise, given)
+    if given is None and exact.rbm_is_small(rbm):
+        return exact.sample(rbm, n_rows, rng, noise)
+    if rbm.reservoir is not None:
+        return (_from_reservoir(rbm, size, n_sweeps // 4, rng, noise, given) for size in sizes)
+    path = annealing.Path(rbm, noise, given)
     return (annealing.sample(path, max(size, FEWEST_CHAINS), n_sweeps, rng)[:size] for size in sizes)
 
 
@@ -43,7 +43,7 @@ def _from_reservoir(
     visible = rbm.down.draw(
         rbm.reservoir[backend.array(rng.permutation(systematic_picks(log_weights, rng, n_rows)))], noise
     )
-    return rbm.gibbs(annealing.clamped(units, visible, given, noise), n_sweeps, noise, given and given.known)
+    return rbm.gibbs(annealing.clamped(units, visible, given, noise), n_sweeps, noise, given.known if given else None)
 
 
 def sample(

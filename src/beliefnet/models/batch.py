@@ -9,8 +9,8 @@ from beliefnet.backends.primitives import Array
 class Batch(NamedTuple):
     """Each array has one row for each row of data."""
 
-    states: Array  # of the visible units; in a gap, each unit has its mean in the training data
-    known: Array | None = None  # false in the gaps; None where there are none
+    states: Array  # of the visible units; in a missing cell, each has its mean in the training data
+    known: Array | None = None  # false in the missing cells; None where there are none
     targets: Array | None = None  # labels or values to predict, as states of units too
     known_targets: Array | None = None
 

@@ -6,7 +6,8 @@ from graphlib import TopologicalSorter
 import numpy as np
 
 from beliefnet.backends.caching import cached
-from beliefnet.backends.primitives import Array, Backend, Noise
+from beliefnet.backends.interface import Backend
+from beliefnet.backends.primitives import Array, Noise
 from beliefnet.models.layer import Layer
 from beliefnet.models.units import Bernoulli
 
@@ -44,8 +45,8 @@ class Graph:
 
     def part(self, units: Array) -> "Graph":
         """Of some units, which must include their own ancestry."""
-        (weights, biases), own = self.parameters(), np.ix_(units, units)
-        return self if units.all() else Graph(self.backend, self.links[own], weights[own], biases[units])
+        (weights, biases), among = self.parameters(), np.ix_(units, units)
+        return self if units.all() else Graph(self.backend, self.links[among], weights[among], biases[units])
 
     def draw(self, rows: Array, known: Array, noise: Noise, n_particles: int = 1) -> Array:
         """What is not known, from its parents. The work is unit by row, since a level's parents lie far apart."""

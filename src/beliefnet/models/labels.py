@@ -3,9 +3,9 @@
 import numpy as np
 
 from beliefnet.backends.primitives import Array
-from beliefnet.models.mixed import Layout
 from beliefnet.models.network import Network
 from beliefnet.models.priors import BoltzmannPrior
+from beliefnet.models.units.layout import Layout
 
 
 class Labels:
@@ -20,15 +20,15 @@ class Labels:
         none = xp.zeros((len(features), self.n_labels), dtype=features.dtype, device=features.device)
         field = backend.values(up.field(xp.concat([features, none], axis=1)))
         shifts = backend.values(up.field(self._each)) - up.bias
-        totals = backend.softplus_sums(field, shifts, xp.ones_like(shifts[:, :1].T))
+        totals = up.units.shifted_log_normalizers(field, shifts, xp.ones_like(shifts[:, :1].T))
         return totals + self.rbm.down.bias[self.n_features :]
 
 
 def given_label(network: Network, label: int) -> Network:
     """The model of one class: a label that is on only adds to the top layer's biases."""
-    parameters, own = network.parameters(), slice(-network.architecture.n_labels)
-    parameters.biases[-1] += parameters.weights[-1][own.stop + label]
-    parameters.weights[-1], parameters.biases[-2] = parameters.weights[-1][own], parameters.biases[-2][own]
+    parameters, features = network.parameters(), slice(-network.architecture.n_labels)
+    parameters.biases[-1] += parameters.weights[-1][features.stop + label]
+    parameters.weights[-1], parameters.biases[-2] = parameters.weights[-1][features], parameters.biases[-2][features]
     if parameters.base_rates is not None:
         n_features = len(parameters.biases[-2])
         rates = np.delete(parameters.base_rates, slice(n_features, n_features + network.architecture.n_labels))

@@ -1,12 +1,16 @@
 """A directed layer: units that are independent, given their inputs."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array, Backend, Factors, Field, Noise, Scale, Weights
+from beliefnet.backends.interface import Backend
+from beliefnet.backends.primitives import Array, Factors, Field, Noise, Scale, Weights
 from beliefnet.models.units import Units
+
+U = TypeVar("U", bound=Units, covariant=True)
+V = TypeVar("V", bound=Units)
 
 
 class Comparison(NamedTuple):
@@ -22,31 +26,31 @@ class Comparison(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layer:
+class Layer(Generic[U]):
     """p(outputs | inputs), with the field bias + inputs @ weights.
 
     Where `exact` is false the back end may round the weights; that suits chains and training.
     """
 
-    units: Units
+    units: U
     weights: Weights
     bias: Array
     shape: tuple[int, int]  # inputs, outputs
     transposed: bool = False
 
-    @classmethod
+    @staticmethod
     def from_arrays(
-        cls, units: Units, matrix: Array, bias: Array, mask: Array | None = None, *, two_way: bool = False
-    ) -> Self:
+        units: V, matrix: Array, bias: Array, mask: Array | None = None, *, two_way: bool = False
+    ) -> "Layer[V]":
         """A layer with its own copies of NumPy's matrix (n_inputs, n_outputs) and bias (n_outputs,)."""
         weights = units.backend.weights(matrix, two_way=two_way, mask=mask)
-        return cls(units, weights, units.backend.array(np.array(bias, np.float32)), (len(matrix), len(bias)))
+        return Layer(units, weights, units.backend.array(np.array(bias, np.float32)), (len(matrix), len(bias)))
 
-    def turned(self, units: Units, bias: Array) -> "Layer":
+    def turned(self, units: Units, bias: Array) -> "Layer[Units]":
         """The layer that runs the other way through the same weights."""
         return Layer(units, self.weights, self.backend.array(np.array(bias, np.float32)), self.shape[::-1], True)
 
-    def shifted(self, change: Array) -> "Layer":
+    def shifted(self, change: Array) -> Self:
         """The same weights under another bias."""
         return replace(self, bias=self.bias + change)
 
@@ -67,7 +71,7 @@ class Layer:
         """A copy of the bias as a NumPy array."""
         return np.array(self.backend.numpy(self.bias))
 
-    def field(self, inputs: Array, *, exact: bool = True, scale: Scale = None) -> Field:
+    def field(self, inputs: Array, *, exact: bool = True, scale: Scale | None = None) -> Field:
         return self.backend.field(inputs, self.weights, self.bias, transposed=self.transposed, exact=exact, scale=scale)
 
     def mean(self, inputs: Array, *, exact: bool = True) -> Array:
@@ -82,7 +86,13 @@ class Layer:
         return self.units.log_probability(self.field(inputs, exact=exact), outputs, known)
 
     def compare(
-        self, inputs: Array, outputs: Array, known: Array | None = None, field: Field = None, *, scored: bool = True
+        self,
+        inputs: Array,
+        outputs: Array,
+        known: Array | None = None,
+        field: Field | None = None,
+        *,
+        scored: bool = True,
     ) -> Comparison:
         """For training. Pass the `field` of these inputs if it is at hand."""
         field = self.field(inputs, exact=False) if field is None else field

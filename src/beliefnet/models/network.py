@@ -6,51 +6,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array, Backend, Field, Noise, stretch
+from beliefnet.backends.interface import Backend
+from beliefnet.backends.primitives import Array, Field, Noise, stretch
+from beliefnet.models.architecture import Architecture
 from beliefnet.models.batch import Batch
 from beliefnet.models.layer import Layer
-from beliefnet.models.mixed import Layout, gaussians_in
-from beliefnet.models.priors import BoltzmannPrior, IndependentPrior, Prior
-from beliefnet.models.units import Bernoulli, Units
+from beliefnet.models.parameters import Parameters
+from beliefnet.models.priors import BoltzmannPrior, Prior
+from beliefnet.models.units import ScalarUnits, Units
 
 FILLING_PASSES = 4
-
-
-class Parameters(NamedTuple):
-    """A network as NumPy arrays. Layer 0 is visible; W[l] and R[l] have shape (n_l, n_l+1)."""
-
-    weights: list[Array]  # W[l]
-    biases: list[Array]  # b[l], of layer l
-    recognition_weights: list[Array]  # R[l]; an RBM on top is its own recognition layer
-    recognition_biases: list[Array]  # c[l], of layer l + 1
-    log_scale: Array | None = None  # of the Gaussian units
-    base_rates: Array | None = None  # of an RBM on top
-    reservoir: Array | None = None
-
-
-class Architecture(NamedTuple):
-    """All about a network that training does not change."""
-
-    visible: Layout
-    hidden_sizes: tuple[int, ...]
-    boltzmann_top: bool
-    masks: Sequence[Array | None] | None = None  # shaped like W[l]
-    n_labels: int = 0  # a group of units beside the top RBM's visible ones
-
-    def mask(self, depth: int) -> Array | None:
-        mask = self.masks[depth] if self.masks else None
-        if mask is not None and self.has_labels(depth):
-            return np.vstack([mask, np.ones((self.n_labels, mask.shape[1]), bool)])
-        return mask
-
-    def has_labels(self, depth: int) -> bool:
-        return self.n_labels > 0 and depth == len(self.hidden_sizes) - 1
-
-    def units(self, backend: Backend, depth: int, log_scale: Array | None = None) -> Units:
-        """Those below W[depth]."""
-        if depth == 0:
-            return self.visible.units(backend, log_scale)
-        return Layout(self.hidden_sizes[depth - 1], (self.n_labels,) * self.has_labels(depth)).units(backend)
 
 
 class Particles(NamedTuple):
@@ -70,31 +35,29 @@ class Network:
 
     architecture: Architecture
     prior: Prior
-    generative: Sequence[Layer] = ()
-    recognition: Sequence[Layer] = ()
+    generative: Sequence[Layer[Units]] = ()
+    recognition: Sequence[Layer[ScalarUnits]] = ()
 
     @classmethod
     def from_parameters(cls, backend: Backend, architecture: Architecture, parameters: Parameters) -> Self:
-        w, b, r, c, log_scale, base_rates, reservoir = parameters
-        generative, recognition, top = [], [], len(w) - 1
-        for depth in range(len(w) - architecture.boltzmann_top):
-            units, mask = architecture.units(backend, depth, log_scale), architecture.mask(depth)
-            generative.append(Layer.from_arrays(units, w[depth].T, b[depth], mask if mask is None else mask.T))
-            recognition.append(Layer.from_arrays(Bernoulli(backend), r[depth], c[depth], mask))
-        if not architecture.boltzmann_top:
-            return cls(architecture, IndependentPrior.from_arrays(backend, b[-1]), generative, recognition)
-        units = architecture.units(backend, top, log_scale)
-        rbm = BoltzmannPrior.from_arrays(units, w[top], b[top], b[top + 1], architecture.mask(top))
-        rbm.base_rates = None if base_rates is None else backend.array(np.array(base_rates, np.float32))
-        rbm.reservoir = None if reservoir is None else backend.array(np.array(reservoir, np.uint8))
-        return cls(architecture, rbm, generative, recognition)
+        w, b, r, c, log_scale, *_ = parameters
+        generative, recognition = [], []
+        for depth in range(len(w)):
+            below, above = architecture.units_below(backend, depth, log_scale), architecture.units_above(backend, depth)
+            mask = architecture.mask(depth)
+            if depth < architecture.n_directed:
+                generative.append(Layer.from_arrays(below, w[depth].T, b[depth], mask if mask is None else mask.T))
+                recognition.append(Layer.from_arrays(above, r[depth], c[depth], mask))
+        return cls(
+            architecture, architecture.prior.from_parameters(below, above, parameters, mask), generative, recognition
+        )
 
     def parameters(self) -> Parameters:
-        extras = [getattr(gaussians_in(self.units), "log_scale", None)]
-        extras += [getattr(self.prior, name, None) for name in ("base_rates", "reservoir")]
+        rbm = self.prior.rbm
+        extras = [self.units.log_scale, *((rbm.base_rates, rbm.reservoir) if rbm else ())]
         return Parameters(
             [layer.matrix().T for layer in self.downward],
-            [layer.biases() for layer in (*self.downward, self.prior.layer)],
+            [layer.biases() for layer in (*self.downward, self.prior.up)],
             [layer.matrix() for layer in self.upward],
             [layer.biases() for layer in self.upward],
             *(None if array is None else np.array(self.backend.numpy(array)) for array in extras),
@@ -102,7 +65,7 @@ class Network:
 
     @property
     def backend(self) -> Backend:
-        return self.prior.layer.backend
+        return self.prior.up.backend
 
     @property
     def units(self) -> Units:
@@ -110,14 +73,19 @@ class Network:
         return self.downward[0].units
 
     @property
-    def upward(self) -> list[Layer]:
-        """For each hidden layer, its distribution given the layer below."""
-        return [*self.recognition, *([self.prior.up] if isinstance(self.prior, BoltzmannPrior) else [])]
+    def lone_rbm(self) -> BoltzmannPrior | None:
+        """If the network is nothing but that."""
+        return None if self.generative else self.prior.rbm
 
     @property
-    def downward(self) -> list[Layer]:
+    def upward(self) -> list[Layer[ScalarUnits]]:
+        """For each hidden layer, its distribution given the layer below."""
+        return [*self.recognition, *(up for up, _ in self.prior.conditionals)]
+
+    @property
+    def downward(self) -> list[Layer[Units]]:
         """For each layer but the top one, its distribution given the layer above."""
-        return [*self.generative, *([self.prior.down] if isinstance(self.prior, BoltzmannPrior) else [])]
+        return [*self.generative, *(down for _, down in self.prior.conditionals)]
 
     @property
     def sizes(self) -> list[int]:
@@ -131,7 +99,9 @@ class Network:
         particles = Particles([rows], [])
         for depth, layer in enumerate(self.recognition):
             particles.fields.append(layer.field(particles.states[-1], exact=False))
-            particles.states.append(layer.units.draw(particles.fields[-1], noise, repeats=1 if depth else n_particles))
+            particles.states.append(
+                layer.units.draw_particles(particles.fields[-1], noise, 1 if depth else n_particles)
+            )
         return particles
 
     def descend(self, top: Array, noise: Noise, *, exact: bool = True) -> list[Array]:
@@ -144,7 +114,7 @@ class Network:
     def log_joint_terms(
         self, states: Sequence[Array], known: Array | None = None, *, exact: bool = True
     ) -> list[Array]:
-        """log p(s_l | s_l+1) for each layer, then the prior's `log_weight`, in nats. Gaps need a directed layer."""
+        """log p(s_l | s_l+1) for each layer, then the prior's `log_weight`. Only a directed layer can omit cells."""
         return [
             *(
                 layer.log_probability(states[depth + 1], states[depth], None if depth else known, exact=exact)
@@ -158,7 +128,7 @@ class Network:
         states, terms = [rows], []
         for depth, layer in enumerate(self.recognition):
             field = layer.field(states[-1], exact=False)
-            drawn, term = self.backend.propose(field, noise, repeats=1 if depth else n_particles)
+            drawn, term = layer.units.draw_scored(field, noise, 1 if depth else n_particles)
             states.append(drawn)
             terms.append(term)
         return states, terms
@@ -171,7 +141,7 @@ class Network:
         return states, sum(self.log_joint_terms(states, known, exact=exact)) - sum(log_proposals)
 
     def filled(self, batch: Batch, *, exact: bool = True) -> Array:
-        """The rows' states, with each gap at the mean that passes up and down settle on."""
+        """The rows' states, with each missing cell at the mean that passes up and down settle on."""
         states = self.units.scaled(batch.states)
         if batch.known is None:
             return states
@@ -181,8 +151,8 @@ class Network:
         return states
 
 
-def mean_pass(layers: Sequence[Layer], values: Array) -> Array:
-    """Feed probabilities through layers in turn, without drawing."""
+def mean_pass(layers: Sequence[Layer[Units]], values: Array) -> Array:
+    """Loader probabilities through layers in turn, without drawing."""
     for layer in layers:
         values = layer.mean(values)
     return values

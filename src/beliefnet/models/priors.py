@@ -1,102 +1,154 @@
 """Priors over the top of a stack: independent units, or a restricted Boltzmann machine."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from functools import partial
+from typing import ClassVar, Self
 
 import numpy as np
 
 from beliefnet.backends.caching import cached
-from beliefnet.backends.primitives import Array, Backend, Field, Noise
+from beliefnet.backends.primitives import Array, Field, Noise
 from beliefnet.models.layer import Comparison, Layer
-from beliefnet.models.units import Bernoulli, Units
+from beliefnet.models.parameters import Parameters
+from beliefnet.models.units import ScalarUnits, Units
 
 SWEEPS_IN_A_REPLAY = 50
 
 
-@dataclass
-class IndependentPrior:
-    """A directed layer without inputs."""
+class Prior(ABC):
+    """A distribution over the states of one layer, known up to its partition function Z."""
 
-    layer: Layer
+    n_hidden_layers: ClassVar[int]  # above that one, which it sums out
+    up: Layer[ScalarUnits]  # holds its weights, and the bias of the network's top layer
 
     @classmethod
-    def from_arrays(cls, backend: Backend, bias: Array) -> Self:
-        return cls(Layer.from_arrays(Bernoulli(backend), np.empty((0, len(bias))), bias))
+    @abstractmethod
+    def from_parameters(cls, below: Units, top: ScalarUnits, parameters: Parameters, mask: Array | None) -> Self:
+        """From the last of a network's parameters, given the units of its last two layers and their mask."""
 
+    @abstractmethod
     def log_weight(self, states: Array) -> Array:
-        """log p(states)."""
-        return self.layer.units.log_probability(self.layer.bias[None, :], states)
+        """log p(states) + log Z."""
 
+    @abstractmethod
     def compare(self, states: Array, *, scored: bool) -> Comparison:
-        return self.layer.compare(states[:, :0], states, field=self.layer.bias[None, :], scored=scored)
+        """`log_weight` and its slope. The slope of log Z is left to the chains."""
 
+    @abstractmethod
     def draw(self, n_rows: int, noise: Noise) -> Array:
-        return self.layer.units.draw(self.layer.bias[None, :], noise, repeats=n_rows)
+        """Independent samples; or, if it has an `rbm`, mere starts for `gibbs`."""
+
+    def gibbs(self, states: Array, n_sweeps: int, noise: Noise) -> Array:
+        """Steps of a Markov chain from each row, which leave the prior as it is."""
+        return self.draw(len(states), noise)
+
+    @property
+    def rbm(self) -> "BoltzmannPrior | None":
+        """The RBM whose Z and samples take enumeration, annealing or chains. Without one, Z is 1."""
+        return None
+
+    @property
+    def conditionals(self) -> Sequence[tuple[Layer[ScalarUnits], Layer[Units]]]:
+        """For each of its hidden layers, that given the layer below, and the layer below given that."""
+        return ()
 
 
 @dataclass
-class BoltzmannPrior:
-    """p(v, h) = base(v) exp(b.v + c.h + v W h) / Z, held as its two conditionals, which share their weights."""
+class IndependentPrior(Prior):
+    """A directed layer without inputs."""
 
-    up: Layer
-    down: Layer
+    n_hidden_layers = 0
+    up: Layer[ScalarUnits]
+
+    @classmethod
+    def from_parameters(cls, below: Units, top: ScalarUnits, parameters: Parameters, mask: Array | None) -> Self:
+        return cls(Layer.from_arrays(top, np.empty((0, len(parameters.biases[-1]))), parameters.biases[-1]))
+
+    def log_weight(self, states: Array) -> Array:
+        return self.up.units.log_probability(self.up.bias[None, :], states)
+
+    def compare(self, states: Array, *, scored: bool) -> Comparison:
+        return self.up.compare(states[:, :0], states, field=self.up.bias[None, :], scored=scored)
+
+    def draw(self, n_rows: int, noise: Noise) -> Array:
+        return self.up.units.draw_particles(self.up.bias[None, :], noise, n_rows)
+
+
+@dataclass
+class BoltzmannPrior(Prior):
+    """p(v, h) = base(v) base(h) exp(b.v + c.h + v W h) / Z, held as its two conditionals, which share their weights."""
+
+    n_hidden_layers = 1
+    up: Layer[ScalarUnits]
+    down: Layer[Units]
     base_rates: Array | None = None  # the visible and then the hidden means in training: where annealing starts
     reservoir: Array | None = None  # hidden states from tempered chains, with each cluster in its share
 
     @classmethod
-    def from_arrays(
-        cls, visible: Units, matrix: Array, visible_bias: Array, hidden_bias: Array, mask: Array | None = None
-    ) -> Self:
-        up = Layer.from_arrays(Bernoulli(visible.backend), matrix, hidden_bias, mask, two_way=True)
-        return cls(up, up.turned(visible, visible_bias))
+    def from_parameters(cls, below: Units, top: ScalarUnits, parameters: Parameters, mask: Array | None) -> Self:
+        up = Layer.from_arrays(top, parameters.weights[-1], parameters.biases[-1], mask, two_way=True)
+        rbm = cls(up, up.turned(below, parameters.biases[-2]))
+        if parameters.base_rates is not None:
+            rbm.base_rates = top.backend.array(np.array(parameters.base_rates, np.float32))
+        if parameters.reservoir is not None:
+            rbm.reservoir = top.backend.array(np.array(parameters.reservoir, np.uint8 if top.are_bits else np.float32))
+        return rbm
 
     @property
-    def layer(self) -> Layer:
-        """The layer that owns the weights."""
-        return self.up
+    def rbm(self) -> Self:
+        return self
 
-    def independent_fields(self, rates: Any, n_rows: int) -> list[Array]:
+    @property
+    def conditionals(self) -> Sequence[tuple[Layer[ScalarUnits], Layer[Units]]]:
+        return [(self.up, self.down)]
+
+    def independent_fields(self, rates: Array, n_rows: int) -> list[Array]:
         """Of the visible and of the hidden units, if they were independent with rates like `base_rates`."""
         backend = self.up.backend
         layers = zip((self.down, self.up), np.split(backend.numpy(rates), [self.down.n_units]), strict=True)
         return [backend.array(layer.units.field_for(means, n_rows)) for layer, means in layers]
 
-    def flipped(self) -> "BoltzmannPrior":
-        """The same distribution, with the hidden units as the visible ones."""
-        return BoltzmannPrior(self.down, self.up)
+    def log_weight(self, states: Array, field: Field | None = None) -> Array:
+        """Minus the free energy of visible states. Pass the hidden `field` if it is at hand."""
+        return _summed_out(states, self.down, self.up, field)
 
-    def log_weight(self, visible: Array, field: Field = None) -> Array:
-        """log p(visible) + log Z, which is minus the free energy. Pass the hidden `field` if it is at hand."""
-        field = self.up.field(visible) if field is None else field
-        own = self.up.backend.dot(visible, self.down.bias) + self.down.units.log_base(visible)
-        return own + self.up.units.log_normalizer(field)
+    def hidden_log_weight(self, hidden: Array) -> Array:
+        """log p(hidden) + log Z."""
+        return _summed_out(hidden, self.up, self.down, None)
 
-    def compare(self, visible: Array, *, scored: bool) -> Comparison:
-        """`log_weight` and its slope. The slope of log Z is left to the chains."""
-        field = self.up.field(visible, exact=False)
-        return Comparison(visible, self.up.units.mean(field), self.log_weight(visible, field) if scored else None)
+    def compare(self, states: Array, *, scored: bool) -> Comparison:
+        field = self.up.field(states, exact=False)
+        return Comparison(states, self.up.units.mean(field), self.log_weight(states, field) if scored else None)
+
+    def draw(self, n_rows: int, noise: Noise) -> Array:
+        return self.down.units.draw_particles(0 * self.down.bias[None, :], noise, n_rows)
 
     def sweep(self, visible: Array, noise: Noise, known: Array | None = None) -> Array:
         """One step of block Gibbs sampling, which leaves any `known` cells as they are."""
         new = self.down.draw(self.up.draw(visible, noise, exact=False), noise, exact=False)
         return new if known is None else self.up.backend.where(known, visible, new)
 
-    def gibbs(self, visible: Array, n_sweeps: int, noise: Noise, known: Array | None = None) -> Array:
+    def gibbs(self, states: Array, n_sweeps: int, noise: Noise, known: Array | None = None) -> Array:
         for _ in range(n_sweeps % SWEEPS_IN_A_REPLAY):
-            visible = self.sweep(visible, noise, known)
+            states = self.sweep(states, noise, known)
         for _ in range(n_sweeps // SWEEPS_IN_A_REPLAY):
-            (visible,) = self._many_sweeps(noise, visible, known)
-        return visible
+            (states,) = self._many_sweeps(noise, states, known)
+        return states
 
     @cached
-    def _many_sweeps(self) -> Callable[..., Any]:
-        return self.up.backend.replayed(BoltzmannPrior(self.up, self.down)._sweeps)  # a twin: no reference cycle
-
-    def _sweeps(self, noise: Noise, visible: Array, known: Array | None) -> list[Array]:
-        for _ in range(SWEEPS_IN_A_REPLAY):
-            visible = self.sweep(visible, noise, known)
-        return [visible]
+    def _many_sweeps(self) -> Callable[..., Sequence[Array]]:
+        return self.up.backend.replayed(partial(_sweeps, BoltzmannPrior(self.up, self.down)))  # no reference cycle
 
 
-Prior: TypeAlias = IndependentPrior | BoltzmannPrior
+def _sweeps(rbm: BoltzmannPrior, noise: Noise, visible: Array, known: Array | None) -> list[Array]:
+    for _ in range(SWEEPS_IN_A_REPLAY):
+        visible = rbm.sweep(visible, noise, known)
+    return [visible]
+
+
+def _summed_out(states: Array, layer: Layer[Units], other: Layer[Units], field: Field | None) -> Array:
+    """The log-weight of one layer's states, with the other layer, which they give this `field`, summed out."""
+    linear = layer.backend.dot(states, layer.bias) + layer.units.log_base(states)
+    return linear + other.units.log_normalizer(other.field(states) if field is None else field)

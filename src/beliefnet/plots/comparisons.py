@@ -29,12 +29,12 @@ def at_most(X: Any, n_rows: int) -> Any:
 
 def as_numbers(model: Any, table: Any) -> Array:
     """Labels by their number, and NaN in the gaps."""
-    return np.asarray(model._read(table, model._encoding.form).take(slice(None)), float)
+    return np.asarray(model.as_rows(table).source.take(slice(None)), float)
 
 
 def complete_rows(model: Any, X: Any) -> Any:
     """Those without gaps or new labels; None if there are none."""
-    known = model._rows(X).take(slice(None)).known
+    known = model.as_rows(X).take(slice(None)).known
     if known is None:
         return X
     return rows_at(X, places) if len(places := np.flatnonzero(known.all(axis=1))) else None
@@ -42,7 +42,7 @@ def complete_rows(model: Any, X: Any) -> Any:
 
 def weights_by_column(model: Any) -> Array:
     """A column of several units has the mean weight of its values, counted from the lowest."""
-    matrix, encoding = model.weights_[0], model._encoding
+    matrix, encoding = model.weights_[0], model.encoding_
     sizes = encoding.layout.cell_sizes
     ranks = np.concat([np.linspace(-1, 1, size) if size > 1 else [1] for size in sizes])
     by_column = np.zeros((encoding.n_columns, matrix.shape[1]))
@@ -52,7 +52,7 @@ def weights_by_column(model: Any) -> Array:
 
 def nearest(model: Any, table: Any, X: Any) -> tuple[Array, Array]:
     """For each row of a small table, the nearest row of X and its squared distance, in the model's visible units."""
-    wanted, rows = model._rows(table).take(slice(None)).states.astype(float), model._rows(X)
+    wanted, rows = model.as_rows(table).take(slice(None)).states.astype(float), model.as_rows(X)
     places, least = np.zeros(len(wanted), int), np.full(len(wanted), np.inf)
     for first in range(0, len(rows), size := 1 + 2**21 // max(rows.n_units, len(wanted))):
         block = rows.take(slice(first, first + size)).states.astype(float)

@@ -36,10 +36,8 @@ def dead_units(model: Any, rows: Any) -> Finding:
 
 def fit_to_rows(model: Any, rows: Any, evaluation: Evaluation) -> Finding:
     """Independent columns are a model that has not been trained."""
-    baseline, own = RBM(1, n_iter=0, random_state=0), model._rows(rows)
-    baseline._begin(model._encoding)
-    baseline._train(own, None)
-    gain = evaluation.log_likelihood - baseline._likelihood.score(own).mean()
+    encoded = model.as_rows(rows)
+    gain = evaluation.log_likelihood - RBM(1, n_iter=0, random_state=0).fit(encoded).score(encoded)
     if gain > 2 * evaluation.standard_error:
         return Finding("Fit", "fine", f"It scores {gain:.2f} nats a row above independent columns.")
     cure = "It is overfitted or barely trained, or these rows are unlike those that it learned from."

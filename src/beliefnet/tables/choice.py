@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from beliefnet.backends.caching import cached
-from beliefnet.backends.cpu.backend import CpuBackend
 from beliefnet.backends.primitives import Array
 from beliefnet.tables.bins import Bins
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.identifiers import is_identifier
+from beliefnet.tables.kernels import column_totals
 from beliefnet.tables.kinds import Categories, Pairs, Probabilities, Reals
 from beliefnet.tables.source import CELLS_AT_ONCE, Source
 from beliefnet.tables.survey import Survey, sorted_columns
@@ -27,11 +27,14 @@ IMAGE_COLUMNS = 16
 ROWS_FOR_BOTH, COLUMNS_FOR_BOTH = 2_000, 200
 MOST_CATEGORIES = 10_000
 
-column_totals = CpuBackend().totals
 
+def choose_encoding(
+    source: Source, visible: Any = "auto", *, for_prediction: bool = False, numbers: str = "gaussian"
+) -> Encoding:
+    """`for_prediction` needs no density, so it keeps numbers as numbers, and reads grey images as probabilities.
 
-def choose_encoding(source: Source, visible: Any = "auto", *, for_prediction: bool = False) -> Encoding:
-    """`for_prediction` needs no density, so it keeps numbers as numbers, and reads grey images as probabilities."""
+    `numbers` is the kind that "auto" gives a column of plain numbers.
+    """
     wanted = _wanted(visible, source)
     sample = source.spaced(int(np.clip(CELLS_TO_STUDY // source.n_columns, 200, ROWS_TO_STUDY)))
     asked, everything, extent = set(wanted), np.arange(source.n_columns), source.extent
@@ -53,6 +56,7 @@ def choose_encoding(source: Source, visible: Any = "auto", *, for_prediction: bo
     else:
         values = _Values(sample)
         kinds = np.array([_kind(own, j, values, survey, for_prediction) for j, own in enumerate(wanted)])
+        kinds = np.where((kinds == "gaussian") & (np.array(wanted) == "auto"), numbers, kinds)
         parts, has_fractions = _parts(kinds, values, survey), not survey.whole[kinds == "bernoulli"].all()
     empty, means = np.flatnonzero(survey.n_present == 0).tolist(), np.zeros(1, np.float32)
     encoding = Encoding(source.form, parts, len(source), means, has_fractions, extent.has_gaps, empty, extrapolates)

@@ -10,7 +10,7 @@ from scipy.special import entr
 from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
 from beliefnet.models.batch import Batch
-from beliefnet.models.mixed import Layout
+from beliefnet.models.units.layout import Layout
 from beliefnet.tables.bins import Bins
 from beliefnet.tables.kinds import Categories, Pairs, Probabilities, Reals
 from beliefnet.tables.source import CELLS_AT_ONCE, Form, Source
@@ -145,12 +145,9 @@ class Encoding:
 
     def warn_of_new_numbers(self, source: Source) -> None:
         """For columns of numbers that serve as labels. Text is checked as it is read."""
-        is_text = ~self._is_numeric
-        if is_text[self._translation.discrete_columns].all() if self._translation.discrete else True:
-            return
         found: dict[int, list[Array]] = {}
-        for _, block in source.blocks():
-            for column in np.flatnonzero((is_new := self.new_cells(block)).any(axis=0) & ~is_text).tolist():
+        for _, block in source.blocks() if self._is_coded.any() else ():
+            for column in np.flatnonzero((is_new := self.new_cells(block)).any(axis=0) & self._is_coded).tolist():
                 found.setdefault(column, []).append(block[is_new[:, column], column])
         for column, blocks in found.items():
             values = np.concat(blocks)
@@ -206,7 +203,12 @@ class Encoding:
         return as_table(cells, self.form, keep_types=keep_types)
 
     def widened(self, source: Source) -> Self:
-        """The same, but for the ranges that results stay within, and the empty columns, which take in more rows."""
+        """For more rows to train on: the same, but for the ranges that results stay within, and the empty columns."""
+        if self.is_plain and not self.empty_columns:
+            return self
+        source.check_finite()
+        self._check_covers(source)
+        self.warn_of_new_numbers(source)
         parts, empty = list(self.parts), self.empty_columns
         for _, block in source.blocks() if empty or isinstance(parts[-1], Reals) else ():
             empty = [column for column in empty if np.isnan(block[:, column]).all()]
@@ -216,8 +218,8 @@ class Encoding:
                 parts[-1] = replace(reals, low=low, high=high)
         return replace(self, parts=parts, empty_columns=empty)
 
-    def check_covers(self, source: Source) -> None:
-        """For rows to train on. Where most of a column has no unit, training would only seem to go on."""
+    def _check_covers(self, source: Source) -> None:
+        """Where most of a column has no unit, training would only seem to go on."""
         cells = source.spaced(max(1, min(ROWS_TO_COVER, CELLS_AT_ONCE // self.layout.n_units)))
         is_present, counts = cells == cells, self.new_cells(cells).sum(axis=0)
         if counts.sum() > max(is_present.sum() / 2, 1) or np.any(counts > np.maximum(is_present.sum(axis=0) / 2, 10)):
@@ -238,3 +240,11 @@ class Encoding:
         is_numeric = np.ones(self.n_columns, bool)
         is_numeric[list(self.form.labels)] = False
         return is_numeric
+
+    @cached
+    def _is_coded(self) -> Array:
+        """Whether each column holds several numbers that are read as labels."""
+        is_coded = np.zeros(self.n_columns, bool)
+        for part in self._parts_of(Pairs | Categories):
+            is_coded[part.columns] = isinstance(part, Categories) or (part.on > part.off) & (part.on % 1 == 0)
+        return is_coded & self._is_numeric

@@ -34,6 +34,10 @@ def job(cells: Array) -> tuple[int, int]:
     return (len(cells) + _rows_per_task(cells) - 1) // _rows_per_task(cells), cells.size
 
 
+def column_totals(cells: Array) -> Array:
+    return cells.sum(axis=0, dtype=np.float64)
+
+
 def _rows_per_task(cells: Array) -> int:
     return 1 + CELLS_PER_TASK // cells.shape[1]
 

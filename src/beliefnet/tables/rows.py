@@ -1,12 +1,14 @@
 """A checked table under an encoding, handed out a block at a time."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array, Backend
-from beliefnet.backends.ranks import Ranks
+from beliefnet.backends.interface import Backend
+from beliefnet.backends.primitives import Array
+from beliefnet.backends.ranks import Ranks, current_ranks
 from beliefnet.models.batch import Batch
 from beliefnet.tables import kernels
 from beliefnet.tables.encoding import Encoding
@@ -15,6 +17,7 @@ from beliefnet.tables.source import Source
 from beliefnet.tables.translation import ALL_KNOWN
 
 ALONE = Ranks()
+ROWS_TO_COMPARE = 256
 
 
 class Model(Protocol):
@@ -79,6 +82,11 @@ class Rows:
                 block, self.source.extent.has_gaps
             )
         return values
+
+    def check_ranks_agree(self) -> None:
+        if (ranks := current_ranks()).size > 1:
+            cells = np.asarray(self.source.spaced(ROWS_TO_COMPARE), np.float64)
+            ranks.check_same("rows", (len(self), zlib.crc32(cells.tobytes())))
 
     def _by_kind(self, batch: Batch) -> Iterator[tuple[Any, Batch]]:
         """Rows with gaps, rows of bits and the others, so that a row takes the same path in any company."""

@@ -13,8 +13,7 @@ from sklearn.utils.extmath import randomized_svd
 from beliefnet.backends.primitives import Array, Noise
 from beliefnet.backends.randomness import systematic_picks
 from beliefnet.backends.ranks import current_ranks
-from beliefnet.models.priors import BoltzmannPrior
-from beliefnet.training.contrastive import Chains
+from beliefnet.training.chains import Chains
 
 N_DIRECTIONS = 16
 N_STEPS, EXCHANGES_IN_A_STEP = 80, 20
@@ -24,9 +23,9 @@ TILT_PENALTY = 0.01
 RIDGE = 0.25  # the variance of a fair bit: along a narrower direction the data says too little
 
 
-def balance(rbm: BoltzmannPrior, chains: Chains, data: Array, noise: Noise, rng: np.random.Generator) -> None:
+def balance(chains: Chains, data: Array, noise: Noise, rng: np.random.Generator) -> None:
     """`data` is NumPy's array of the RBM's visible states for some rows. Leaves the RBM with a reservoir."""
-    backend, ladder, average = rbm.up.backend, chains.ladder, current_ranks().average
+    rbm, backend, ladder, average = chains.rbm, chains.rbm.up.backend, chains.ladder, current_ranks().average
     assert ladder is not None
     means = data.mean(axis=0, dtype=np.float32)
     _, spreads, directions = randomized_svd(data - means, min(N_DIRECTIONS, *data.shape), random_state=0)

@@ -1,22 +1,22 @@
-"""The delta rule for a graph of units that are all visible, but for the gaps in the rows."""
+"""The delta rule for a graph of units that are all visible, but for the missing cells."""
 
 from beliefnet.backends.primitives import Array, Noise
 from beliefnet.models.batch import Batch, shares_of
 from beliefnet.models.graph import Graph
+from beliefnet.training.learner import Learner
 from beliefnet.training.optimizer import Gradient, Optimizer
-from beliefnet.training.settings import Stage
+from beliefnet.training.recipe import Stage
 
 PARTICLES_TO_WATCH = 20
 
 
-class DeltaRule:
-    """A row with gaps is completed in several ways, each weighted by how well it explains the known cells."""
+class DeltaRule(Learner):
+    """A row with missing cells is completed in several ways, each weighted by how well it explains the known cells."""
 
     name, measure = "delta rule", "bound"
-    chains = learned_units = None
 
     def __init__(self, graph: Graph) -> None:
-        self.graph, self.optimizer = graph, Optimizer(graph.backend, [graph.layer])
+        self.graph, self.optimizer = graph, Optimizer(None, [graph.layer])
 
     def gradients(self, batch: Batch, stage: Stage, noise: Noise) -> list[Gradient]:
         xp, states, n_rows = self.graph.backend.xp, batch.states, len(batch.states)

@@ -14,39 +14,21 @@ import numpy as np
 from beliefnet.backends.primitives import Array, Noise
 from beliefnet.backends.randomness import seeded_noise
 from beliefnet.backends.ranks import current_ranks
+from beliefnet.io.storage import Tree
 from beliefnet.models.batch import Batch
 from beliefnet.training import snapshots
-from beliefnet.training.feed import Feed
-from beliefnet.training.optimizer import SCHEDULES
-from beliefnet.training.settings import Stage, count_batches
-from beliefnet.training.snapshots import Journal, Tree
-from beliefnet.training.steps import Learner, review, take_round
+from beliefnet.training.callbacks import Callbacks, Record
+from beliefnet.training.learner import Learner, take_round
+from beliefnet.training.loader import Data, Loader, Strides
+from beliefnet.training.mixing import review
+from beliefnet.training.optimizer import MEMORY_OF_CENTRES, SCHEDULES
+from beliefnet.training.recipe import ROWS_TO_WATCH, Stage, count_batches
 
 STEPS_IN_A_ROUND = 20  # a GPU replays a round as one graph; the centres and precisions move once in each
 ROUND_IN_BLOCKS = 4  # at most, its rows take this many of the back end's blocks
-MEMORY_OF_CENTRES = 100  # in steps
 ROWS_FOR_A_FULL_RESCALING = 100
-LAST_CHANGE = 0.7  # of a stage; chains that stick later do so because the weights have all but stopped
 DIVERGED = 1e15  # nats
-ROWS_TO_WATCH = 200
 FEWEST_RECORDS, STEPS_FOR_A_RECORD = 100, 200
-
-
-@dataclass
-class Course:
-    """What one call to fit trains on and watches, and who hears of its progress."""
-
-    training: Feed
-    validation: Feed | None = None
-    report: Callable[[str, int, int], None] = lambda name, done, total: None
-    journal: Journal = field(default_factory=Journal)
-    rows_to_validate: int = ROWS_TO_WATCH
-    patience: float | None = None  # stop after this share of the epochs without a better validation, and keep the best
-
-    def rows(self) -> Tree:
-        """Which of the fit's rows it trains on and watches."""
-        feeds = {"training": self.training, "validation": self.validation}
-        return {name: feed and [feed.n_rows, feed.weights] for name, feed in feeds.items()}
 
 
 @dataclass
@@ -68,63 +50,78 @@ class Loop:
         self.watch_keys, self.n_earlier_steps = seeded_noise(seed).keys, n_earlier_steps
         self.noise = seeded_noise(seed, n_earlier_steps, 1 + current_ranks().rank)
         self.rng = np.random.default_rng((seed, n_earlier_steps))
+        self.n_steps, self.n_most_steps = n_earlier_steps, 0  # into the schedule; and of the longest run
 
     def shared_noise(self) -> Noise:
         return seeded_noise(int(self.rng.integers(2**63)))
 
-    def sample(self, feed: Feed, n_rows: int) -> Batch:
+    def sample(self, loader: Loader, n_rows: int) -> Batch:
         """Rows at random: on each rank, its own."""
         ranks = current_ranks()
-        return feed.take(feed.shuffled(self.rng, n_rows * ranks.size)[ranks.rank :: ranks.size])
+        return loader.take(loader.shuffled(self.rng, n_rows * ranks.size)[ranks.rank :: ranks.size])
 
     def run(
-        self, learner: Learner, stage: Stage, course: Course, until: Callable[[int], Any] = lambda epoch: False
+        self,
+        learner: Learner,
+        stage: Stage,
+        data: Data,
+        callbacks: Callbacks,
+        current_network: Callable[[], object],
+        until: Callable[[int], bool] = lambda epoch: False,
     ) -> list[Tree]:
         """Train for the stage's epochs. Returns a record of each; or of every few, if they are many and short."""
         learner.optimizer.follow(stage)
-        place = self._resume(learner, course.journal.recall(self._made_by(learner, stage, course)))
-        for record in () if place.is_finished else self._records(learner, stage, course, place):
+        if callbacks.is_stopped:
+            return []
+        made_by = {"learner": learner.name, "stage": asdict(stage)} | data.selection()
+        place = self._resume(learner, callbacks.checkpoint.recall(made_by))
+        for record in () if place.is_finished else self._records(learner, stage, data, callbacks, place):
             place.history.append(record)
-            if until(place.epoch) or _has_stalled(learner, stage, course, place):
+            callbacks.tell(Record(record, current_network))
+            if until(place.epoch) or _has_stalled(learner, stage, place) or callbacks.is_stopped:
                 break
+        if callbacks.is_stopped:  # the checkpoint can still go on from here
+            callbacks.checkpoint.finish(partial(self._snapshot, learner, place))
         if place.best:
             snapshots.restore_parameters(learner, place.best["parameters"])
-        place.rng, place.best, place.is_finished = self.rng.bit_generator.state, None, True
-        course.journal.finish(partial(self._snapshot, learner, place))
+        if not callbacks.is_stopped:
+            place.rng, place.best, place.is_finished = self.rng.bit_generator.state, None, True
+            callbacks.checkpoint.finish(partial(self._snapshot, learner, place))
+        self.n_steps = self.n_earlier_steps + learner.optimizer.n_steps
+        self.n_most_steps = max(self.n_most_steps, learner.optimizer.n_steps)
         return place.history
 
-    def _made_by(self, learner: Learner, stage: Stage, course: Course) -> Tree:
-        return {"learner": learner.name, "stage": asdict(stage), "patience": course.patience} | course.rows()
-
-    def _records(self, learner: Learner, stage: Stage, course: Course, place: Place) -> Iterator[Tree]:
-        feed, ranks = course.training, current_ranks()
-        n_batches = count_batches(feed.n_rows, stage.batch_size)
-        batch_size = math.ceil(feed.n_rows / (n_batches * ranks.size))  # equal batches, for the sake of replays
-        room = ROUND_IN_BLOCKS * feed.backend.cells_at_once // (batch_size * feed.rows.n_units)
+    def _records(
+        self, learner: Learner, stage: Stage, data: Data, callbacks: Callbacks, place: Place
+    ) -> Iterator[Tree]:
+        loader, ranks = data.training, current_ranks()
+        n_batches = count_batches(loader.n_rows, stage.batch_size)
+        batch_size = math.ceil(loader.n_rows / (n_batches * ranks.size))  # equal batches, for the sake of replays
+        room = ROUND_IN_BLOCKS * loader.backend.cells_at_once // (batch_size * loader.rows.n_units)
         per_round, n_steps = min(max(room, 1), STEPS_IN_A_ROUND), stage.n_epochs * n_batches
         per_record = max(1, min(stage.n_epochs // FEWEST_RECORDS, math.ceil(STEPS_FOR_A_RECORD / n_batches)))
-        record_steps = partial(feed.backend.replayed, partial(take_round, learner, stage, ranks.average))
+        record_steps = partial(loader.backend.replayed, partial(take_round, learner, stage, ranks.average))
         take_steps, rows_in_a_step = record_steps(), ranks.size * batch_size
-        watch_training = self._watcher(learner, feed, ROWS_TO_WATCH)
-        watch_validation = self._watcher(learner, course.validation, course.rows_to_validate)
+        watch_training = self._watcher(learner, loader, ROWS_TO_WATCH)
+        watch_validation = self._watcher(learner, data.validation, stage.rows_to_validate)
 
-        def shuffle() -> tuple[int, Any]:
+        def shuffle() -> tuple[int, Array | Strides]:
             n_epochs, place.rng = min(per_record, stage.n_epochs - place.epoch), self.rng.bit_generator.state
-            return n_epochs, feed.epochs(self.rng, n_batches * rows_in_a_step, n_epochs)
+            return n_epochs, loader.epochs(self.rng, n_batches * rows_in_a_step, n_epochs)
 
         n_epochs, order = shuffle()
         while n_epochs:
             began = time.perf_counter()
             while place.step < n_epochs * n_batches:
-                course.journal.offer(partial(self._snapshot, learner, place))
-                course.report(learner.name, step := place.epoch * n_batches + place.step, n_steps)
+                callbacks.checkpoint.offer(partial(self._snapshot, learner, place))
+                callbacks.on_progress(learner.name, step := place.epoch * n_batches + place.step, n_steps)
                 indices = order[place.step * rows_in_a_step : (place.step + per_round) * rows_in_a_step]
                 indices = indices.reshape(-1, ranks.size, batch_size)[:, ranks.rank]
                 done = (step + np.arange(len(indices))) / n_steps
                 controls = self._controls(learner, stage, done, batch_size)
                 with np.errstate(all="ignore"):  # divergence gets an error of its own below
-                    take_steps(self.noise, feed.backend.array(controls), *feed.take(indices.ravel()))
-                if review(learner, stage, len(indices), may_begin=done[0] < LAST_CHANGE):
+                    take_steps(self.noise, loader.backend.array(controls), *loader.take(indices.ravel()))
+                if learner.chains and review(learner.chains, stage, learner.optimizer.n_steps, len(indices), done[0]):
                     take_steps = record_steps()
                 place.step += per_round
             place.epoch, place.step = place.epoch + n_epochs, 0
@@ -137,7 +134,7 @@ class Loop:
                 )
             record = {"stage": learner.name, "epoch": place.epoch, "measure": learner.measure}
             yield record | scores | {"seconds": time.perf_counter() - began}
-        course.report(learner.name, n_steps, n_steps)
+        callbacks.on_progress(learner.name, n_steps, n_steps)
 
     def _snapshot(self, learner: Learner, place: Place) -> Tree:
         state = snapshots.of_learner(learner, with_moments=not place.is_finished)
@@ -161,28 +158,28 @@ class Loop:
         rescaling = shares[0] * len(done) / STEPS_IN_A_ROUND * min(1, batch_size / ROWS_FOR_A_FULL_RESCALING)
         return np.concat([[centring, rescaling], rates], dtype=np.float32)
 
-    def _watcher(self, learner: Learner, feed: Feed | None, most_rows: int) -> Callable[[], float | None]:
+    def _watcher(self, learner: Learner, loader: Loader | None, most_rows: int) -> Callable[[], float | None]:
         """The same rows and noise at every epoch: a smooth curve, and no effect on training."""
-        if feed is None:
+        if loader is None:
             return lambda: None
-        indices = feed.spaced(most_rows)
-        weights = None if feed.weights is None else feed.weights[indices]
+        indices = loader.spaced(most_rows)
+        weights = None if loader.weights is None else loader.weights[indices]
 
         def watch() -> float:
-            scores = feed.blocks(indices, lambda batch: learner.score(batch, Noise(self.watch_keys)))
+            scores = loader.blocks(indices, lambda batch: learner.score(batch, Noise(self.watch_keys)))
             return float(np.average(np.concat(scores), weights=weights))
 
         return watch
 
 
-def _has_stalled(learner: Learner, stage: Stage, course: Course, place: Place) -> bool:
+def _has_stalled(learner: Learner, stage: Stage, place: Place) -> bool:
     """Also keeps the best parameters so far."""
     score = place.history[-1]["validation"]
-    if course.patience is None or score is None:
+    if stage.patience is None or score is None:
         return False
     if place.best is None or score > place.best["score"]:
         place.best = {"score": score, "epoch": place.epoch, "parameters": snapshots.of_parameters(learner)}
-    return bool(place.epoch - place.best["epoch"] > course.patience * stage.n_epochs)
+    return bool(place.epoch - place.best["epoch"] > stage.patience * stage.n_epochs)
 
 
 def count_epochs(history: list[dict[str, Any]]) -> int:

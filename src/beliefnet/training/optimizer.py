@@ -7,24 +7,27 @@ from typing import TypeAlias
 
 import numpy as np
 
+from beliefnet.backends.interface import Backend
 from beliefnet.backends.primitives import (
     ADAM_MEMORY,
     ADAM_MOMENTUM,
     Array,
     Average,
-    Backend,
     Factors,
     Rule,
     Scale,
     Trainable,
+    Weights,
 )
 from beliefnet.models.layer import Layer
-from beliefnet.models.priors import BoltzmannPrior
-from beliefnet.training.settings import Stage
+from beliefnet.models.priors import BoltzmannPrior, Prior
+from beliefnet.models.units import Units
+from beliefnet.training.recipe import Stage
 
 Gradient: TypeAlias = Sequence[Factors]  # the sum of its parts; the first part comes from real rows
 
 SETTLING_STEPS = 500
+MEMORY_OF_CENTRES = 100  # in steps
 ROWS_FOR_MEANS = 128
 
 # The share of the learning rate at some steps, given how much of the stage is done.
@@ -38,15 +41,14 @@ SCHEDULES: dict[str, Callable[[Array, Array], Array]] = {
 class Slot:
     """One weight matrix under training, with running means of what it connects."""
 
-    def __init__(self, part: Layer | BoltzmannPrior) -> None:
-        self.rbm = part if isinstance(part, BoltzmannPrior) else None
-        self.layer = part.up if isinstance(part, BoltzmannPrior) else part
+    def __init__(self, layer: Layer[Units], rbm: BoltzmannPrior | None = None) -> None:
+        self.layer, self.rbm = layer, rbm
         self.means, self.zeros = (
             self.layer.backend.array(np.zeros(sum(self.layer.shape), np.float32)) for _ in range(2)
         )
         self.moments: list[Array] = []
 
-    def trainable(self, centered: bool) -> Trainable:
+    def trainable(self, centered: bool) -> Trainable[Weights]:
         input_bias = self.rbm.down.bias if self.rbm else self.layer.bias[:0]
         centres, n_inputs = self.means if centered else self.zeros, self.layer.shape[0]
         return Trainable(
@@ -68,10 +70,13 @@ class Slot:
 
 
 class Optimizer:
+    """It takes a gradient for the prior, if it has one, and then one for each directed layer."""
+
     rule: Rule
 
-    def __init__(self, backend: Backend, parts: Sequence[Layer | BoltzmannPrior]) -> None:
-        self.backend, self.slots = backend, [Slot(part) for part in parts]
+    def __init__(self, prior: Prior | None, layers: Sequence[Layer[Units]] = ()) -> None:
+        self.slots = [*([Slot(prior.up, prior.rbm)] if prior else []), *map(Slot, layers)]
+        self.backend: Backend = self.slots[0].layer.backend
         self.n_steps = self.age_of_moments = 0
 
     def follow(self, stage: Stage) -> None:
@@ -95,18 +100,25 @@ class Optimizer:
             rates /= np.sqrt((1 - ADAM_MEMORY) / (1 - ADAM_MEMORY**ages))
         return rates
 
+    def step(self, gradients: Sequence[Gradient], rate: float) -> None:
+        """One step uphill, for a loop of your own."""
+        controls = np.append(self.count(np.array([rate])), 1 / min(self.n_steps, MEMORY_OF_CENTRES))
+        self.stepper(None)(gradients, *self.backend.array(controls.astype(np.float32)))
+
     def stepper(self, average: Average | None) -> Callable[..., None]:
         """Gives `step(gradients, rate, share)`. A share first moves the centres that far toward the batch's means."""
         parts = [
             (slot, slot.trainable(self.centered), self.rule if slot.rbm else self.directed_rule) for slot in self.slots
         ]
 
-        def update(slot: Slot, trainable: Trainable, rule: Rule, gradient: Gradient, rate: Scale, share: Scale) -> None:
+        def update(
+            slot: Slot, trainable: Trainable[Weights], rule: Rule, gradient: Gradient, rate: Scale, share: Scale | None
+        ) -> None:
             if share is not None:
                 slot.observe(gradient[0], share, average)
             self.backend.update(trainable, gradient, rule, rate, average)
 
-        def step(gradients: Sequence[Gradient], rate: Scale, share: Scale) -> None:
+        def step(gradients: Sequence[Gradient], rate: Scale, share: Scale | None) -> None:
             pairs = zip(parts, gradients, strict=True)
             self.backend.together(*[partial(update, *part, gradient, rate, share) for part, gradient in pairs])
 

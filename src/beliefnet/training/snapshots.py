@@ -1,42 +1,16 @@
-"""All that training changes in a learner, as NumPy arrays and back; and the journal that may keep it."""
+"""All that training changes in a learner, as NumPy arrays and back."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array, Backend
+from beliefnet.backends.interface import Backend
+from beliefnet.backends.primitives import Array
 from beliefnet.backends.ranks import current_ranks
-from beliefnet.models.mixed import gaussians_in
-from beliefnet.training.contrastive import Chains
-from beliefnet.training.steps import Learner
+from beliefnet.io.storage import Tree
+from beliefnet.training.chains import Chains
+from beliefnet.training.learner import Learner
 from beliefnet.training.tempering import Ladder
-
-Tree: TypeAlias = dict[str, Any]
-
-
-class Journal:
-    """To resume a fit, go through it again and recall each run of the loop by what made it.
-
-    This journal keeps nothing, and so takes no snapshots.
-    """
-
-    # The entries left of a fit that release 0.3 or an earlier one began. It keeps its held-out rows and penalties.
-    unkeyed: list[Tree] | None = None
-
-    def recall(self, made_by: Tree) -> Tree | None:
-        """The last snapshot of the run that begins now. `made_by` is all that sets it apart, given the runs before."""
-        return None
-
-    def offer(self, snapshot: Callable[[], Tree]) -> None:
-        """Between any two rounds of a run."""
-
-    def finish(self, snapshot: Callable[[], Tree]) -> None:
-        """At the end of a run."""
-
-    def once(self, made_by: Tree, work: Callable[[], Tree]) -> Tree:
-        """The result of runs that start from nothing, which then stands in for their snapshots."""
-        return work()
 
 
 def of_parameters(learner: Learner) -> Tree:
@@ -68,13 +42,12 @@ def restore_learner(learner: Learner, saved: Tree) -> None:
     optimizer.n_steps, optimizer.age_of_moments = saved["counts"]
     for slot, moments in zip(optimizer.slots, saved["moments"], strict=False):
         _overwrite(backend, slot.moments, moments)
-    top = optimizer.slots[0]
-    if chains and top.rbm:
-        own = saved["chains"][current_ranks().rank]
-        top.rbm.base_rates = top.means if optimizer.n_steps else top.rbm.base_rates
-        chains.ladder = Ladder(top.rbm, chains.hidden) if own["tempered"] else None
-        chains.marks = None if own["marks"] is None else backend.array(np.array(own["marks"]))
-        _overwrite(backend, _chain_arrays(chains), own["arrays"])
+    if chains:
+        of_rank, rbm = saved["chains"][current_ranks().rank], chains.rbm
+        rbm.base_rates = optimizer.slots[0].means if optimizer.n_steps else rbm.base_rates
+        chains.ladder = Ladder(rbm, chains.hidden) if of_rank["tempered"] else None
+        chains.marks = None if of_rank["marks"] is None else backend.array(np.array(of_rank["marks"]))
+        _overwrite(backend, _chain_arrays(chains), of_rank["arrays"])
 
 
 def _of_chains(backend: Backend, chains: Chains) -> Tree:
@@ -90,8 +63,8 @@ def _chain_arrays(chains: Chains) -> list[Array]:
 def _vectors(learner: Learner) -> list[Array]:
     """Biases, centres and precisions."""
     vectors = [vector for slot in learner.optimizer.slots for vector in slot.trainable(centered=True)[1:5]]
-    gaussians = learner.learned_units and gaussians_in(learner.learned_units)
-    return [*vectors, *([gaussians.log_scale] if gaussians else [])]
+    log_scale = learner.learned_units.log_scale if learner.learned_units else None
+    return vectors if log_scale is None else [*vectors, log_scale]
 
 
 def _copies(backend: Backend, arrays: Sequence[Array]) -> list[Array]:

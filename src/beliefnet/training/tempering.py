@@ -16,7 +16,7 @@ UNITS_FOR_A_PAUSE, LONGEST_PERIOD = 400, 5  # a wide RBM exchanges only every fe
 class Ladder:
     """Copies of the chains on rungs from the model down to independent units with its means.
 
-    With those units' fields a and g, a rung is base(v) exp((1 - beta) (a.v + g.h) + beta (b.v + c.h + v W h)).
+    With those units' fields a and g, a rung is base(v) base(h) exp((1 - beta) (a.v + g.h) + beta (b.v + c.h + v W h)).
     """
 
     def __init__(self, rbm: BoltzmannPrior, hidden: Array) -> None:
@@ -32,6 +32,7 @@ class Ladder:
 
     def follow(self, rbm: BoltzmannPrior) -> None:
         """Move the lowest rung to the units' rates in training."""
+        assert rbm.base_rates is not None
         for base, field in zip(self.bases, rbm.independent_fields(rbm.base_rates, ROWS_BEHIND_MEANS), strict=True):
             base[...] = field
 
@@ -41,7 +42,7 @@ class Ladder:
         `top` is the hidden states of the model's own chains. Returns the visible states that they had.
         """
         (a, g), partners = self.bases, self.partners[0]
-        backend, xp, n_chains = rbm.up.backend, rbm.up.backend.xp, len(top)
+        backend, xp, units, n_chains = rbm.up.backend, rbm.up.backend.xp, rbm.up.units, len(top)
 
         def between(base: Array, rise: Array, betas: Array) -> Array:
             field = betas.reshape(N_RUNGS, -1, 1) * rise.reshape(N_RUNGS, n_chains, -1)
@@ -51,12 +52,12 @@ class Ladder:
         rise = backend.values(rbm.down.shifted(-a).field(xp.concat([top, self.lower]), exact=False))
         visible = rbm.down.units.draw(between(a, rise, self.betas), noise)
         rise, others = backend.values(rbm.up.shifted(-g).field(visible, exact=False)), self.betas[partners]
-        gains = backend.softplus_sum(between(g, rise, others)) - backend.softplus_sum(between(g, rise, self.betas))
+        gains = units.log_normalizer(between(g, rise, others)) - units.log_normalizer(between(g, rise, self.betas))
         linear = backend.dot(visible, rbm.down.bias - a).reshape(N_RUNGS, -1)
         gains = gains.reshape(N_RUNGS, -1) + (others - self.betas)[:, None] * linear
         thresholds = xp.log(backend.uniform(noise, N_RUNGS, n_chains))[xp.minimum(partners, self.rungs)]
         swaps = thresholds < gains + gains[partners]
-        hidden = backend.draw(between(g, rise, xp.where(swaps, others[:, None], self.betas[:, None])), noise)
+        hidden = units.draw(between(g, rise, xp.where(swaps, others[:, None], self.betas[:, None])), noise)
         hidden = hidden.reshape(N_RUNGS, n_chains, -1)
         hidden = xp.where(swaps[:, :, None], hidden[partners], hidden).reshape(rise.shape)
         top[...], self.lower[...] = hidden[:n_chains], hidden[n_chains:]

@@ -13,10 +13,11 @@ from beliefnet.models.batch import Batch, shares_of
 from beliefnet.models.labels import Labels
 from beliefnet.models.layer import Comparison
 from beliefnet.models.network import Network, beside_labels, mean_pass
-from beliefnet.models.priors import BoltzmannPrior
-from beliefnet.training.contrastive import Chains, completed
+from beliefnet.training.chains import Chains
+from beliefnet.training.contrastive import completed
+from beliefnet.training.learner import Learner
 from beliefnet.training.optimizer import Gradient, Optimizer
-from beliefnet.training.settings import Stage
+from beliefnet.training.recipe import Stage
 
 
 class Wake(NamedTuple):
@@ -28,10 +29,10 @@ class Wake(NamedTuple):
 def wake(network: Network, batch: Batch, n_particles: int, noise: Noise) -> Wake:
     """Explain real rows with the recognition model, and move toward the better explanations."""
     observed = network.units.observe(batch.states, noise)
-    states, fields = network.recognize(with_gaps(network, observed, batch), noise, n_particles)
-    below, gaps = [observed, *states[1:]], [batch.known] + [None] * len(states)
+    states, fields = network.recognize(as_recognized(network, observed, batch), noise, n_particles)
+    below, known = [observed, *states[1:]], [batch.known] + [None] * len(states)
     top = beside_labels(network.backend, states[-1], batch.targets)
-    p = [partial(layer.compare, states[k + 1], below[k], gaps[k]) for k, layer in enumerate(network.generative)]
+    p = [partial(layer.compare, states[k + 1], below[k], known[k]) for k, layer in enumerate(network.generative)]
     p.append(partial(network.prior.compare, top))
     q = [
         partial(layer.compare, states[k], states[k + 1], field=fields[k]) for k, layer in enumerate(network.recognition)
@@ -47,29 +48,29 @@ def wake(network: Network, batch: Batch, n_particles: int, noise: Noise) -> Wake
 def sleep(network: Network, top: Array, noise: Noise, real: Batch | None = None) -> list[Factors]:
     """Dream down from states of the prior, and move the recognition model toward the dream's causes.
 
-    The dreams get the gaps of the `real` rows, so that q learns to see gaps.
+    The dreams lack the cells that the `real` rows lack, so that q learns to do without them.
     """
     dream = network.descend(top, noise, exact=False)
     if real is not None and real.known is not None:
         n_copies = -(-len(top) // len(real.states))
         real = real.each(lambda rows: network.backend.xp.concat([rows] * n_copies)[: len(top)])
-        dream[0] = with_gaps(network, dream[0], real)
+        dream[0] = as_recognized(network, dream[0], real)
     q = [partial(layer.compare, dream[k], dream[k + 1], scored=False) for k, layer in enumerate(network.recognition)]
     return [term.gradient(1 / len(top)) for term in network.backend.together(*q)]
 
 
-def discriminate(labels: Labels, features: Array, own: Any, emphasis: float, noise: Noise) -> Factors:
-    """The slope of emphasis * mean log p(label | features), from each row's own label and one that the RBM draws."""
+def discriminate(labels: Labels, features: Array, true: Any, emphasis: float, noise: Noise) -> Factors:
+    """The slope of emphasis * mean log p(label | features), from each row's true label and one that the RBM draws."""
     xp, log_weights = labels.backend.xp, labels.log_weights(features)
     drawn = labels.units.draw(xp.asarray(log_weights - log_weights[:, :1], dtype=xp.float32), noise)
-    is_wrong = xp.any(drawn != own, axis=1)  # otherwise the two cancel
-    states = xp.concat([beside_labels(labels.backend, features, one_hot) for one_hot in (own, drawn)])
-    weights = xp.asarray(is_wrong, dtype=xp.float32) * (emphasis / len(own))
+    is_wrong = xp.any(drawn != true, axis=1)  # otherwise the two cancel
+    states = xp.concat([beside_labels(labels.backend, features, one_hot) for one_hot in (true, drawn)])
+    weights = xp.asarray(is_wrong, dtype=xp.float32) * (emphasis / len(true))
     return Factors(states, labels.rbm.up.mean(states, exact=False), xp.concat([weights, -weights]))
 
 
-def with_gaps(network: Network, states: Array, batch: Batch) -> Any:
-    """As the recognition model sees them: in a gap, each unit has its mean."""
+def as_recognized(network: Network, states: Array, batch: Batch) -> Any:
+    """As the recognition model sees them: in a missing cell, each unit has its mean."""
     if batch.known is None:
         return states
     return network.backend.where(batch.known, states, network.units.scaled(batch.states))
@@ -77,10 +78,9 @@ def with_gaps(network: Network, states: Array, batch: Batch) -> Any:
 
 def top_states(network: Network, batch: Batch, noise: Noise) -> Array:
     """A draw of the top RBM's visible states for each row."""
-    assert isinstance(network.prior, BoltzmannPrior)
-    if not network.generative:
-        return completed(network.prior, batch, noise)
-    rows = with_gaps(network, network.units.observe(batch.states, noise), batch)
+    if rbm := network.lone_rbm:
+        return completed(rbm, batch, noise)
+    rows = as_recognized(network, network.units.observe(batch.states, noise), batch)
     return beside_labels(network.backend, network.recognize(rows, noise).states[-1], batch.targets)
 
 
@@ -94,15 +94,14 @@ def _normalize(network: Network, p: Sequence[Comparison], q: Sequence[Comparison
     return xp.asarray(shares_of(terms.sum(axis=0).reshape(n_rows, -1), xp) / n_rows, dtype=xp.float32).reshape(-1)
 
 
-class WakeSleep:
+class WakeSleep(Learner):
     """Trains every layer of a network. An RBM prior needs `chains`."""
 
     def __init__(self, network: Network, chains: Chains | None) -> None:
         self.network, self.chains, self.learned_units = network, chains, network.units
-        prior = network.prior if isinstance(network.prior, BoltzmannPrior) else network.prior.layer
-        self.optimizer = Optimizer(network.backend, [prior, *network.generative, *network.recognition])
+        self.optimizer = Optimizer(network.prior, [*network.generative, *network.recognition])
         n_labels = network.architecture.n_labels
-        self.labels = Labels(prior, n_labels) if n_labels and isinstance(prior, BoltzmannPrior) else None
+        self.labels = Labels(chains.rbm, n_labels) if n_labels and chains else None
         # Under an RBM the bound includes log Z, which moves at every step and is dear to estimate.
         self.name, self.measure = ("up-down", "reconstruction") if chains else ("wake-sleep", "bound")
 
@@ -110,22 +109,17 @@ class WakeSleep:
         awake, (negative, asleep) = self.network.backend.together(
             partial(wake, self.network, batch, stage.n_particles, noise), partial(self._dream, batch, stage, noise)
         )
-        if self.labels and stage.label_emphasis:  # an update takes two parts, so this joins the chains'
-            xp, (states, means, weight) = self.network.backend.xp, negative[0]
-            own = states, means, xp.full_like(means[:, 0], weight)
+        if self.labels and stage.label_emphasis:
             features = mean_pass(self.network.recognition, self.network.filled(batch, exact=False))
-            more = discriminate(self.labels, features, batch.targets, stage.label_emphasis, noise)
-            negative = [Factors(*(xp.concat(pair) for pair in zip(own, more, strict=True)))]
+            negative.append(discriminate(self.labels, features, batch.targets, stage.label_emphasis, noise))
         recognition = zip(awake.recognition, asleep, strict=True) if awake.recognition else zip(asleep, strict=True)
         return [[awake.prior, *negative], *zip(awake.generative, strict=True), *recognition]
 
     def _dream(self, batch: Batch, stage: Stage, noise: Noise) -> tuple[list[Factors], list[Factors]]:
         """The prior's negative phase, if it has one, and the sleep phase."""
-        prior = self.network.prior
-        if not isinstance(prior, BoltzmannPrior):
-            return [], sleep(self.network, prior.draw(len(batch.states), noise), noise, batch)
-        assert self.chains is not None
-        negative = self.chains.advance(prior, stage.gibbs_steps, noise)
+        if self.chains is None:
+            return [], sleep(self.network, self.network.prior.draw(len(batch.states), noise), noise, batch)
+        negative = self.chains.advance(stage.gibbs_steps, noise)
         return [negative], sleep(self.network, negative.states, noise, batch)
 
     def residuals(self, batch: Batch, stage: Stage, noise: Noise) -> tuple[Factors, Array | None]:
@@ -134,7 +128,7 @@ class WakeSleep:
 
     def score(self, batch: Batch, noise: Noise) -> Array:
         network = self.network
-        rows = with_gaps(network, network.units.observe(batch.states, noise), batch)
+        rows = as_recognized(network, network.units.observe(batch.states, noise), batch)
         if self.chains:
             hidden = network.recognition[0].draw(rows, noise, exact=False)
             return network.generative[0].log_probability(hidden, rows, batch.known, exact=False)

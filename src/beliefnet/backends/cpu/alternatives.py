@@ -41,7 +41,7 @@ def softplus_sums(task: int, thread: int, field: Array, shifts: Array, scales: A
 
 
 @parallel
-def total_without(task: int, thread: int, log_weights: Array, terms: Array, totals: Array) -> None:
+def logsumexp_less(task: int, thread: int, log_weights: Array, terms: Array, totals: Array) -> None:
     """Each task takes one tile of cells for the particles of one row."""
     row, tile = divmod(task, (terms.shape[1] + TILE - 1) // TILE)
     own, first, largest = log_weights[row], row * log_weights.shape[1], full(TILE, np.float32(-np.inf))

@@ -14,8 +14,8 @@ from beliefnet.backends.cpu.functions import LANES
 from beliefnet.backends.cpu.products import TILE
 from beliefnet.backends.cpu.threads import N_THREADS, team_for
 from beliefnet.backends.cpu.tiles import NOT_ROUNDED, TiledWeights, n_tiles, tiled
-from beliefnet.backends.primitives import Array, Average, Cells, Factors, Noise, Result, Rule, Scale, Trainable
-from beliefnet.backends.reference import HostBackend
+from beliefnet.backends.interface import Primitives
+from beliefnet.backends.primitives import Array, Average, CellResult, Cells, Factors, Noise, Rule, Scale, Trainable
 
 NO_BITS, NO_FLOATS, NO_SLOPES = np.empty((0, 0), np.uint8), np.empty((0, 0), np.float32), np.empty(0, np.float32)
 NO_PARTS = {True: (NO_BITS, NO_FLOATS, NO_SLOPES), False: (NO_FLOATS, NO_FLOATS, NO_SLOPES)}
@@ -27,7 +27,7 @@ np.empty(30 * 2**20, np.uint8)
 _rows = np.ascontiguousarray  # a kernel reads each row as one run of memory
 
 
-class CpuBackend(HostBackend):
+class CpuBackend(Primitives[TiledWeights, Array]):
     name = "cpu"
 
     def weights(self, matrix: Array, *, two_way: bool, mask: Array | None = None) -> TiledWeights:
@@ -41,7 +41,14 @@ class CpuBackend(HostBackend):
         weights.changed(NOT_ROUNDED)
 
     def field(
-        self, states: Array, weights: TiledWeights, bias: Array, *, transposed: bool, exact: bool, scale: Scale = None
+        self,
+        states: Array,
+        weights: TiledWeights,
+        bias: Array,
+        *,
+        transposed: bool,
+        exact: bool,
+        scale: Scale | None = None,
     ) -> Array:
         field, scale = np.empty((len(states), len(bias)), np.float32), 1.0 if scale is None else float(scale)
         team = team_for(states.size * len(bias) // 32)
@@ -89,10 +96,12 @@ class CpuBackend(HostBackend):
         self._draw(states, field, noise)
         return self.sigmoid(field)
 
-    def temper(self, field: Array, base: Array, noise: Noise, scale: Scale, previous: Scale) -> tuple[Array, Array]:
+    def draw_scaled(
+        self, field: Array, base: Array, noise: Noise, scale: Scale, previous: Scale
+    ) -> tuple[Array, Array]:
         results = np.empty(field.shape, np.uint8), np.empty((count_bands(field.shape[1]), len(field)))
         arguments = field, base, float(scale), float(previous), noise.keys, noise.next_counter(), *results
-        bernoulli.temper(count_tasks(*field.shape), 2 * field.size, *arguments)
+        bernoulli.draw_scaled(count_tasks(*field.shape), 2 * field.size, *arguments)
         return results
 
     def softplus_sum(self, field: Array) -> Array:
@@ -120,7 +129,7 @@ class CpuBackend(HostBackend):
         return errors
 
     def compare_cells(
-        self, cells: Cells, field: Array, states: Array | None, known: Array | None, *wanted: Result
+        self, cells: Cells, field: Array, states: Array | None, known: Array | None, *wanted: CellResult
     ) -> list[Array]:
         states = (NO_FLOATS if len(cells.log_scale) else NO_BITS) if states is None else _rows(states)
         n_rows, n_units = max(len(field), len(states)), field.shape[1]
@@ -133,6 +142,13 @@ class CpuBackend(HostBackend):
         arguments = _floats(field), states, _mask(known), *cells, *results.values(), _by_unit(3, n_units)
         mixed.compare(-(-n_rows // LANES), n_rows * n_units, *arguments)
         return [results[name] for name in wanted]
+
+    def softmax(self, field: Array, edges: Array) -> tuple[Array, Array]:
+        means, by_cell = self.compare_cells(Cells(edges, NO_SLOPES), field, None, None, "slopes", "by_cell")
+        return means, -by_cell
+
+    def choose(self, probabilities: Array, edges: Array, noise: Noise) -> Array:
+        return self.draw_cells(Cells(edges, NO_SLOPES), probabilities, noise, observes=True)
 
     def draw_cells(
         self, cells: Cells, field: Array, noise: Noise, *, repeats: int = 1, observes: bool = False
@@ -151,20 +167,20 @@ class CpuBackend(HostBackend):
         bernoulli.where(count_tasks(*shape), results.size // 2, _mask(known), _rows(kept), _rows(others), results)
         return results
 
-    def total_without(self, log_weights: Array, terms: Array) -> Array:
+    def logsumexp_less(self, log_weights: Array, terms: Array) -> Array:
         totals, largest = np.empty((len(log_weights), terms.shape[1]), np.float32), log_weights.max(1, keepdims=True)
         arguments = _floats(log_weights - largest), _floats(terms), totals
-        alternatives.total_without(len(totals) * n_tiles(terms.shape[1]), terms.size // 2, *arguments)
+        alternatives.logsumexp_less(len(totals) * n_tiles(terms.shape[1]), terms.size // 2, *arguments)
         return totals + largest
 
-    def thin(self, values: Array, keep: float, noise: Noise) -> Array:
-        thinned, sequence = np.empty(values.shape, np.float32), (noise.keys, noise.next_counter())
-        bernoulli.thin(count_tasks(*values.shape), values.size, _rows(values), keep, *sequence, thinned)
-        return thinned
+    def dropout(self, values: Array, keep: float, noise: Noise) -> Array:
+        kept, sequence = np.empty(values.shape, np.float32), (noise.keys, noise.next_counter())
+        bernoulli.dropout(count_tasks(*values.shape), values.size, _rows(values), keep, *sequence, kept)
+        return kept
 
-    def sigmoid_slope(self, field: Array, thinned: Array, keep: float) -> Array:
+    def sigmoid_slope(self, field: Array, kept: Array, keep: float) -> Array:
         slopes = np.empty(field.shape, np.float32)
-        bernoulli.sigmoid_slope(count_tasks(*field.shape), field.size, field, thinned, keep, slopes)
+        bernoulli.sigmoid_slope(count_tasks(*field.shape), field.size, field, kept, keep, slopes)
         return slopes
 
     def moments(self, weights: TiledWeights, rule: Rule) -> list[Array]:
@@ -172,9 +188,15 @@ class CpuBackend(HostBackend):
         return [aligned_zeros((rule.n_moments, *shape), np.float32) for shape in shapes]
 
     def update(
-        self, trainable: Trainable, gradient: Sequence[Factors], rule: Rule, rate: Scale, average: Average | None = None
+        self,
+        trainable: Trainable[TiledWeights],
+        gradient: Sequence[Factors],
+        rule: Rule,
+        rate: Scale,
+        average: Average | None = None,
     ) -> None:
         weights, rounded = trainable.weights, trainable.weights.rounded_in_use
+        gradient = self._in_two_parts(gradient)
         are_bits = gradient[0].states.dtype.char == gradient[-1].states.dtype.char == "B"
         first, *rest = [_as_part(part, np.uint8 if are_bits else np.float32) for part in gradient]
         parts = first, rest[0] if rest else NO_PARTS[are_bits]  # always two, so that there is one compiled form

@@ -123,21 +123,21 @@ def binarize(task: int, thread: int, probabilities: Array, keys: Array, counter:
 
 
 @parallel
-def thin(task: int, thread: int, values: Array, keep: float, keys: Array, counter: int, thinned: Array) -> None:
+def dropout(task: int, thread: int, values: Array, keep: float, keys: Array, counter: int, kept: Array) -> None:
     _, rows, starts = patch(task, *values.shape)
     for row in rows:
         seed = row_seed(keys, counter, row, len(values))
         for start in starts:
             factor = convert(uniform(seed, start) < keep, np.float32) * (1 / keep)
-            store_clipped(thinned, (row, start), floats(values, row, start) * factor)
+            store_clipped(kept, (row, start), floats(values, row, start) * factor)
 
 
 @parallel
-def sigmoid_slope(task: int, thread: int, field: Array, thinned: Array, keep: float, slopes: Array) -> None:
+def sigmoid_slope(task: int, thread: int, field: Array, kept: Array, keep: float, slopes: Array) -> None:
     _, rows, starts = patch(task, *field.shape)
     for row in rows:
         for start in starts:
-            value = load_clipped(thinned, (row, start), LANES)
+            value = load_clipped(kept, (row, start), LANES)
             store_clipped(slopes, (row, start), load_clipped(field, (row, start), LANES) * value * (1 - value * keep))
 
 
@@ -171,7 +171,7 @@ def compare(
 
 
 @parallel
-def temper(
+def draw_scaled(
     task: int,
     thread: int,
     field: Array,

@@ -4,17 +4,17 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 import triton
 from torch import Tensor
 
-from beliefnet.backends.composed import Composed
 from beliefnet.backends.cuda import categorical, draws, fields, graphs, overlap, stepping, tiling
 from beliefnet.backends.cuda.layout import SplitWeights, blank, cdiv, padded, padded_copy, padded_size, zeros
-from beliefnet.backends.primitives import Array, Average, Factors, Field, Noise, Rule, Scale, Trainable
+from beliefnet.backends.interface import Primitives, Work
+from beliefnet.backends.primitives import Array, Average, Factors, Noise, Rule, Scale, Trainable
 from beliefnet.backends.ranks import current_ranks
 
 OLDEST_CAPABILITY = 8, 0
@@ -41,6 +41,9 @@ class Product:
         return len(self.states)
 
 
+Field: TypeAlias = Product | Tensor
+
+
 def _find(name: str) -> torch.device:
     if name == "interpreter":
         if not triton.knobs.runtime.interpret:
@@ -58,8 +61,8 @@ def _find(name: str) -> torch.device:
     return torch.device("cuda", index)
 
 
-class CudaBackend(Composed):
-    cells_at_once = 2**27
+class CudaBackend(Primitives[SplitWeights, Field]):
+    cells_at_once, bits = 2**27, torch.float16
 
     def __init__(self, name: str) -> None:
         self.name, self.device = name, _find(name)
@@ -69,10 +72,6 @@ class CudaBackend(Composed):
     @property
     def xp(self) -> ModuleType:
         return torch
-
-    @property
-    def bits(self) -> Any:
-        return torch.float16
 
     def room(self) -> int:
         return torch.cuda.mem_get_info(self.device)[0] // 4 if self.is_real else 2**25
@@ -95,7 +94,14 @@ class CudaBackend(Composed):
         weights.master[...], weights.rounded[...], weights.remainder[...] = new.master, new.rounded, new.remainder
 
     def field(
-        self, states: Tensor, weights: SplitWeights, bias: Tensor, *, transposed: bool, exact: bool, scale: Scale = None
+        self,
+        states: Tensor,
+        weights: SplitWeights,
+        bias: Tensor,
+        *,
+        transposed: bool,
+        exact: bool,
+        scale: Scale | None = None,
     ) -> Field:
         if states.dtype == torch.float16:
             return Product(states, weights.rounded, weights.remainder if exact else None, bias, scale, transposed)
@@ -112,9 +118,6 @@ class CudaBackend(Composed):
             field.values = self._respond(field, values=True, squash=False)[1]
         return field.values
 
-    def dot(self, states: Tensor, vector: Tensor) -> Tensor:
-        return (states * vector).sum(dim=1, dtype=torch.float64)
-
     def sigmoid(self, field: Field) -> Tensor:
         return self._respond(field, values=True)[1]
 
@@ -128,7 +131,7 @@ class CudaBackend(Composed):
     def draw(self, field: Field, noise: Noise, *, repeats: int = 1) -> Tensor:
         return self._respond(field, noise, n_rows=len(field) * repeats)[0]
 
-    def propose(self, field: Field, noise: Noise, *, repeats: int = 1) -> tuple[Tensor, Tensor]:
+    def draw_scored(self, field: Field, noise: Noise, *, repeats: int = 1) -> tuple[Tensor, Tensor]:
         states, _, totals = self._respond(field, noise, n_rows=len(field) * repeats, totals=True)
         return states, totals.sum(dim=0)
 
@@ -136,7 +139,9 @@ class CudaBackend(Composed):
         assert padded(states) is states
         return self._respond(field, noise, into=states, values=True)[1]
 
-    def temper(self, field: Field, base: Tensor, noise: Noise, scale: Scale, previous: Scale) -> tuple[Tensor, Tensor]:
+    def draw_scaled(
+        self, field: Field, base: Tensor, noise: Noise, scale: Scale, previous: Scale
+    ) -> tuple[Tensor, Tensor]:
         states, _, growth = self._respond(field, noise, totals=True, scales=(base, scale, previous))
         return states, growth
 
@@ -144,11 +149,11 @@ class CudaBackend(Composed):
         return self._respond(field, totals=True)[2].sum(dim=0)
 
     def log_probability(self, field: Field, states: Tensor, known: Tensor | None = None) -> Tensor:
-        field, states = self._without_gaps(field, states, known)
+        field, states = self._only_known(field, states, known)
         return self._respond(field, targets=states, n_rows=len(states), totals=True)[2].sum(dim=0)
 
     def compare(self, field: Field, states: Tensor, known: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        field, states = self._without_gaps(field, states, known)
+        field, states = self._only_known(field, states, known)
         _, errors, totals = self._respond(field, targets=states, n_rows=len(states), values=True, totals=True)
         return totals.sum(dim=0), errors
 
@@ -169,25 +174,27 @@ class CudaBackend(Composed):
         self._launch(categorical.choose, n_programs, padded(probabilities), edges, *sequence, states, *sizes)
         return states
 
-    def thin(self, values: Tensor, keep: float, noise: Noise) -> Tensor:
-        return torch.where(self.uniform(noise, *values.shape) < keep, values.float() / keep, 0)
-
-    def sigmoid_slope(self, field: Field, thinned: Tensor, keep: float) -> Tensor:
-        return self.values(field) * torch.addcmul(thinned, thinned, thinned, value=-keep)
+    def sigmoid_slope(self, field: Field, kept: Tensor, keep: float) -> Tensor:
+        return self.values(field) * torch.addcmul(kept, kept, kept, value=-keep)
 
     def moments(self, weights: SplitWeights, rule: Rule) -> list[Tensor]:
         shapes = weights.master.shape, (sum(weights.master.shape),)
         return [weights.master.new_zeros((rule.n_moments, *shape)) for shape in shapes]
 
     def update(
-        self, trainable: Trainable, gradient: Sequence[Factors], rule: Rule, rate: Scale, average: Average | None = None
+        self,
+        trainable: Trainable[SplitWeights],
+        gradient: Sequence[Factors],
+        rule: Rule,
+        rate: Scale,
+        average: Average | None = None,
     ) -> None:
-        stepping.update(self._launch, trainable, gradient, rule, rate, average)
+        stepping.update(self._launch, trainable, self._in_two_parts(gradient), rule, rate, average)
 
     def together(self, *works: Callable[[], Any]) -> list[Any]:
         return graphs.together(works)
 
-    def replayed(self, work: Callable[..., Any]) -> Callable[..., Any]:
+    def replayed(self, work: Work) -> Any:
         # Several ranks pay only for steps so large that launches cost nothing beside them.
         return graphs.Replayed(work, self.device) if self.is_real and current_ranks().size == 1 else work
 
@@ -217,7 +224,7 @@ class CudaBackend(Composed):
         values: bool = False,
         squash: bool = True,
         totals: bool = False,
-        scales: tuple[Tensor | None, Scale, Scale] = (None, None, None),
+        scales: tuple[Tensor | None, Scale | None, Scale | None] = (None, None, None),
     ) -> list[Tensor]:
         """The states, values and parts of totals that were asked for; see `fields.respond`."""
         n_rows, n_units = max(n_rows, len(field)), field.shape[1]

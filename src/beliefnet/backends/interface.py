@@ -1,0 +1,247 @@
+"""What a back end supplies: arithmetic on rows of units. It knows no algorithm.
+
+A back end must write the abstract methods. The others are array code on top of those, which defines them, and which a
+back end may replace by a fused kernel.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, Generic, Protocol, TypeAlias, TypeGuard, TypeVar
+
+import numpy as np
+
+from beliefnet.backends.primitives import (
+    CERTAIN,
+    Array,
+    Average,
+    CellResult,
+    Cells,
+    F,
+    Factors,
+    Field,
+    Noise,
+    Rule,
+    Scale,
+    Trainable,
+    W,
+    Weights,
+    stretch,
+)
+
+Work = TypeVar("Work", bound=Callable[..., Sequence[Array]])
+
+
+class Primitives(ABC, Generic[W, F]):
+    """W is its type of weights, and F its type of field. By default its arrays are NumPy's."""
+
+    name: str  # the `device` that it serves
+    cells_at_once = 2**20  # how large a block of work should be; on a CPU, its fields stay in the last-level cache
+    bits: Any = np.uint8  # the type of states that are 0 or 1
+
+    @property
+    def xp(self) -> ModuleType:
+        """NumPy or PyTorch."""
+        return np
+
+    def room(self) -> int:
+        """How many bytes of training rows are worth keeping at hand."""
+        return 2**25
+
+    def array(self, values: Array) -> Array:
+        """A NumPy array as one of its own, with uint8 as `bits`. It may share its memory."""
+        return values
+
+    def numpy(self, array: Array) -> Array:
+        """The inverse of `array`."""
+        return array
+
+    def together(self, *works: Callable[[], Any]) -> list[Any]:
+        """The results of calls that do not depend on each other, and so may overlap."""
+        return [work() for work in works]
+
+    def replayed(self, work: Work) -> Work:
+        """`work(noise, *arrays)`, recorded once for each shape of its arrays where that is faster.
+
+        `work` must not read a value back, and must change nothing but the contents of arrays.
+        """
+        return work
+
+    # Weights
+
+    @abstractmethod
+    def weights(self, matrix: Array, *, two_way: bool, mask: Array | None = None) -> W:
+        """A copy of a NumPy matrix, zero for good where `mask` is false. Only `two_way` weights may be transposed."""
+
+    @abstractmethod
+    def matrix(self, weights: W) -> Array:
+        """The inverse of `weights`."""
+
+    @abstractmethod
+    def overwrite(self, weights: W, matrix: Array) -> None:
+        """Put back, in place, what `matrix` once gave for such weights."""
+
+    @abstractmethod
+    def field(
+        self, states: Array, weights: W, bias: Array, *, transposed: bool, exact: bool, scale: Scale | None = None
+    ) -> F:
+        """scale * states @ weights + bias. Use it before its arguments change.
+
+        Unless `exact`, the weights may be rounded to 16 bits, alike in both directions.
+        """
+
+    @abstractmethod
+    def moments(self, weights: W, rule: Rule) -> list[Array]:
+        """The optimiser's starting state for a matrix and its biases."""
+
+    @abstractmethod
+    def update(
+        self,
+        trainable: Trainable[W],
+        gradient: Sequence[Factors],
+        rule: Rule,
+        rate: Scale,
+        average: Average | None = None,
+    ) -> None:
+        """Multiply out and add up pairs of factors, `average` that over the ranks, and step along it, in place."""
+
+    # Functions of a field
+
+    @abstractmethod
+    def sigmoid(self, field: F) -> Array: ...
+
+    @abstractmethod
+    def softplus_sum(self, field: F) -> Array:
+        """sum log(1 + exp(field)) over each row, as float64."""
+
+    @abstractmethod
+    def compare(self, field: F, states: Array, known: Array | None = None) -> tuple[Array, Array]:
+        """sum states * field - softplus(field) over what is `known` of each row; and its slope in the field."""
+
+    @abstractmethod
+    def softmax(self, field: Array, edges: Array) -> tuple[Array, Array]:
+        """Probabilities within each group of units edges[g] : edges[g + 1], and each group's log sum exp."""
+
+    def values(self, field: F) -> Array:
+        """The field as an array."""
+        return np.asarray(field)
+
+    def log_probability(self, field: F, states: Array, known: Array | None = None) -> Array:
+        """The first result of `compare`."""
+        return self.compare(field, states, known)[0]
+
+    def errors(self, field: F, states: Array) -> Array:
+        """The second result of `compare`: states - sigmoid(field)."""
+        return self.compare(field, states)[1]
+
+    def softplus_sums(self: "Primitives[W, Any]", field: Array, shifts: Array, scales: Array) -> Array:
+        """At [r, k], the `softplus_sum` of field[r] + scales[r, k] * shifts[k]."""
+        return self.xp.stack([self.softplus_sum(field + scales[:, k, None] * x) for k, x in enumerate(shifts)], axis=1)
+
+    def sigmoid_slope(self, field: F, kept: Array, keep: float) -> Array:
+        """The field times the slope of the sigmoid and the `dropout` that gave `kept`."""
+        return self.values(field) * kept * (1 - keep * kept)
+
+    # Draws
+
+    @abstractmethod
+    def uniform(self, noise: Noise, n_rows: int, n_units: int) -> Array:
+        """Numbers in (0, 1), as float32."""
+
+    @abstractmethod
+    def binarize(self, probabilities: Array, noise: Noise) -> Array:
+        """Bits that are on with these probabilities."""
+
+    @abstractmethod
+    def choose(self, probabilities: Array, edges: Array, noise: Noise) -> Array:
+        """Bits of which one is on in each group."""
+
+    def normal(self, noise: Noise, n_rows: int, n_units: int) -> Array:
+        """Standard normal numbers, by the Box-Muller transform."""
+        radius, angle = (self.uniform(noise, n_rows, n_units) for _ in range(2))
+        return self.xp.sqrt(-2 * self.xp.log(radius)) * self.xp.cos(math.tau * angle)
+
+    def draw(self, field: F, noise: Noise, *, repeats: int = 1) -> Array:
+        """Bits that are on with probability sigmoid(field), `repeats` rows for each row."""
+        return self.binarize(stretch(self.xp, self.sigmoid(field), len(field) * repeats), noise)
+
+    def draw_scored(self, field: F, noise: Noise, *, repeats: int = 1) -> tuple[Array, Array]:
+        """A `draw` and its `log_probability`."""
+        states = self.draw(field, noise, repeats=repeats)
+        return states, self.log_probability(field, states)
+
+    def draw_into(self, states: Array, field: F, noise: Noise) -> Array:
+        """Overwrite the result of an earlier `draw` with a new one, and return sigmoid(field)."""
+        states[...] = self.draw(field, noise)
+        return self.sigmoid(field)
+
+    def draw_scaled(
+        self: "Primitives[W, Any]", field: F, base: Array, noise: Noise, scale: Scale, previous: Scale
+    ) -> tuple[Array, Array]:
+        """A `draw` from base + scale * field, and its `softplus_sum` less that at the `previous` scale.
+
+        The difference comes in parts of shape (n_parts, n_rows), for the caller to add up.
+        """
+        now, before = (base + factor * self.values(field) for factor in (scale, previous))
+        return self.draw(now, noise), (self.softplus_sum(now) - self.softplus_sum(before))[None]
+
+    def dropout(self, values: Array, keep: float, noise: Noise) -> Array:
+        """Each value over `keep` with that probability, and otherwise zero."""
+        return self.xp.asarray(values, dtype=self.xp.float32) / keep * (self.uniform(noise, *values.shape) < keep)
+
+    # Sums and selections
+
+    def dot(self, states: Array, vector: Array) -> Array:
+        """states @ vector, as float64."""
+        return (states * vector).sum(axis=1, dtype=self.xp.float64)
+
+    def totals(self, states: Array) -> Array:
+        """Of each column, as float64."""
+        return states.sum(axis=0, dtype=self.xp.float64)
+
+    def where(self, known: Array, kept: Array, others: Array) -> Array:
+        """`kept` where it is `known`, and `others` elsewhere. All must be finite."""
+        n_rows = max(len(known), len(kept), len(others))
+        return self.xp.where(*(x if len(x) == 1 else stretch(self.xp, x, n_rows) for x in (known, kept, others)))
+
+    def logsumexp_less(self, log_weights: Array, terms: Array) -> Array:
+        """At [r, c], log sum_k exp(log_weights[r, k] - terms[r * n_particles + k, c])."""
+        exponents = log_weights[:, :, None] - terms.reshape(*log_weights.shape, -1)
+        largest = self.xp.amax(exponents, axis=1)
+        return largest + self.xp.log(self.xp.exp(exponents - largest[:, None]).sum(axis=1))
+
+    def _only_known(self, field: Any, states: Array, known: Array | None) -> tuple[Any, Array]:
+        """A missing unit becomes one that is off, and certain to be, which adds nothing."""
+        if known is None:
+            return field, states
+        field, full_like = self.values(field), self.xp.full_like
+        off, certain = full_like(states[:1], 0), full_like(field[:1], -CERTAIN)
+        return self.where(known, field, certain), self.where(known, states, off)
+
+    def _in_two_parts(self, gradient: Sequence[Factors]) -> Sequence[Factors]:
+        """For kernels that take no more. Any further parts join the second."""
+        if len(gradient) <= 2:
+            return gradient
+        xp = self.xp
+        parts = [(stretch(xp, x, len(y)), y, weights * xp.ones_like(y[:, 0])) for x, y, weights in gradient[1:]]
+        return gradient[0], Factors(*(xp.concat(arrays) for arrays in zip(*parts, strict=True)))
+
+
+Backend: TypeAlias = Primitives[Weights, Field]  # as all code above sees it: weights and fields are opaque
+
+
+class FusesCells(Protocol):
+    """A back end that treats a layer of several unit types in one pass. Others take one type at a time."""
+
+    def compare_cells(
+        self, cells: Cells, field: Any, states: Array | None, known: Array | None, *wanted: CellResult
+    ) -> list[Array]:
+        """Without states, the slopes are the means, and the log-probabilities are minus the log-normalisers."""
+
+    def draw_cells(self, cells: Cells, field: Any, noise: Noise, *, repeats: int = 1, observes: bool = False) -> Array:
+        """If it `observes`, the field is rows of data."""
+
+
+def fuses_cells(backend: object) -> TypeGuard[FusesCells]:
+    return hasattr(backend, "compare_cells")

@@ -1,0 +1,248 @@
+"""The public methods of the three generative models."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from beliefnet.backends import backend_for
+from beliefnet.backends.primitives import Array
+from beliefnet.estimators import arguments
+from beliefnet.estimators.arguments import count
+from beliefnet.estimators.base import Callback
+from beliefnet.estimators.memory import explains_memory
+from beliefnet.estimators.network_model import NetworkModel
+from beliefnet.inference import description, likelihood, sampling
+from beliefnet.inference.evaluation import Evaluation
+from beliefnet.io.storage import PathLike
+from beliefnet.models import checks
+from beliefnet.models.batch import Batch
+from beliefnet.models.network import Network, mean_pass
+from beliefnet.selection.layers import encoding_for
+from beliefnet.tables import filling, intake
+from beliefnet.tables.encoding import Encoding
+from beliefnet.tables.rows import Rows
+from beliefnet.tables.source import Source
+from beliefnet.training import Result
+
+
+@lru_cache(8)
+def _hidden_encoding(n_units: int, *, are_bits: bool) -> Encoding:
+    return replace(Encoding.of_bits(np.full(n_units, 0.5)), extrapolates=not are_bits)
+
+
+class _TopLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+    def transform(self: Any, X: Any) -> Any:
+        return self._features(X, None)
+
+
+class _AnyLayer:
+    """Stands outside scikit-learn's wrapper for `set_output`, which knows the names of the top layer alone."""
+
+    def transform(self: Any, X: Any, layer: int | None = None) -> Any:
+        """The means of a hidden layer, which for bits are probabilities, by the deterministic upward pass.
+
+        Layer 1 is the first hidden layer. The default is the top one.
+        """
+        return _TopLayer.transform(self, X) if layer is None else self._features(X, layer)
+
+
+class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        X_val: Any = None,
+        groups: Any = None,
+        checkpoint: PathLike | None = None,
+        callback: Callback = None,
+    ) -> Self:
+        """Train on a table as it is. A row is drawn as often as its weight asks.
+
+        Where `n_iter` is "auto", trials choose the length and the penalties on `X_val`, or else on rows that are held
+        out without splitting any of the `groups`. Progress is kept in the file `checkpoint`, and resumed from it.
+        `callback` gets each record of `history_` in the final fit, with its `network`. A true result stops the fit.
+        """
+        return self._fit(X, y, sample_weight, X_val=X_val, groups=groups, checkpoint=checkpoint, callback=callback)
+
+    def partial_fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
+        """Train on for one pass over these rows, in batches, with a rate schedule that needs no horizon.
+
+        The first call fixes each column's kind, labels and scale.
+        """
+        return self._fit(X, y, sample_weight, streaming=True)
+
+    @explains_memory
+    def _features(self, X: Any, layer: int | None) -> Array:
+        rows, network = self.as_rows(X), self.network_
+        upward = network.upward[: self._depth(layer)]
+        return self._map(rows, lambda batch: mean_pass(upward, network.filled(batch)))
+
+    def inverse_transform(self, X: Any, layer: int | None = None) -> Any:
+        """Each column's mean, or likeliest label, given the means of a hidden layer, by the downward pass."""
+        self._ready()
+        depth, cells = self._depth(layer), intake.read(X)
+        if cells.n_columns != (size := self.network_.sizes[depth]):
+            raise ValueError(f"X has {cells.n_columns} columns, but hidden layer {depth} has {size} units.")
+        encoding = _hidden_encoding(size, are_bits=self.network_.upward[depth - 1].units.are_bits)
+        return self._expected(Rows(cells, encoding), depth, lambda batch: batch.states)
+
+    def reconstruct(self, X: Any, layer: int = 1) -> Any:
+        """Each column's mean, or likeliest label, after a pass up to a hidden layer and back down."""
+        rows, depth, network = self.as_rows(X), self._depth(layer), self.network_
+        return self._expected(rows, depth, lambda batch: mean_pass(network.upward[:depth], network.filled(batch)))
+
+    @explains_memory
+    def sample(
+        self,
+        n_samples: int = 1,
+        *,
+        given: Mapping[Any, Any] | None = None,
+        random_state: Any = None,
+        means: bool = False,
+        n_steps: int = sampling.SWEEPS,
+    ) -> Any:
+        """Draw rows like the training rows, or with `means`, each draw's means given its hidden states.
+
+        `given` maps columns, by name or position, to values that they keep.
+        A small RBM is sampled exactly. A larger one takes `n_steps` sweeps of annealed Gibbs chains.
+        """
+        self._ready()
+        seed = self._next_seed(random_state)
+        n_samples, n_steps = count("n_samples", n_samples), count("n_steps", n_steps)
+        return filling.sample(
+            self._likelihood.conditional, self.encoding_, n_samples, given or {}, seed, n_steps, means
+        )
+
+    @explains_memory
+    def impute(self, X: Any, *, n_draws: int | None = None, random_state: Any = None) -> Any:
+        """A copy of X with the best guess in each missing cell: the likeliest label, or the mean of a quantity.
+
+        With `n_draws`, a list of that many copies, each filled with a draw given the rest of the row.
+        """
+        rows, conditional = self.as_rows(X), self._likelihood.conditional
+        if n_draws is None:
+            return filling.impute(conditional, X, rows)
+        rng = np.random.default_rng(self._next_seed(random_state))
+        return [filling.impute(conditional, X, rows, rng) for _ in range(count("n_draws", n_draws))]
+
+    @explains_memory
+    def surprise(self, X: Any) -> Any:
+        """-log p(cell | the rest of its row) in nats, in the shape of X. A missing cell gets NaN."""
+        rows = self.as_rows(X)
+        return filling.surprise(self._likelihood.conditional, X, rows)
+
+    @explains_memory
+    def score_samples(self, X: Any) -> Array:
+        """The log-likelihood of each row's known cells, in nats. `evaluate` says how far to trust it."""
+        rows = self.as_rows(X)
+        rows.check_ranks_agree()
+        return self._likelihood.score(rows)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-likelihood of the rows in nats."""
+        scores = self.score_samples(X)
+        return float(np.average(scores, weights=arguments.checked_weights(sample_weight, len(scores))))
+
+    @explains_memory
+    def evaluate(
+        self,
+        X: Any,
+        *,
+        n_particles: int = likelihood.PARTICLES,
+        n_chains: int = likelihood.CHAINS,
+        n_temperatures: int | None = None,
+        allow_exact: bool = True,
+    ) -> Evaluation:
+        """The mean log-likelihood with its kind, standard error, bound and both directions of AIS.
+
+        By default AIS anneals for longer until its directions agree, up to 64,000 temperatures.
+        With `allow_exact=False`, even a small model is scored by the estimators.
+        """
+        rows = self.as_rows(X)
+        rows.check_ranks_agree()
+        return self._scorer(n_particles, n_chains, n_temperatures, allow_exact).evaluate(rows)
+
+    @explains_memory
+    def description_length(self, X: Any, *, n_particles: int = description.PARTICLES) -> description.DescriptionLength:
+        """The bits that it takes to send each complete row, by layer, with the bits back."""
+        rows, n_particles = self.as_rows(X), count("n_particles", n_particles)
+        network, log_partition = self.network_, self._likelihood.log_partition.value
+
+        def code_lengths(batch: Batch) -> Array:
+            if batch.known is not None:
+                raise ValueError("description_length does not support missing cells or new labels. Use score_samples.")
+            return description.code_lengths(
+                network, network.units.scaled(batch.states), n_particles, self._seed, log_partition
+            )
+
+        bits = rows.map(network, code_lengths)
+        rows.add_log_density(bits[:, 0, 0], -1 / np.log(2))
+        return description.DescriptionLength(bits[:, 0], bits[:, 1])
+
+    @classmethod
+    def from_parameters(
+        cls,
+        weights: Sequence[Any],
+        biases: Sequence[Any],
+        recognition_weights: Sequence[Any] | None = None,
+        recognition_biases: Sequence[Any] | None = None,
+        **settings: Any,
+    ) -> Self:
+        """A fitted model of bits from lists W[l] of shape (n_l, n_l+1) and b[l] of shape (n_l,), layer 0 being visible.
+
+        Without the recognition lists, R[l] = W[l] and c[l] = b[l + 1]. `settings` go to the constructor.
+        """
+        lists = weights, biases, recognition_weights, recognition_biases
+        parameters = checks.given_parameters(*lists, has_rbm=cls._prior.n_hidden_layers > 0)
+        sizes = [matrix.shape[1] for matrix in parameters.weights]
+        model = cls(**cls._size_settings(sizes) | settings)
+        model._check_settings()
+        model._begin(Encoding.of_bits(np.full(len(weights[0]), 0.5)))
+        checks.check_parameters(architecture := model._architecture(sizes), parameters)
+        model._adopt(Result(network := Network.from_parameters(backend_for(model.device), architecture, parameters)))
+        # Rough, but only a first guess for missing cells.
+        means = mean_pass(network.downward[::-1], network.prior.up.units.mean(network.prior.up.bias[None]))
+        model.encoding_ = Encoding.of_bits(network.backend.numpy(means)[0].clip(0.01, 0.99))
+        return model
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _choose_encoding(self, cells: Source) -> Encoding:
+        return encoding_for(cells, self.get_params())
+
+    def _map(self, rows: Rows, function: Callable[[Batch], Array]) -> Array:
+        return rows.map(self.network_, lambda batch: self.network_.backend.numpy(function(batch)))
+
+    def _expected(self, rows: Rows, depth: int, hidden: Callable[[Batch], Array]) -> Any:
+        network, encoding = self.network_, self.encoding_
+
+        def cells(batch: Batch) -> Array:
+            means = network.units.unscaled(mean_pass(network.downward[:depth][::-1], hidden(batch)))
+            return encoding.expect(network.backend.numpy(means))
+
+        return encoding.table(encoding.emptied(rows.map(network, cells)), keep_types=False)
+
+    def _scorer(
+        self, n_particles: int, n_chains: int, n_temperatures: int | None, allow_exact: bool
+    ) -> likelihood.Likelihood:
+        effort = likelihood.Effort(
+            count("n_particles", n_particles, least=2),
+            count("n_chains", n_chains, least=2),
+            likelihood.TEMPERATURES if n_temperatures is None else (count("n_temperatures", n_temperatures),),
+            allow_exact,
+        )
+        usual = effort == self._likelihood.effort
+        return self._likelihood if usual else likelihood.Likelihood(self.network_, self._seed, effort)
+
+    def _depth(self, layer: int | None) -> int:
+        n_hidden = len(self.network_.upward)
+        return n_hidden if layer is None else count("layer", layer, most=n_hidden)

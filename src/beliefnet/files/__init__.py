@@ -1,1 +1,0 @@
-"""Tables on disk, as people save them. See docs/command-line.md."""

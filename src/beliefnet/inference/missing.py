@@ -1,0 +1,182 @@
+"""Rows with missing cells: their likelihood, those cells' means and draws, and each cell's surprise."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from beliefnet.backends.caching import cached
+from beliefnet.backends.primitives import Array, Noise
+from beliefnet.backends.randomness import noise_by_content, seeded_noise
+from beliefnet.inference import annealing, exact, particles, sampling
+from beliefnet.inference.cells import Alternatives
+from beliefnet.inference.estimates import importance_estimate, log_mean_exp
+from beliefnet.inference.importance import PARTICLES, group_size
+from beliefnet.inference.particles import Causes, WeightedParticles
+from beliefnet.models.batch import Batch, shares_of
+from beliefnet.models.network import Network
+
+Purpose = Literal["score", "means", "draws", "surprise"]
+Method = Callable[[Batch, Noise], WeightedParticles]
+
+MOST_LISTED_UNITS = 10
+MOST_COMPLETIONS = 64
+CHAINS, SWEEPS = 16, 64
+CHAIN_COPIES = 4  # of a row, that one plain chain keeps at a time
+POOL, POOL_SWEEPS = 1024, 400
+VIEWS = 4  # for surprise: each hides another share of the cells
+FEWEST_EFFECTIVE = 10  # particles behind a mean
+FLATTENINGS = 1 / 2, 1 / 4, 1 / 8, 1 / 16  # powers of the weights, until there are so many
+
+
+class Conditional:
+    """Each method takes a batch on the back end, and gives a NumPy array with a row for each of its rows."""
+
+    def __init__(
+        self, network: Network, seed: int, log_partition: Callable[[], float], allow_exact: bool = True
+    ) -> None:
+        self.network, self.seed, self._log_partition = network, seed, log_partition
+        self.backend = network.backend
+        is_small = exact.stack_is_small(network) if network.generative else network.prior.up.units.are_bits
+        self.allow_exact, self.lists = allow_exact, allow_exact and is_small and network.sizes[1] <= MOST_LISTED_UNITS
+
+    @property
+    def xp(self) -> Any:
+        return self.backend.xp
+
+    def score(self, batch: Batch, n_particles: int) -> Array:
+        """log p(known cells) + log Z, and its variance."""
+
+        def summarize(rows: Batch, found: WeightedParticles, noise: Noise, is_exact: bool) -> Array:
+            value, variance = importance_estimate(found.log_weights, self.xp)
+            return self.xp.stack([value, 0 * variance if is_exact else variance], axis=1)
+
+        return self._infer(batch, "score", summarize, n_particles=n_particles)
+
+    def means(self, batch: Batch) -> Array:
+        """Of the visible units in the missing cells."""
+
+        def summarize(rows: Batch, found: WeightedParticles, noise: Noise, is_exact: bool) -> Array:
+            shares = shares_of(found.log_weights, self.xp)
+            for power in () if is_exact or found.are_means else FLATTENINGS:
+                too_few = (shares**2).sum(axis=1, keepdims=True) * FEWEST_EFFECTIVE > 1
+                shares = self.xp.where(too_few, shares_of(found.log_weights * power, self.xp), shares)
+            means = found.field if found.are_means else self.network.units.mean(found.field)
+            shares = self.xp.asarray(shares, dtype=means.dtype)
+            return self.network.units.unscaled(self.xp.einsum("rk,rku->ru", shares, means.reshape(*shares.shape, -1)))
+
+        return self._infer(batch, "means", summarize)
+
+    def draws(self, batch: Batch, rng: np.random.Generator, *, means: bool = False) -> Array:
+        """One for each row, of the visible units in the missing cells, or of their `means` given the hidden states."""
+
+        def summarize(rows: Batch, found: WeightedParticles, noise: Noise, is_exact: bool) -> Array:
+            n_rows, n_particles = found.log_weights.shape
+            perturbed = found.log_weights + self.backend.array(rng.gumbel(size=(n_rows, n_particles)))
+            field = found.field[self.backend.array(np.arange(n_rows) * n_particles) + perturbed.argmax(axis=1)]
+            states = self.network.units.mean(field) if means else self.network.units.draw(field, noise)
+            return self.xp.asarray(self.network.units.unscaled(states), dtype=self.xp.float32)
+
+        return self._infer(batch, "draws", summarize, rng.integers(2**64, size=len(batch.states), dtype=np.uint64))
+
+    def surprise(self, batch: Batch) -> Array:
+        """-log p(cell | the row's other known cells), for each cell of the layer.
+
+        1 / p(cell | rest) is the posterior mean of 1 / p(cell | rest, particle).
+        """
+        units, sums_hidden = self.network.units, self.network.lone_rbm and not self.lists
+        if sums_hidden and batch.known is None:
+            return -self.backend.numpy(self._alternatives.log_probabilities(units.scaled(batch.states)))
+
+        def summarize(rows: Batch, found: WeightedParticles, noise: Noise, is_exact: bool) -> Array:
+            states = units.scaled(rows.states)
+            if sums_hidden:
+                filled = self.backend.where(rows.known, states, units.draw(found.field, noise))  # type: ignore[arg-type]
+                by_cell = self._alternatives.log_probabilities(filled)
+            else:
+                by_cell = units.by_cell(found.field, states)
+            log_total = log_mean_exp(found.log_weights, self.xp) + math.log(found.log_weights.shape[1])
+            return self.backend.logsumexp_less(found.log_weights, by_cell) - log_total[:, None]
+
+        return self._infer(batch, "surprise", summarize)
+
+    def _infer(
+        self, batch: Batch, purpose: Purpose, summarize: Any, keys: Array | None = None, n_particles: int = PARTICLES
+    ) -> Array:
+        """A row's method and noise depend on that row alone."""
+        if keys is None:
+            keys = noise_by_content(self.backend.numpy(batch.states), self.seed).keys
+        plans, which = np.unique(self._plans(batch, purpose), return_inverse=True)
+        places, results = [], []
+        for number, plan in enumerate(plans.tolist()):
+            method, count, is_exact = self._method(plan, purpose, n_particles)
+            rows, size = np.flatnonzero(which == number), group_size(self.network, count)
+            for first in range(0, len(rows), size):
+                places.append(rows[first : first + size])
+                group, noise = batch.at(self.backend.array(places[-1])), Noise(keys[places[-1]])
+                results.append(self.backend.numpy(summarize(group, method(group, noise), noise, is_exact)))
+        return np.concat(results)[np.argsort(np.concat(places))]
+
+    def _plans(self, batch: Batch, purpose: Purpose) -> Array:
+        """For each row of a large RBM: minus its completions to list, or its temperatures, or 0 for a plain chain."""
+        if self.lists or self.network.generative or batch.known is None:
+            return np.zeros(len(batch.states), int)
+        choices, log2_ways = particles.count_completions(self.network, self.backend.numpy(batch.known))
+        n_missing, share = np.count_nonzero(choices > 1, axis=1), np.mean(choices > 1, axis=1)
+        plans = 2 ** np.ceil(np.log2(8 + n_missing * share / 2 + 60 * share**2))
+        if purpose == "means":
+            plans[share <= 1 / 2] = 0
+        is_few = (log2_ways <= np.log2(MOST_COMPLETIONS)) & self.allow_exact
+        return np.where(is_few, -(2 ** np.ceil(np.where(is_few, log2_ways, 0))), plans).astype(int)
+
+    def _method(self, plan: int, purpose: Purpose, n_particles: int) -> tuple[Method, int, bool]:
+        """With its particles for each row, and whether it is exact."""
+        network = self.network
+        if self.lists:
+            return lambda batch, _: particles.listed(network, batch, self._log_causes), len(self._log_causes), True
+        if (rbm := network.lone_rbm) is None:
+            return partial(self._proposed, purpose, n_particles), n_particles, False
+        if plan < 0:
+            return lambda batch, _: particles.completions(network, batch, -plan), -plan, True
+        if plan == 0:
+            return partial(particles.chained, rbm, n_sweeps=SWEEPS), CHAIN_COPIES, False
+        return partial(particles.annealed, rbm, network, base=self._base, n_chains=CHAINS, n_steps=plan), CHAINS, False
+
+    def _proposed(self, purpose: Purpose, n_particles: int, batch: Batch, noise: Noise) -> WeightedParticles:
+        network = self.network
+        views = [network.filled(batch), *([] if batch.known is None else [network.units.scaled(batch.states)])]
+        if purpose == "surprise":  # q must also explain the row without the cell that is odd
+            sizes = network.architecture.visible.cell_sizes
+            turns = np.repeat(np.arange(len(sizes)) % VIEWS, sizes)
+            for turn in range(min(VIEWS, len(sizes))):
+                shown = self.xp.broadcast_to(self.backend.array(turns != turn), batch.states.shape)
+                usual = self.xp.where(shown, network.units.unscaled(views[0]), self._usual)
+                views.append(network.filled(Batch(usual, shown)))
+        n_each = -(-n_particles // (1 + len(views)))
+        return particles.proposed(network, batch, noise, views, self._causes, n_each, exact=purpose == "score")
+
+    @cached
+    def _alternatives(self) -> Alternatives:
+        return Alternatives(self.network)
+
+    @cached
+    def _log_causes(self) -> Array:
+        return exact.log_first_causes(self.network)
+
+    @cached
+    def _base(self) -> Array:
+        return annealing.base_fields(self.network.prior, seeded_noise(self.seed))[0]  # type: ignore[arg-type]
+
+    @cached
+    def _causes(self) -> Causes:
+        rng, noise = np.random.default_rng(self.seed), seeded_noise(self.seed)
+        pool = self.xp.concat(list(sampling.sample_prior(self.network.prior, POOL, POOL_SWEEPS, rng, noise)))
+        return Causes(pool, self._log_partition())
+
+    @cached
+    def _usual(self) -> Array:
+        """The means of the visible units in dreams."""
+        dreams = self.network.descend(self._causes.pool, seeded_noise(self.seed))[0]
+        return self.network.units.unscaled(dreams).mean(axis=0, dtype=self.xp.float32)

@@ -1,0 +1,137 @@
+"""Weighted particles for rows with missing cells: the ways to stand in for the posterior over all that is not known."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from beliefnet.backends.primitives import CERTAIN, Array, Noise, stretch
+from beliefnet.inference.estimates import log_mean_exp
+from beliefnet.inference.exact import states_numbered
+from beliefnet.models.batch import Batch
+from beliefnet.models.network import Network
+from beliefnet.models.priors import BoltzmannPrior
+
+SWEEPS_FROM_THE_POOL = 2
+SETTLING_SWEEPS = 4
+
+
+class WeightedParticles(NamedTuple):
+    """Given any one particle, the visible units are independent."""
+
+    log_weights: Array  # (n_rows, n_particles); the mean of their exp is p(known cells), times Z where there is one
+    field: Array  # of the visible units, (n_rows * n_particles, n_units)
+    are_means: bool = False  # then the field is their means instead
+
+
+def listed(network: Network, batch: Batch, log_causes: Array) -> WeightedParticles:
+    """Every state of the first hidden layer. Exact."""
+    backend, layer, n_rows = network.backend, network.downward[0], len(batch.states)
+    causes = backend.array(states_numbered(np.arange(len(log_causes)), layer.shape[0]))
+    field = backend.xp.tile(backend.values(layer.field(causes)), (n_rows, 1))
+    fit = layer.units.log_probability(field, layer.units.scaled(batch.states), batch.known).reshape(n_rows, -1)
+    return WeightedParticles(fit + backend.array(log_causes + math.log(len(log_causes))), field)
+
+
+def count_completions(network: Network, known: Array) -> tuple[Array, Array]:
+    """For each cell of NumPy's rows, the values that it may take; and for each row, log2 of their product."""
+    layout = network.architecture.visible
+    n_values = np.concat([np.full(layout.n_bits, 2), layout.group_sizes, np.full(len(layout.finest_spreads), np.inf)])
+    choices = np.where(known[:, layout.first_units], 1, n_values)
+    return choices, np.log2(choices).sum(axis=1)
+
+
+def completions(network: Network, batch: Batch, n_particles: int) -> WeightedParticles:
+    """Every way to complete an RBM's rows, of which none has more than `n_particles`. It is exact."""
+    assert batch.known is not None
+    backend, xp, layout = network.backend, network.backend.xp, network.architecture.visible
+    choices = count_completions(network, backend.numpy(batch.known))[0].astype(np.int32)
+    n_ways = np.cumprod(choices, axis=1)
+    rows, cells = np.nonzero(choices > 1)
+    digits = np.arange(n_particles) // (n_ways // choices)[rows, cells, None] % choices[rows, cells, None]
+    is_bit = cells[:, None] < layout.n_bits
+    fills = np.zeros((len(choices), n_particles, layout.n_units), np.float32)
+    fills[:, :, layout.first_units] = (choices == 1)[:, None]  # a missing group of one unit has no choice
+    units = layout.first_units[cells, None] + np.where(is_bit, 0, digits)
+    fills[rows[:, None], np.arange(n_particles), units] = np.where(is_bit, digits, 1)
+    states = xp.where(batch.known[:, None], network.units.scaled(batch.states)[:, None], backend.array(fills))
+    states = states.reshape(-1, layout.n_units)
+    spare = np.where(np.arange(n_particles) < n_ways[:, -1:], math.log(n_particles), -np.inf)
+    log_weights = network.prior.log_weight(states).reshape(len(choices), -1) + backend.array(spare)
+    return WeightedParticles(log_weights, (states - 0.5) * CERTAIN)
+
+
+def annealed(
+    rbm: BoltzmannPrior, network: Network, batch: Batch, noise: Noise, base: Array, n_chains: int, n_steps: int
+) -> WeightedParticles:
+    """AIS for each row's own partition function under an RBM.
+
+    It starts from independent units: at the row's mean field if little is missing, and nearer the
+    `base` field the more is.
+    """
+    assert batch.known is not None
+    backend, xp, n_rows, hidden = network.backend, network.backend.xp, len(batch.states) * n_chains, rbm.up.units
+    units, trust = rbm.down.units, batch.known.mean(axis=1, keepdims=True, dtype=xp.float32)
+    settled = backend.values(rbm.up.field(network.filled(batch)))
+    starts = base + trust * (backend.values(rbm.down.field(hidden.mean(settled))) - base), trust * settled
+    visible_start, hidden_start = (stretch(xp, start, n_rows) for start in starts)
+    rows, known, missing = units.scaled(batch.states), batch.known, ~batch.known
+    field, log_weights = visible_start, hidden.log_normalizer(hidden_start)
+    for previous, beta in pairwise(np.linspace(0, 1, n_steps + 1).tolist()):
+        visible = backend.where(known, rows, units.draw(visible_start + previous * (field - visible_start), noise))
+        linear = backend.dot(visible, rbm.down.bias) + units.log_base(visible)
+        rise = backend.values(rbm.up.field(visible)) - hidden_start
+        before, after = hidden_start + previous * rise, hidden_start + beta * rise
+        log_weights += (beta - previous) * (linear - units.log_probability(visible_start, visible, missing))
+        log_weights += hidden.log_normalizer(after) - hidden.log_normalizer(before)
+        field = backend.values(rbm.down.field(hidden.draw(after, noise)))
+    return WeightedParticles(log_weights.reshape(-1, n_chains), field)
+
+
+def chained(rbm: BoltzmannPrior, batch: Batch, noise: Noise, n_sweeps: int) -> WeightedParticles:
+    """The means over one Gibbs chain for each row of an RBM, as one particle. It gives no likelihood."""
+    assert batch.known is not None
+    backend, units = rbm.up.backend, rbm.down.units
+    total = backend.xp.zeros_like(batch.states, dtype=backend.xp.float32)
+    visible = rbm.gibbs(units.observe(batch.states, noise), SETTLING_SWEEPS, noise, batch.known)
+    for _ in range(n_sweeps):
+        field = backend.values(rbm.down.field(rbm.up.draw(visible, noise, exact=False), exact=False))
+        total += units.mean(field)
+        visible = backend.where(batch.known, visible, units.draw(field, noise))
+    return WeightedParticles(backend.array(np.zeros((len(visible), 1))), total / n_sweeps, are_means=True)
+
+
+class Causes(NamedTuple):
+    """What it takes to propose from a prior."""
+
+    pool: Array  # of its samples
+    log_partition: float
+
+
+def proposed(
+    network: Network, batch: Batch, noise: Noise, views: Sequence[Array], causes: Causes, n_each: int, *, exact: bool
+) -> WeightedParticles:
+    """Importance sampling under directed layers, from a mixture: q given each of the rows' `views`, and the prior.
+
+    The prior covers rows of which so little is known that q is far too sure. Only a likelihood need be `exact`.
+    """
+    backend, xp, n_rows, prior = network.backend, network.backend.xp, len(batch.states), network.prior
+    picks = xp.asarray(backend.uniform(noise, n_rows, n_each) * len(causes.pool), dtype=xp.int64)
+    top = prior.gibbs(causes.pool[picks.reshape(-1).clip(0, len(causes.pool) - 1)], SWEEPS_FROM_THE_POOL, noise)
+    recognized = [network.recognize(view, noise, n_each) for view in views]
+    above = Network(network.architecture, prior, network.generative[1:], network.recognition[1:])
+    sources = [above.descend(top, noise, exact=exact), *(particles.states[1:] for particles in recognized)]
+    states = [network.units.scaled(batch.states)]
+    for depth, size in enumerate(network.sizes[1 : len(network.generative) + 1]):
+        states.append(xp.concat([s[depth].reshape(n_rows, n_each, size) for s in sources], axis=1).reshape(-1, size))
+
+    field = backend.values(network.generative[0].field(states[1], exact=exact))
+    fit = network.units.log_probability(field, states[0], batch.known)
+    log_causes = sum(above.log_joint_terms(states[1:], exact=exact))
+    links = zip(above.recognition, states[1:], states[2:], strict=False)
+    upper = sum(layer.log_probability(below, drawn, exact=False) for layer, below, drawn in links)
+    components = [network.recognition[0].units.log_probability(x.fields[0], states[1]) + upper for x in recognized]
+    log_mixture = log_mean_exp(xp.stack([log_causes - causes.log_partition, *components]).T, xp)
+    return WeightedParticles((fit + log_causes - log_mixture).reshape(n_rows, -1), field)

@@ -1,0 +1,8 @@
+"""Unit types: what a field means. Each has a file here, and one that can be hidden has an entry in `HIDDEN_UNITS`."""
+
+from beliefnet.models.units.bernoulli import Bernoulli
+from beliefnet.models.units.interface import ScalarUnits, Units
+
+__all__ = ["HIDDEN_UNITS", "Bernoulli", "ScalarUnits", "Units"]
+
+HIDDEN_UNITS: dict[str, type[ScalarUnits]] = {"bernoulli": Bernoulli}  # by the names that arguments and files use

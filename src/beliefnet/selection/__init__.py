@@ -1,0 +1,1 @@
+"""What "auto" chooses: rules by the size of the data, and trials on held-out rows."""

@@ -1,0 +1,54 @@
+"""What a learner is, and what happens to it in one round of steps."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from beliefnet.backends.primitives import Array, Average, Factors, Noise
+from beliefnet.models.batch import Batch
+from beliefnet.models.units import Units
+from beliefnet.training.chains import Chains
+from beliefnet.training.optimizer import Gradient, Optimizer
+from beliefnet.training.recipe import Stage
+
+
+class Learner(ABC):
+    """One algorithm, as the loop sees it."""
+
+    name: str
+    measure: str  # what `score` gives
+    optimizer: Optimizer
+    chains: Chains | None = None  # of the optimiser's first part, if that is an RBM
+    learned_units: Units | None = None  # if these have a scale, it learns that from `residuals`
+
+    @abstractmethod
+    def gradients(self, batch: Batch, stage: Stage, noise: Noise) -> list[Gradient]:
+        """One for each of the optimiser's layers."""
+
+    @abstractmethod
+    def score(self, batch: Batch, noise: Noise) -> Array:
+        """A cheap measure of each row for the history, in nats. Higher is better."""
+
+    def residuals(self, batch: Batch, stage: Stage, noise: Noise) -> tuple[Factors, Array | None]:
+        """The states of the `learned_units` with their errors, and which of them count."""
+        raise NotImplementedError
+
+
+def take_round(
+    learner: Learner, stage: Stage, average: Average | None, noise: Noise, controls: Array, *arrays: Any
+) -> list[Array]:
+    """A step for each of the rates that `controls` ends in. The arrays are those of the steps' batches, joined."""
+    rows, centring, rescaling, rates = Batch(*arrays), controls[0], controls[1], controls[2:]
+    size, chains, units = len(rows.states) // len(rates), learner.chains, learner.learned_units
+    update = learner.optimizer.stepper(average)
+    for step in range(len(rates)):
+        batch = rows.at(slice(step * size, (step + 1) * size))
+        if chains and chains.ladder and step % chains.ladder.period == 0:
+            chains.ladder.exchange(chains.rbm, chains.hidden, noise)
+        update(learner.gradients(batch, stage, noise), rates[step], None if step else centring)
+    if units and units.log_scale is not None:
+        (states, errors, row_weights), known = learner.residuals(batch, stage, noise)
+        change = units.scale_step(states, errors, known, row_weights)
+        if average:
+            average(change)
+        units.rescale(rescaling * change)
+    return []
