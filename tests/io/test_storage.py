@@ -19,7 +19,7 @@ from oracle import Truth, mixed_table
 from beliefnet import DBN, RBM, DBNClassifier, HelmholtzMachine, ModelFileError, load
 from beliefnet.io import storage
 
-STORED = Path(__file__).parent / "models"
+STORED = Path(__file__).parents[1] / "models"
 
 
 def test_a_loaded_model_gives_the_same_answers(make, digits, tmp_path):

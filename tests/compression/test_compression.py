@@ -21,7 +21,7 @@ from scipy.special import expit
 from beliefnet import HelmholtzMachine, load
 from beliefnet.compression import integers
 
-STORED = Path(__file__).parent / "models"
+STORED = Path(__file__).parents[1] / "models"
 TRUTH = Truth.random((9, 4, 3), boltzmann_top=False)
 TINY = TRUTH.build(HelmholtzMachine, random_state=0)
 ROWS = TINY.sample(20_000, random_state=0)

@@ -11,7 +11,7 @@ from sklearn.datasets import load_diabetes, load_digits, load_iris, load_wine
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss
-from test_checkpoints import fit_with_stops, learned
+from training.test_checkpoints import fit_with_stops, learned
 
 from beliefnet import (
     DBN,

@@ -14,7 +14,7 @@ from conftest import TRITON
 from numpy.testing import assert_equal
 from oracle import mixed_table
 from sklearn.base import clone
-from test_learning import clusters
+from training.test_learning import clusters
 
 import beliefnet
 from beliefnet import (
