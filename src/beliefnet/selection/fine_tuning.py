@@ -92,7 +92,7 @@ def _cross_validate(
     def predicted(stage: Stage, number: int, kept: Loader, held: Loader) -> HeldOut:
         # As many updates as the final fit will take, or its temperature would be another.
         longer = count_batches(loader.n_rows, stage.batch_size) / count_batches(kept.n_rows, stage.batch_size)
-        as_long = replace(stage, n_epochs=round(stage.n_epochs * longer))
+        as_long = replace(stage, n_epochs=round(stage.n_epochs * longer), keeps_history=False)
         return _predictions(train(Loop(task.seed, 2 + number), as_long, Data(kept), callbacks, "a fold")[0], held)
 
     for stage in stages:

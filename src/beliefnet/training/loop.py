@@ -100,6 +100,7 @@ class Loop:
         room = ROUND_IN_BLOCKS * loader.backend.cells_at_once // (batch_size * loader.rows.n_units)
         per_round, n_steps = min(max(room, 1), STEPS_IN_A_ROUND), stage.n_epochs * n_batches
         per_record = max(1, min(stage.n_epochs // FEWEST_RECORDS, math.ceil(STEPS_FOR_A_RECORD / n_batches)))
+        per_record = per_record if stage.keeps_history else stage.n_epochs
         record_steps = partial(loader.backend.replayed, partial(take_round, learner, stage, ranks.average))
         take_steps, rows_in_a_step = record_steps(), ranks.size * batch_size
         watch_training = self._watcher(learner, loader, ROWS_TO_WATCH)

@@ -40,6 +40,7 @@ class Stage:
     label_smoothing: float = 0.0
     rows_to_validate: int = ROWS_TO_WATCH
     patience: float | None = None  # stop after this share of the epochs without a better validation, and keep the best
+    keeps_history: bool = True  # if not, only the last epoch is scored and recorded
 
 
 @dataclass(frozen=True)
