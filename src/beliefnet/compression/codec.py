@@ -61,7 +61,7 @@ class Codec:
                 raise ValueError(
                     f"{form.title(column)} holds {new[0]!r}, which training never showed in that spelling."
                 )
-        for first, block in () if rows.own_type == np.uint8 else rows.source.blocks(rows.n_units):
+        for first, block in () if rows.state_type == np.uint8 else rows.source.blocks(rows.n_units):
             back = self._cells(self.encoding.encode(block).states.astype(np.uint8, copy=False))
             if len(lost := np.argwhere((back != block) | (np.abs(back) >= 2**53))):
                 row, column = lost[0]

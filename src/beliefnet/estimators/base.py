@@ -13,13 +13,13 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from beliefnet.backends import backend_for
-from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
-from beliefnet.backends.ranks import current_ranks
+from beliefnet.caching import cached
 from beliefnet.estimators import arguments, saving
 from beliefnet.estimators.memory import explains_memory
 from beliefnet.estimators.sklearn_callbacks import OnRecord, SklearnCallbacks
 from beliefnet.io.storage import PathLike, Tree
+from beliefnet.ranks import current_ranks
 from beliefnet.selection.auto import Task
 from beliefnet.selection.holdout import numbered_groups
 from beliefnet.tables import intake

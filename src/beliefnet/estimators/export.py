@@ -61,7 +61,7 @@ def as_sequential(predictor: Any, *, is_flat: bool) -> nn.Sequential:
     weights, biases, *_ = predictor.mlp_.parameters()
     encoding, outputs = predictor.encoding_, predictor.output_encoding_
     modules: list[nn.Module] = []
-    if not encoding.has_gaps and (linear := _linear_map(encoding)):
+    if not encoding.has_missing and (linear := _linear_map(encoding)):
         scaled = weights[0] * linear[1][:, None]
         weights[0] = scaled[np.argsort(encoding.unit_columns)]  # each column has one unit
         biases[0] = biases[0] - np.einsum("u,uh->h", linear[0], scaled)

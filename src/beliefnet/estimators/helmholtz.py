@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from beliefnet.backends.caching import cached
+from beliefnet.caching import cached
 from beliefnet.compression.codec import Codec
 from beliefnet.compression.stream import MOST_PARTICLES
 from beliefnet.estimators.arguments import count

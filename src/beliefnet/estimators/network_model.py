@@ -8,8 +8,8 @@ import numpy as np
 
 from beliefnet import limits
 from beliefnet.backends import backend_for
-from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
+from beliefnet.caching import cached
 from beliefnet.estimators.base import Estimator
 from beliefnet.inference.likelihood import Likelihood
 from beliefnet.io.storage import Tree

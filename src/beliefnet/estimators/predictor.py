@@ -160,7 +160,7 @@ class Predictor(Estimator):
         """The rows as the first layer takes them: scaled, one-hot, and with their missing cells filled."""
         rows = self.as_rows(X)
         mlp = self.mlp_
-        if rows.own_type:  # nothing to scale or to fill
+        if rows.state_type:  # nothing to scale or to fill
             return np.require(rows.source.take(slice(None), np.float32), requirements="O")
         return rows.map(mlp, lambda x: mlp.backend.numpy(mlp.inputs(x)).astype(np.float32))
 

@@ -8,9 +8,9 @@ import numpy as np
 
 import beliefnet
 from beliefnet.backends import backend_for
-from beliefnet.backends.ranks import current_ranks
 from beliefnet.io import migrations, storage
 from beliefnet.io.storage import PathLike, Tree
+from beliefnet.ranks import current_ranks
 from beliefnet.selection.auto import Task
 from beliefnet.training.checkpoint import CheckpointFile, checkpoint_at, digest
 from beliefnet.version import __version__

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
 from beliefnet.backends.randomness import noise_by_content, seeded_noise
-from beliefnet.backends.ranks import Ranks, current_ranks
+from beliefnet.caching import cached
 from beliefnet.inference import annealing, exact, importance
 from beliefnet.inference.estimates import Estimate, effective_size, importance_estimate, mean_of
 from beliefnet.inference.evaluation import Evaluation
@@ -18,6 +17,7 @@ from beliefnet.inference.importance import PARTICLES
 from beliefnet.inference.missing import Conditional
 from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network
+from beliefnet.ranks import Ranks, current_ranks
 
 CHAINS = 100
 TEMPERATURES = 4_000, 16_000, 64_000  # tried in turn until a run is good enough

@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array, Noise
 from beliefnet.backends.randomness import noise_by_content, seeded_noise
+from beliefnet.caching import cached
 from beliefnet.inference import annealing, exact, particles, sampling
 from beliefnet.inference.cells import Alternatives
 from beliefnet.inference.estimates import importance_estimate, log_mean_exp

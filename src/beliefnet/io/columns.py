@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
+from beliefnet.caching import cached
 from beliefnet.io.options import Options
 from beliefnet.io.spelling import Number, as_number, cleaned, is_code
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
+from beliefnet.caching import cached
 from beliefnet.io.columns import FEW_LABELS
 from beliefnet.io.footers import is_footer, may_be_footer
 from beliefnet.io.headers import FirstRows, extent

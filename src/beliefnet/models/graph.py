@@ -5,9 +5,9 @@ from graphlib import TopologicalSorter
 
 import numpy as np
 
-from beliefnet.backends.caching import cached
 from beliefnet.backends.interface import Backend
 from beliefnet.backends.primitives import Array, Noise
+from beliefnet.caching import cached
 from beliefnet.models.layer import Layer
 from beliefnet.models.units import Bernoulli
 

@@ -8,8 +8,8 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array, Field, Noise
+from beliefnet.caching import cached
 from beliefnet.models.layer import Comparison, Layer
 from beliefnet.models.parameters import Parameters
 from beliefnet.models.units import ScalarUnits, Units

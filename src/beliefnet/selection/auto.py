@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beliefnet.backends.primitives import Array
-from beliefnet.backends.ranks import current_ranks
 from beliefnet.models.architecture import Architecture
+from beliefnet.ranks import current_ranks
 from beliefnet.selection import trials
 from beliefnet.selection.holdout import with_copies
 from beliefnet.selection.penalties import caution_for, sparing_structure

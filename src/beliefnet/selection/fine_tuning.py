@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefnet.backends.primitives import Array
-from beliefnet.backends.ranks import current_ranks
 from beliefnet.io.storage import Tree
 from beliefnet.models import Network
 from beliefnet.models.batch import Batch
 from beliefnet.models.mlp import MLP
+from beliefnet.ranks import current_ranks
 from beliefnet.selection.auto import Task
 from beliefnet.selection.calibration import LUCK, Calibration, HeldOut, folds, log_base_rates, rows_in_a_group
 from beliefnet.selection.holdout import hold_out, with_copies

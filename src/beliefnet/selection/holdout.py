@@ -48,8 +48,8 @@ def with_copies(rows: Rows, groups: Array | None) -> Array | None:
 
 
 def _content_keys(rows: Rows, block: slice) -> Array:
-    if rows.own_type:
-        return noise_by_content(rows.take(block).states.astype(rows.own_type, copy=False), 0).keys
+    if rows.state_type:
+        return noise_by_content(rows.take(block).states.astype(rows.state_type, copy=False), 0).keys
     cells = rows.source.take(block, np.float64)
     return noise_by_content((np.where(np.isnan(cells), np.inf, cells) + 0).view(np.uint16), 0).keys
 

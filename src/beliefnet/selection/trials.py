@@ -45,7 +45,7 @@ def split(data: Data, groups: Array | None, seed: int) -> Split | None:
 
 def _some_rows(loader: Loader, rng: np.random.Generator) -> Rows:
     rows = loader.rows
-    most = min(GAPPY_ROWS_TO_SCORE if rows.encoding.has_gaps else ROWS_TO_SCORE, 1 + CELLS_TO_SCORE // rows.n_units)
+    most = min(GAPPY_ROWS_TO_SCORE if rows.encoding.has_missing else ROWS_TO_SCORE, 1 + CELLS_TO_SCORE // rows.n_units)
     cells = rows.source.take(np.sort(loader.shuffled(rng, min(loader.n_rows, most))))
     return Rows(Source(rows.source.form, cells), rows.encoding)
 

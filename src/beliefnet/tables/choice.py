@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
+from beliefnet.caching import cached
 from beliefnet.tables.bins import Bins
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.identifiers import is_identifier
@@ -41,7 +41,7 @@ def choose_encoding(
     extrapolates = for_prediction and "bernoulli" not in asked
     may_be_plain = not source.form.labels and asked <= {"auto", "bernoulli"}
     if may_be_plain and (
-        extent.only_bits or (asked == {"bernoulli"} and extent.is_within_bits and not extent.has_gaps)
+        extent.only_bits or (asked == {"bernoulli"} and extent.is_within_bits and not extent.has_missing)
     ):
         means = _smoothed(column_totals(sample), len(sample))
         parts: list[Part] = [Probabilities(everything)]
@@ -59,7 +59,7 @@ def choose_encoding(
         kinds = np.where((kinds == "gaussian") & (np.array(wanted) == "auto"), numbers, kinds)
         parts, has_fractions = _parts(kinds, values, survey), not survey.whole[kinds == "bernoulli"].all()
     empty, means = np.flatnonzero(survey.n_present == 0).tolist(), np.zeros(1, np.float32)
-    encoding = Encoding(source.form, parts, len(source), means, has_fractions, extent.has_gaps, empty, extrapolates)
+    encoding = Encoding(source.form, parts, len(source), means, has_fractions, extent.has_missing, empty, extrapolates)
     return replace(encoding, means=_means(encoding, sample))
 
 

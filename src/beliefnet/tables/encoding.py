@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import entr
 
-from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
+from beliefnet.caching import cached
 from beliefnet.models.batch import Batch
 from beliefnet.models.units.layout import Layout
 from beliefnet.tables.bins import Bins
@@ -21,11 +21,13 @@ FINEST_SPREAD = 0.1  # of a Gaussian unit, as a share of its column's
 FINEST_STEPS = 0.6  # the same in steps of a whole column, whose densities then add up to 1 within 0.2%
 ROWS_TO_COVER = 500
 _ORDER = {Probabilities: 0, Pairs: 1, Categories: 2, Bins: 2, Reals: 3}  # of their units
-_PARTS = {part.__name__: part for part in _ORDER}
+# Files hold these names and those of the fields, and checkpoints a checksum of them in order. A test pins them all.
+_STORED_PARTS = {"Probabilities": Probabilities, "Pairs": Pairs, "Categories": Categories, "Bins": Bins, "Reals": Reals}
+_STORED_FIELDS = {"has_missing": "has_gaps"}
 
 
-def _fields_of(value: Any) -> dict[str, Any]:
-    return {name: getattr(value, name) for name in value.__match_args__}
+def _as_tree(value: "Encoding | Form | Part") -> dict[str, Any]:
+    return {_STORED_FIELDS.get(name, name): getattr(value, name) for name in value.__match_args__}
 
 
 def _is_sound(part: Part) -> bool:
@@ -47,7 +49,7 @@ class Encoding:
     n_rows: int  # that it was chosen from
     means: Array  # of each unit in those rows
     has_fractions: bool = False  # among its Probabilities
-    has_gaps: bool = False
+    has_missing: bool = False
     empty_columns: list[int] = field(default_factory=list)  # which had no value to learn from, and so stay empty
     extrapolates: bool = False  # a bit takes any number, as the input of a predictor can
 
@@ -56,14 +58,15 @@ class Encoding:
         return cls(Form("numpy", ["uint8"]), [Probabilities(np.arange(len(means)))], 0, means.astype(np.float32))
 
     def tree(self) -> dict[str, Any]:
-        parts = [{"type": type(part).__name__, **_fields_of(part)} for part in self.parts]
-        return _fields_of(self) | {"form": _fields_of(self.form), "parts": parts}
+        names = {part: name for name, part in _STORED_PARTS.items()}
+        parts = [{"type": names[type(part)], **_as_tree(part)} for part in self.parts]
+        return _as_tree(self) | {"form": _as_tree(self.form), "parts": parts}
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
-        parts = [_PARTS[part["type"]](**{k: v for k, v in part.items() if k != "type"}) for part in tree["parts"]]
-        own: dict[str, Any] = {"form": Form(**tree["form"]), "parts": parts}
-        encoding = cls(**tree | own)
+        parts = [_STORED_PARTS[x["type"]](**{k: v for k, v in x.items() if k != "type"}) for x in tree["parts"]]
+        names, tree = {v: k for k, v in _STORED_FIELDS.items()}, tree | {"form": Form(**tree["form"]), "parts": parts}
+        encoding = cls(**{names.get(name, name): value for name, value in tree.items()})
         encoding._check()
         return encoding
 
@@ -172,8 +175,8 @@ class Encoding:
                 terms[:, columns] = np.where(np.isnan(own := cells[:, columns]), 0, part.log_density(own))
         return terms
 
-    def row_log_density(self, cells: Array, has_gaps: bool) -> Array:
-        if isinstance(part := self.parts[0], Reals) and not has_gaps:  # as a rule, all rows have the same
+    def row_log_density(self, cells: Array, has_missing: bool) -> Array:
+        if isinstance(part := self.parts[0], Reals) and not has_missing:  # as a rule, all rows have the same
             return part.log_density(cells).sum(axis=-1)
         return self.log_density(cells).sum(axis=1)
 

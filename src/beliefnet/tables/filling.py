@@ -43,11 +43,11 @@ def sample(
             for x in batches
         )
     cells, first, keeps_types = None, 0, not means and _types_hold(encoding, fixed)
-    own_type = keeps_types and encoding.only_type
+    state_type = keeps_types and encoding.only_type
     for block in blocks:
         own = encoding.emptied(encoding.expect(block) if means else encoding.draw(block, rng))
         own = np.where(np.isnan(fixed), own, fixed) if given else own
-        cells = np.empty((n_rows, encoding.n_columns), own_type or own.dtype) if cells is None else cells
+        cells = np.empty((n_rows, encoding.n_columns), state_type or own.dtype) if cells is None else cells
         cells[first : (first := first + len(own))] = own
     assert cells is not None
     return encoding.table(cells, keep_types=keeps_types)
@@ -84,7 +84,7 @@ def given_row(encoding: Encoding, given: Mapping[Any, Any]) -> Array:
 def impute(conditional: Conditional, X: Any, rows: Rows, rng: np.random.Generator | None = None) -> Any:
     """With the best guesses or, given `rng`, with draws."""
     encoding, backend, cells = rows.encoding, conditional.backend, rows.source.parts[0].copy()
-    for first, block in rows.source.blocks(rows.n_units) if rows.source.extent.has_gaps else ():
+    for first, block in rows.source.blocks(rows.n_units) if rows.source.extent.has_missing else ():
         if len(own := np.flatnonzero((gaps := np.isnan(block)).any(axis=1))):
             batch = encoding.encode(block[own]).each(backend.array)
             fills = (
@@ -107,7 +107,7 @@ def surprise(conditional: Conditional, X: Any, rows: Rows) -> Any:
         if not encoding.is_plain:
             own = np.where(encoding.new_cells(block), 0, own.take(order, axis=1)) - encoding.log_density(block)
         by_column[first : first + len(block)] = (
-            np.where(block == block, own, np.nan) if rows.source.extent.has_gaps else own
+            np.where(block == block, own, np.nan) if rows.source.extent.has_missing else own
         )
     if library_of(X) == "numpy":
         return by_column

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
+from beliefnet.caching import cached
 from beliefnet.tables import kernels
 
 KNEE = 2.0  # in spreads from the centre: where a heavy tail starts to be drawn in

@@ -8,8 +8,8 @@ import numpy as np
 
 from beliefnet.backends.interface import Backend
 from beliefnet.backends.primitives import Array
-from beliefnet.backends.ranks import Ranks, current_ranks
 from beliefnet.models.batch import Batch
+from beliefnet.ranks import Ranks, current_ranks
 from beliefnet.tables import kernels
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.kinds import Probabilities
@@ -34,7 +34,7 @@ class Rows:
 
     def __init__(self, source: Source, encoding: Encoding, targets: "Rows | None" = None) -> None:
         self.source, self.encoding, self.targets = source, encoding, targets
-        self.n_units, self.own_type = encoding.layout.n_units, None  # where the cells themselves are the states
+        self.n_units, self.state_type = encoding.layout.n_units, None  # where the cells themselves are the states
         source.check_finite()
         first = encoding.parts[0]
         if (
@@ -44,15 +44,15 @@ class Rows:
             and not encoding.extrapolates
         ):
             self._check_range(first.columns)
-        if encoding.is_plain and source.extent.is_within_bits and not source.extent.has_gaps:
-            self.own_type = np.uint8 if source.extent.only_bits else np.float32
+        if encoding.is_plain and source.extent.is_within_bits and not source.extent.has_missing:
+            self.state_type = np.uint8 if source.extent.only_bits else np.float32
 
     def __len__(self) -> int:
         return len(self.source)
 
     def take(self, indices: Array | slice) -> Batch:
-        if self.own_type:
-            states = self.source.take(indices, self.own_type)
+        if self.state_type:
+            states = self.source.take(indices, self.state_type)
             batch = Batch(states if states.flags.writeable else states.copy())  # or kernels would compile anew
         else:
             batch = self.encoding.encode(self.source.take(indices))
@@ -79,7 +79,7 @@ class Rows:
         """Add to each row's value, in place, what turns the log-probability of its units into that of its cells."""
         for first, block in () if self.encoding.is_plain else self.source.blocks():
             values[first : first + len(block)] += factor * self.encoding.row_log_density(
-                block, self.source.extent.has_gaps
+                block, self.source.extent.has_missing
             )
         return values
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beliefnet.backends.caching import cached
 from beliefnet.backends.cpu.functions import LANES
 from beliefnet.backends.primitives import Array
+from beliefnet.caching import cached
 from beliefnet.tables import kernels
 
 CELLS_AT_ONCE, CELLS_TO_SCAN = 2**19, 2**21
@@ -49,7 +49,7 @@ class Extent(NamedTuple):
 
     low: float
     high: float
-    has_gaps: bool
+    has_missing: bool
     only_bits: bool
 
     @property

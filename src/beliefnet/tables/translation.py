@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from beliefnet.backends.caching import cached
 from beliefnet.backends.primitives import Array
+from beliefnet.caching import cached
 from beliefnet.models.batch import Batch
 from beliefnet.tables import kernels
 from beliefnet.tables.bins import Bins
@@ -40,20 +40,20 @@ class Translation:
     def encode(self, cells: Array) -> Batch:
         cells = kernels.as_floats(cells)
         levels = self.levels(cells) if self.discrete else None
-        has_gaps = (levels is not None and levels.min() < 0) or (bool(self.numbers) and np.isnan(cells.min()))
-        shape, dtype = (len(cells), self.n_units), np.float32 if has_gaps or self.numbers else np.uint8
+        has_missing = (levels is not None and levels.min() < 0) or (bool(self.numbers) and np.isnan(cells.min()))
+        shape, dtype = (len(cells), self.n_units), np.float32 if has_missing or self.numbers else np.uint8
         states = (np.zeros if self.discrete else np.empty)(shape, dtype)
-        known = np.ones(shape, np.uint8) if has_gaps else ALL_KNOWN
+        known = np.ones(shape, np.uint8) if has_missing else ALL_KNOWN
         for part, columns, span in self.numbers:
             own = np.ascontiguousarray(cells[:, columns])
             kernels.scale(*kernels.job(own), own, part.line, span.start, self.means, states, known)  # type: ignore[union-attr]
             if isinstance(part, Reals) and len(part.heavy_places):
                 heavy = span.start + part.heavy_places
                 drawn = part.drawn_in(states[:, heavy])
-                states[:, heavy] = np.where(known[:, heavy], drawn, states[:, heavy]) if has_gaps else drawn
+                states[:, heavy] = np.where(known[:, heavy], drawn, states[:, heavy]) if has_missing else drawn
         if levels is not None:
             kernels.spell(*kernels.job(levels), levels, *self._cell_edges, self.means, states, known)
-        return Batch(states, known.view(bool) if has_gaps else None)
+        return Batch(states, known.view(bool) if has_missing else None)
 
     def levels(self, cells: Array) -> Array:
         """Of the `discrete_columns`: -1 where a cell is missing, or has no unit."""

@@ -12,7 +12,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from beliefnet.backends.primitives import Array, Noise
 from beliefnet.backends.randomness import systematic_picks
-from beliefnet.backends.ranks import current_ranks
+from beliefnet.ranks import current_ranks
 from beliefnet.training.chains import Chains
 
 N_DIRECTIONS = 16

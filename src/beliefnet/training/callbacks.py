@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from beliefnet.backends.caching import cached
-from beliefnet.backends.ranks import current_ranks
+from beliefnet.caching import cached
+from beliefnet.ranks import current_ranks
 from beliefnet.training.checkpoint import Checkpoint
 
 Progress: TypeAlias = Callable[[str, int, int], None]  # takes a stage's name, its steps so far and its steps in all

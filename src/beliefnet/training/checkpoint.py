@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.backends.ranks import current_ranks
 from beliefnet.io import storage
 from beliefnet.io.migrations import claim_run, split_entries
 from beliefnet.io.storage import Tree
+from beliefnet.ranks import current_ranks
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
 from beliefnet.version import __version__

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from beliefnet.backends import backend_for
-from beliefnet.backends.caching import cached
 from beliefnet.backends.interface import Backend
 from beliefnet.backends.primitives import Array
 from beliefnet.backends.randomness import systematic_picks
+from beliefnet.caching import cached
 from beliefnet.models.batch import Batch
 from beliefnet.tables import intake
 from beliefnet.tables.choice import choose_encoding

@@ -13,9 +13,9 @@ import numpy as np
 
 from beliefnet.backends.primitives import Array, Noise
 from beliefnet.backends.randomness import seeded_noise
-from beliefnet.backends.ranks import current_ranks
 from beliefnet.io.storage import Tree
 from beliefnet.models.batch import Batch
+from beliefnet.ranks import current_ranks
 from beliefnet.training import snapshots
 from beliefnet.training.callbacks import Callbacks, Record
 from beliefnet.training.learner import Learner, take_round

@@ -3,7 +3,7 @@
 import numpy as np
 
 from beliefnet.backends.primitives import Array, Noise
-from beliefnet.backends.ranks import current_ranks
+from beliefnet.ranks import current_ranks
 from beliefnet.training.chains import Chains
 from beliefnet.training.recipe import Stage
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from itertools import groupby
 from typing import Any
 
-from beliefnet.backends.ranks import current_ranks
+from beliefnet.ranks import current_ranks
 from beliefnet.tables.encoding import Encoding
 from beliefnet.training.callbacks import Progress
 

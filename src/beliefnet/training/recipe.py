@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
-from beliefnet.backends.ranks import current_ranks
 from beliefnet.models.architecture import Architecture
+from beliefnet.ranks import current_ranks
 
 ROWS_TO_WATCH = 200
 

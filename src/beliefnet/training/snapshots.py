@@ -6,8 +6,8 @@ import numpy as np
 
 from beliefnet.backends.interface import Backend
 from beliefnet.backends.primitives import Array
-from beliefnet.backends.ranks import current_ranks
 from beliefnet.io.storage import Tree
+from beliefnet.ranks import current_ranks
 from beliefnet.training.chains import Chains
 from beliefnet.training.learner import Learner
 from beliefnet.training.tempering import Ladder

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beliefnet.backends.caching import cached
 from beliefnet.backends.cpu.arena import aligned_empty, aligned_zeros
 from beliefnet.backends.cpu.products import INT16_PER_NORM, N_PATTERNS, SUMMED, TILE, fill_table
 from beliefnet.backends.cpu.threads import called, parallel, serial
 from beliefnet.backends.cpu.vectors import convert, full, lane_sum, load, rint, store, transpose_square
 from beliefnet.backends.primitives import Array
+from beliefnet.caching import cached
 
 SQUARE = 16
 COARSEST_STEP = 1 / 128  # weights too large for this step are used as float32

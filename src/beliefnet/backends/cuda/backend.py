@@ -15,7 +15,7 @@ from beliefnet.backends.cuda import categorical, draws, fields, graphs, overlap,
 from beliefnet.backends.cuda.layout import SplitWeights, blank, cdiv, padded, padded_copy, padded_size, zeros
 from beliefnet.backends.interface import Primitives, Work
 from beliefnet.backends.primitives import Array, Average, Factors, Noise, Rule, Scale, Trainable
-from beliefnet.backends.ranks import current_ranks
+from beliefnet.ranks import current_ranks
 
 OLDEST_CAPABILITY = 8, 0
 LONG_SUM = 2048  # tensor cores round toward zero, by up to 5e-6 of a sum of this many terms

@@ -4,11 +4,10 @@ import atexit
 import multiprocessing
 import os
 import sys
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
-
-from beliefnet.backends.primitives import Array, Average
 
 Value = TypeVar("Value")
 
@@ -22,26 +21,27 @@ class Ranks:
         self.size: int = group.get_world_size() if group else 1
 
     @property
-    def average(self) -> Average | None:
+    def average(self) -> Callable[[np.ndarray], None] | None:
+        """A function that replaces an array or a tensor by its mean over the ranks, if there are several."""
         return self._average if self.size > 1 else None
 
-    def _average(self, array: Array) -> None:
+    def _average(self, array: np.ndarray) -> None:
         tensor = sys.modules["torch"].as_tensor(array)  # the same memory
         self._group.all_reduce(tensor)
         tensor /= self.size
 
     def share(self, n_items: int) -> slice:
-        """This rank's part of a list."""
+        """Give the places in a list that fall to this rank."""
         return slice(self.rank * n_items // self.size, (self.rank + 1) * n_items // self.size)
 
     def gather(self, value: Value) -> list[Value]:
-        """Each rank's value. No rank goes on before all have come here."""
+        """Collect each rank's value. No rank goes on before all have come here."""
         values = [value] * self.size
         if self.size > 1:
             self._group.all_gather_object(values, value)
         return values
 
-    def join(self, share: Array | None) -> Array:
+    def join(self, share: np.ndarray | None) -> np.ndarray:
         """The whole of which each rank has its `share`, or None for an empty one."""
         shares = [part for part in self.gather(share) if part is not None]
         return np.concat(shares) if len(shares) > 1 else shares[0]
