@@ -165,7 +165,7 @@ def test_settings_that_are_given_are_followed():
 def test_a_cross_validated_fit_resumes_bit_for_bit(monkeypatch, tmp_path):
     monkeypatch.setattr(rules, "BACKPROP_STEPS", 30)
     data, model = (rng(0).normal(size=(50, 3)), np.arange(50)), DBNRegressor((4,), pretrain_iter=2, random_state=0)
-    resumed, n_stops = fit_with_stops(model, data, tmp_path / "checkpoint", monkeypatch, 20)
+    resumed, n_stops = fit_with_stops(model, data, tmp_path / "checkpoint", monkeypatch, 8)
     assert n_stops >= 2
     assert_equal(learned(resumed), learned(model.fit(*data)))
 
