@@ -1,23 +1,17 @@
 """The real units of a table's numeric columns."""
 
-import math
-
-import numpy as np
-
 from beliefnet.backends.interface import Backend
-from beliefnet.backends.primitives import Array, Field, Noise
-from beliefnet.models.units.interface import ScalarUnits
+from beliefnet.backends.primitives import Array, Field
+from beliefnet.models.units.gaussian import Gaussian
 
 LARGEST_STEP, LEAST_LOG_SCALE = 0.5, -3
 
 
-class ScaledGaussian(ScalarUnits):
+class ScaledGaussian(Gaussian):
     """A state is a value times the square root of its learned precision, so its variance is 1 and its mean the field.
 
     Densities are those of the values.
     """
-
-    is_bounded = False
 
     def __init__(self, backend: Backend, log_scale: Array, ceiling: Array) -> None:
         super().__init__(backend)
@@ -28,20 +22,8 @@ class ScaledGaussian(ScalarUnits):
         """Half the log-precision, which stays below the `ceiling`."""
         return self._log_scale
 
-    def mean(self, field: Field) -> Array:
-        return self.backend.values(field)
-
-    def draw(self, field: Field, noise: Noise) -> Array:
-        return self.mean(field) + self.backend.normal(noise, *field.shape)
-
-    def field_for(self, means: Array, n_rows: int) -> Array:
-        return np.asarray(means, np.float32)
-
-    def log_normalizer_by_unit(self, field: Array) -> Array:
-        return field**2 / 2
-
     def log_base_by_unit(self, states: Array) -> Array:
-        return self.log_scale - math.log(math.tau) / 2 - states**2 / 2
+        return super().log_base_by_unit(states) + self.log_scale
 
     def by_cell(self, field: Field, states: Array) -> Array:
         """The general form would cancel large terms."""
