@@ -340,6 +340,29 @@ def test_groups_are_the_default_only_where_they_serve(shell, options, is_grouped
     assert ("the same 'patient_id'" in shell.messages) == is_grouped
 
 
+@pytest.mark.parametrize(
+    ("name", "spelling"), [("patient_id", "{}"), ("order_id", "{}"), ("ref", "ST-01-{:03}"), ("ref", "4857773{:03}")]
+)
+def test_the_groups_are_those_whose_rows_are_alike(shell, name, spelling):
+    table, rng = visits(60).drop(columns="visit_id"), np.random.default_rng(0)
+    table[name] = table.pop("patient_id").map(spelling.format)
+    table = table.assign(employee_id=rng.integers(1, 7, 360), batch=rng.choice([f"B{n}" for n in range(30)], 360))
+    table.to_csv("a.csv", index=False)
+    columns = json.loads(shell("fit a.csv --epochs 1 --json -o model"))["columns"]
+    assert f"the same {name!r} belong" in shell.messages
+    assert columns[-2:] == ["y", "batch"]
+
+
+def test_things_with_few_values_stay_features(shell):
+    rng, stores = np.random.default_rng(0), np.arange(400) % 40
+    table = pd.DataFrame(rng.normal(size=(400, 3))).add_prefix("x").assign(store_id=[f"K{n}" for n in stores])
+    table.assign(y=rng.normal(size=40)[stores]).to_csv("a.csv", index=False)
+    for options in "", "--target y":
+        assert "store_id" in json.loads(shell(f"fit a.csv {options} --epochs 1 --json -o model"))["columns"]
+    products = pd.DataFrame({"product_id": [f"K{n % 120}" for n in range(1200)]})
+    assert RBM(2, n_iter=0).fit(products).visible_ == ["categorical"]
+
+
 def test_names_and_addresses_reach_neither_the_model_nor_its_samples(shell):
     emails = [f"secret{n}@example.org" if n < 10 else None for n in range(400)]
     weather(400).assign(patient_name=[f"Secret {n % 80}" for n in range(400)], contact=emails).to_csv("a.csv")

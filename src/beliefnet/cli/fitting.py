@@ -20,7 +20,7 @@ from beliefnet.cli.reading import MatchedFile, lies_outside, outside_column
 from beliefnet.io.columns import FEW_LABELS
 from beliefnet.io.formats import open_sheet
 from beliefnet.io.options import Options
-from beliefnet.io.roles import Roles, grouping_column, is_identifier
+from beliefnet.io.roles import Roles, grouping_column, is_identifier, names_entities, unnamed_identifier
 from beliefnet.io.sheet import ReadAs, Sheet, find_name, narrowed
 from beliefnet.io.spelling import is_code
 from beliefnet.training.progress import say
@@ -140,6 +140,10 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
         if place in sheet.identifiers or (not sheet.is_array and is_identifier(sheet.name(place), cells))
     ]
     taken.update(identifiers)
+    names, rest = {j: sheet.name(j) for j in columns}, {j: cells for j, cells in columns.items() if j not in taken}
+    if (unnamed := unnamed_identifier(names, rest, () if sheet.is_array else rest.keys() - forced)) is not None:
+        identifiers.append(unnamed)
+        taken.add(unnamed)
     if not (inputs := [place for place in columns if place not in taken]):
         raise ValueError(
             f"{sheet.title} has no column left to learn from. Use --keep for one that looks like an identifier."
@@ -161,7 +165,9 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
     unmodelled = {place: columns[place] for place in identifiers}
     if not sheet.is_array:
         unmodelled |= {place: pd.Series(columns[place]).replace("", None).to_numpy() for place in dropped}
-    grouping, units = grouping_column(sheet, unmodelled), {place: unit for place, unit in sheet.units.items() if unit}
+    entities = {j: cells for j, cells in unmodelled.items() if j == unnamed or names_entities(names[j], cells)}
+    grouping = grouping_column(names, entities, [*answers, *(columns[place] for place in inputs)])
+    units = {place: unit for place, unit in sheet.units.items() if unit}
     return Training(
         Roles(sheet.names, sheet.width, inputs, targets, sheet.decimal, units, [*sheet.options.missing], sheet.truths),
         sheet.table(

@@ -4,16 +4,17 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-MANY_VALUES, FEW_VALUES, FEW_ROWS_EACH = 100, 10, 10
+MANY_VALUES, FEW_VALUES = 100, 10
 VALUES_TO_STUDY = 100
 
-_PERSON = (
-    "(patient|subject|participant|respondent|person|individual|customer|client|user|member|employee|student|donor)"
-)
+_PERSON = "patient|subject|participant|respondent|person|individual|customer|client|user|member|employee|student|donor"
 _PERSONAL_NAME = re.compile(
-    rf"(.* )?({_PERSON} ?(u?u?id|key|no|nr|num|number|name)|(first|last|full|sur|given) ?name|ssn|mrn)"
+    rf"(.* )?(({_PERSON}|pat|u?subj|cust|nhs|passport) ?(u?u?id|key|no|nr|num|number|name)"
+    r"|(first|last|full|sur|given) ?name|ssn|mrn)"
 )
-_IDENTIFYING_NAME = re.compile(rf"(.* )?(u?u?id|key)|.* (no|nr)|{_PERSON}|name|(tele)?phone( number)?")
+# With a few values these are features, such as a `subject` at school.
+_INDIVIDUAL_NAME = re.compile(rf"{_PERSON}|name|((tele)?phone|serial)( no| nr| number)?")
+_IDENTIFYING_NAME = re.compile(r"(.* )?(u?u?id|key)|.* (no|nr)")
 _ROW_NUMBER_NAME = re.compile(r"no|nr|(row ?)?index|row|unnamed 0|")
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.[^\W\d]{2,}")
 
@@ -34,25 +35,28 @@ def names_people(name: Any, values: Sequence[Any]) -> bool:
 
 
 def names_entities(name: Any, values: Sequence[Any], n_present: int) -> bool:
-    """Whether a column names people or things, so that the rows with one value belong together.
+    """Whether a column names individuals, or so many things that new rows will bring new ones.
 
-    A `store_id` with a few values, or with many rows for each, is a feature: new rows come from the same stores.
+    A `store_id` with up to 100 values is a feature: new rows come from the same stores.
     """
-    if names_people(name, values):
-        return True
-    are_many = len(values) > min(MANY_VALUES, max(FEW_VALUES, (n_present - 1) / FEW_ROWS_EACH))
-    return bool(_IDENTIFYING_NAME.fullmatch(_words(name))) and (are_many or len(values) == n_present > 2)
+    words, all_differ = _words(name), len(values) == n_present > 2
+    if _INDIVIDUAL_NAME.fullmatch(words):
+        return all_differ or len(values) > FEW_VALUES or names_people(name, values)
+    return names_people(name, values) or (is_key_name(name) and (all_differ or len(values) > MANY_VALUES))
+
+
+def is_key_name(name: Any) -> bool:
+    return bool(_IDENTIFYING_NAME.fullmatch(_words(name)))
+
+
+def numbers_rows(name: Any, values: Sequence[Any], n_present: int) -> bool:
+    return bool(_ROW_NUMBER_NAME.fullmatch(_words(name))) and len(values) > max(2, 0.9 * n_present)
 
 
 def is_identifier(name: Any, values: Sequence[Any], n_present: int) -> bool:
-    """Whether a column of labels or whole numbers identifies rows or people.
+    """Whether a column surely identifies people or rows. An estimator refuses no other.
 
     `values` are its distinct values, and `n_present` counts its cells that are not missing.
     """
-    n_values = len(values)
-    if names_entities(name, values, n_present):
-        return True
-    if _ROW_NUMBER_NAME.fullmatch(_words(name)) and n_values > max(2, 0.9 * n_present):
-        return True
-    mostly_differ = n_values > min(max(MANY_VALUES, n_present / 2), max(FEW_VALUES, 0.9 * n_present))
-    return mostly_differ and isinstance(values[0], str)
+    mostly_differ = len(values) > min(max(MANY_VALUES, n_present / 2), max(FEW_VALUES, 0.9 * n_present))
+    return names_people(name, values) or (mostly_differ and isinstance(values[0], str))
