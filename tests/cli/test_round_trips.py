@@ -2,6 +2,7 @@
 
 import csv
 import datetime as dt
+import re
 from decimal import Decimal
 from pathlib import Path
 
@@ -25,6 +26,9 @@ TEXT = {
     "colour": ["red", "Red", "green", " green"],
     "weight": [f"{n - 9}.50 kg" for n in range(40)],
     "size": ["1e3", "+5", "2.50", ".5", "7.", "-0.0", "0.30000000000000004", *(f"{n}.25" for n in range(30))],
+    "grade": ["-", "+", "++", "+/-"],
+    "region": ["NA", "EMEA", "APAC"],
+    "diagnosis": ["038.9", "008.45", "250.00"],
     "film": ["Total Recall", "Alien", "Mean Girls"],
 }
 TYPED = {
@@ -139,3 +143,17 @@ def test_text_becomes_numbers_in_a_workbook_only_where_nothing_is_lost(shell):  
     shell("fit in.csv --epochs 1 -o model")
     shell("impute model in.csv -o out.xlsx")
     assert repr([cells[0] for cells in cells_of(Path("out.xlsx")).values()]) == "['01234', True, 2.5, '3 kg']"
+
+
+def test_a_filled_amount_has_the_decimal_places_of_its_column(shell):  # noqa: F811
+    Path("in.csv").write_text("n;amount\n" + "".join(f"{n};1.{500 + n},{n}0 €\n" for n in range(10)) + "3;\n", "utf-8")
+    shell("fit in.csv --epochs 1 -o model")
+    assert re.search(r"\n3;15\d\d,\d\d €\n$", shell("impute model in.csv"))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_blank_header_cell_stays_blank(shell, suffix):  # noqa: F811
+    save({"a": [1.5, None, 3.5] * 4, "": ["x", "y"] * 6, "column 2": [5, 7, 9] * 4}, path := Path(f"in.{suffix}"))
+    shell(f"fit {path} --epochs 1 -o model")
+    shell(f"impute model {path} -o out.{suffix}")
+    assert list(cells_of(Path(f"out.{suffix}"))) == ["a", "", "column 2"]

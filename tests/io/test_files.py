@@ -141,7 +141,14 @@ def test_an_empty_row_is_left_out_with_a_warning(read):
 
 
 @pytest.mark.parametrize(
-    "cells", [["20095"] * 300 + ["01234"], ["9007199254740993", "9007199254740992", ""], ["1.1", "1.10", "1.2"]]
+    "cells",
+    [
+        ["20095"] * 300 + ["01234"],
+        ["9007199254740993", "9007199254740992", ""],
+        ["1.1", "1.10", "1.2"],
+        ["038.9", "401.9"],
+        ["008.45", *(f"{n}.0" for n in range(250, 290))],
+    ],
 )
 def test_codes_stay_text(read, cells):
     contents = "code,n\n" + "".join(f"{cell},1\n" for cell in cells)
@@ -154,6 +161,29 @@ def test_na_is_a_label_among_country_codes(read):
     assert read(contents).iloc[0].fillna("").tolist() == ["NA", "", ""]
     assert read(contents, labels=["sex"]).iloc[0].fillna("").tolist() == ["NA", "NA", ""]
     assert read(contents, missing=["NA"]).iloc[0].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("labels", "is_label"),
+    [("EMEA APAC LATAM", True), ("EMEA Other", True), ("EUR ASIA", True), ("YES NO", False), ("red blue", False)],
+)
+def test_na_is_a_label_where_it_could_be_a_region(read, labels, is_label):
+    table = read("a,n\n" + "".join(f"{label},1\n" for label in ["NA", *labels.split()]))
+    assert table["a"].notna().all() == is_label
+
+
+def test_measurements_that_are_padded_with_zeros_are_numbers(read):
+    assert read("a,n\n" + "".join(f"{n:03}.5,1\n" for n in range(90, 120)))["a"][0] == 90.5
+
+
+def test_a_grand_total_below_subtotals_is_left_out(read):
+    table = read("region,qty\nN,3\nN,4\nN Total,7\nE,5\nE,6\nE Total,11\nGrand Total,18\n")
+    assert "Grand Total" not in set(table["region"])
+    assert "Line 8, which begins 'Grand Total', is left out" in read.warnings[0]
+
+
+def test_signs_that_no_spreadsheet_can_run_get_no_apostrophe():
+    assert written(pd.DataFrame({"a": ["++", "+/-", "--", "=", "+-x"]}), "t.csv") == b"a\n++\n+/-\n--\n=\n'+-x\n"
 
 
 def test_long_whole_numbers_in_parquet_stay_apart(read):

@@ -88,13 +88,13 @@ class MatchedFile:
         names = [self.sheet.name(place) for place in others]
         names = [f"{name} (input)" if isinstance(name, str) and name in frame.columns else name for name in names]
         carried = self.sheet.table(self._originals(others), others, names)
-        return pd.concat([carried, frame], axis=1), Dialect(arrow_types=self._arrow_types(others))
+        return pd.concat([carried, frame], axis=1), Dialect(",", self._arrow_types(others), self.sheet.unnamed)
 
     def in_place_of_inputs(self, result: Any) -> tuple[pd.DataFrame, Dialect]:
         """Give the file's columns in their order, with a result in place of the model's columns."""
         columns = self._originals(sorted(set(range(self.sheet.width)) - set(self.places)))
         types = {place: arrow_type for place, arrow_type in self.sheet.arrow_types.items() if place in columns}
-        return self._whole_table(columns | self._by_place(result)), Dialect(arrow_types=types)
+        return self._whole_table(columns | self._by_place(result)), Dialect(",", types, self.sheet.unnamed)
 
     def with_fills(self, results: Sequence[Any]) -> tuple[list[pd.DataFrame], Dialect]:
         """For each result of `impute`, give the file's cells with only the missing ones changed."""
@@ -121,7 +121,7 @@ class MatchedFile:
             tables.append(self._whole_table(columns))
         # Among commas, 1.200 would be read as a fraction.
         separator = ";" if sheet.decimal == "," and sheet.separator != "," else ","
-        return tables, Dialect(separator, sheet.arrow_types)
+        return tables, Dialect(separator, sheet.arrow_types, sheet.unnamed)
 
     def _is_parsed_number(self, place: int) -> bool:
         sheet = self.sheet

@@ -179,7 +179,7 @@ def impute(job: Job, n_draws: int | None, seed: int | None) -> None:
     for number, copy in enumerate(copies, start=1):
         copy.insert(0, "draw" if rows.sheet.names else -1, number, allow_duplicates=True)
     types = {place + 1: arrow_type for place, arrow_type in dialect.arrow_types.items()}
-    job.write(pd.concat(copies, ignore_index=True), Dialect(dialect.separator, types))
+    job.write(pd.concat(copies, ignore_index=True), dialect._replace(arrow_types=types))
 
 
 def surprise(job: Job) -> None:

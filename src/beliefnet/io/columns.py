@@ -16,8 +16,16 @@ from beliefnet.io.spelling import Number, as_number, cleaned, is_code
 FEW_LABELS, FEW_UNITS = 16, 3
 FREQUENT_ROWS, FREQUENT_SHARE = 5, 0.02  # a word among a few numbers that comes this often, such as "3+", is no slip
 SHORTEST_WORD, RARE_SPELLING = 3, 0.05  # shorter labels, such as the alleles Aa and aa, may differ in case alone
-COUNTRY_CODE = re.compile(r"[A-Z]{2}")
-GENOTYPE = re.compile(r"[ACGT]{2}|[AB]{2}")
+ABBREVIATION = re.compile(r"[A-Z]{2,5}")
+GENOTYPE = re.compile(r"[ACGT]+|[AB]{2}")
+ANSWER = re.compile(r"YES|TRUE|FALSE|MALE|LOW|HIGH|POS|NEG|GOOD|BAD|PASS|FAIL|DEAD|ALIVE")
+REGION = re.compile(r"emea|apac|latam", re.IGNORECASE)
+
+
+def _may_include_na(labels: Collection[str]) -> bool:
+    """Whether NA could be one more of these labels, such as Namibia or North America."""
+    are_abbreviations = all(map(ABBREVIATION.fullmatch, labels)) and not any(map(ANSWER.fullmatch, labels))
+    return any(map(REGION.fullmatch, labels)) or (are_abbreviations and not all(map(GENOTYPE.fullmatch, labels)))
 
 
 class TextColumn:
@@ -39,7 +47,7 @@ class TextColumn:
         missing = set(missing).difference(known)
         if "NA" in missing and "NA" not in options.missing and "NA" in cleaned_cells:
             others = [str(text) for text in (*cleaned_cells, *known) if text not in missing]
-            if all(map(COUNTRY_CODE.fullmatch, others)) and not all(map(GENOTYPE.fullmatch, others)):
+            if _may_include_na(others):
                 missing.remove("NA")
                 cure = options.spell("missing", "NA")
                 notes.append(
@@ -101,7 +109,13 @@ class TextColumn:
                 if re.fullmatch(r"\d+\.\d*[1-9]0+", text) and text.rstrip("0") in self.texts:
                     return str(text)
         has_fractions = any(number and (number.by_point or 0) % 1 for number in self._numbers)
-        return None if has_fractions else next(filter(is_code, self.texts), None)
+        code = next(filter(is_code, self.texts), None)
+        if not (code and has_fractions):
+            return code
+        # 038.9 beside 250.00 is a diagnosis. Measurements that are padded with zeros all have as many decimal places.
+        parts = [text.partition(".") for text in self.texts[self._is_number]]
+        widths, places = {len(whole) for whole, _, _ in parts}, {len(fraction) for _, _, fraction in parts}
+        return code if len(widths) == 1 and (len(places) > 1 or len(self.texts) <= FEW_LABELS) else None
 
     @cached
     def decimal_marks(self) -> set[str]:

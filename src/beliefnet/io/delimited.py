@@ -117,6 +117,8 @@ class TextSheet(Sheet):
         ).bounds()
         self.first_line, self.width, body = lines[first], len(self.span), list(filter(any, rows[first:]))
         self.n_cells = max(self.span.stop, *map(len, rows[first:]))
+        stand_ins = (name for column, name in enumerate(self.names or ()) if name == f"column {column}")
+        self.unnamed = [name for name in stand_ins if not any(name in row for row in rows[:first])]
         self.has_points = self.separator == "," or options.is_workbook
         self._text_columns = {column for column in range(self.n_cells) if self._begins_with_text(body, column)}
         self._parsed_text: dict[int, Array] = {}
@@ -196,17 +198,17 @@ class TextSheet(Sheet):
         return {column: pd.Series(texts, dtype=object) for column, texts in cells.items()}
 
     def _may_hold_codes(self, columns: Mapping[int, Array]) -> set[int]:
-        codes, whole = set[int](), set[int]()
+        codes, others = set[int](), set[int]()
         for column, cells in columns.items():
             if cells.dtype.kind == "O" or cells.dtype == np.uint8:
                 continue
             if cells.dtype.kind == "f" and np.any(np.floor(cells) < cells):
-                codes |= {column} if len(pd.unique(cells[:1000])) <= FEW_LABELS + 1 else set()
+                (codes if len(pd.unique(cells[:1000])) <= FEW_LABELS + 1 else others).add(column)
             else:
-                (codes if np.any(np.abs(cells) >= 2**53) else whole).add(column)
-        if whole and self._has_leading_zeros:  # a search of each column is far quicker than reading it as text
-            texts = self._parse(self._text_columns | {self.span[column] for column in whole})
-            codes |= {j for j in whole if re.search(r"\n *0\d", "\n".join(["", *texts[self.span[j]].tolist()]))}
+                (codes if np.any(np.abs(cells) >= 2**53) else others).add(column)
+        if others and self._has_leading_zeros:  # a search of each column is far quicker than reading it as text
+            texts = self._parse(self._text_columns | {self.span[column] for column in others})
+            codes |= {j for j in others if re.search(r"\n *0\d", "\n".join(["", *texts[self.span[j]].tolist()]))}
         return codes
 
     @cached

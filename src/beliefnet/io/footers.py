@@ -8,6 +8,7 @@ from beliefnet.io.spelling import as_number
 
 TOTAL = re.compile(r"(grand |sub)?total\b.*|(totals|sum|summe):?", re.IGNORECASE)
 MEAN = re.compile(r"(mean|average):?", re.IGNORECASE)
+SUBTOTAL = re.compile(r"\b(sub)?total\b", re.IGNORECASE)
 FOOTNOTE = re.compile(r"(source|note)s?:.*", re.IGNORECASE)
 ROUNDING = 0.005  # how far a printed total or mean may lie from the true one, as a share of it
 
@@ -22,15 +23,16 @@ def is_footer(row: Sequence[str], body: Sequence[Sequence[str]], width: int, mis
     """Check a row that `may_be_footer` against the rows of data: a total must add up."""
     first, *others = (column for column, cell in enumerate(row) if cell not in missing)
 
-    def above(column: int) -> list[str]:
-        return [cells[column] for cells in body if column < len(cells) and cells[column] not in missing]
+    def above(column: int, rows: Sequence[Sequence[str]] = body) -> list[str]:
+        return [cells[column] for cells in rows if column < len(cells) and cells[column] not in missing]
 
     if len(row) < width or all(map(as_number, above(first)[:100])):
         return True
     if FOOTNOTE.fullmatch(row[first]):
         return not others and width > 1
     is_mean = bool(MEAN.fullmatch(row[first]))
-    n_agreeing = sum(_summarizes(row[column], above(column), is_mean) for column in others)
+    details = [cells for cells in body if not SUBTOTAL.search(" ".join(cells))]  # a grand total counts each row once
+    n_agreeing = max(sum(_summarizes(row[j], above(j, rows), is_mean) for j in others) for rows in (body, details))
     return n_agreeing == len(others) if is_mean else 2 * n_agreeing >= len(others)
 
 

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from beliefnet.backends.primitives import Array
-from beliefnet.io.spelling import spelled_like
+from beliefnet.io.spelling import decimal_places, spelled_like
+
+FEWEST_EXAMPLES, MOST_EXAMPLES = 5, 1000  # distinct cells; fewer may have few decimal places by chance
 
 
 def filled(original: pd.Series, values: Array, fills: Array, decimal: str | None) -> pd.Series:
@@ -24,9 +26,12 @@ def filled(original: pd.Series, values: Array, fills: Array, decimal: str | None
         wanted = np.round(wanted) if wanted.dtype.kind == "f" else wanted
     # A value that the column has already is written as it is there.
     alike = pd.Series(present, values[present])
-    alike = alike[~alike.index.duplicated()].reindex(wanted, fill_value=-1)
+    alike = alike[~alike.index.duplicated()]
+    has_examples = isinstance(example, str) and len(alike) >= FEWEST_EXAMPLES
+    places = set(decimal_places(map(str, cells[alike.to_numpy()[:MOST_EXAMPLES]]), decimal) if has_examples else ())
+    alike = alike.reindex(wanted, fill_value=-1)
     spelled = np.empty(len(wanted), object)
-    spelled[:] = [cells[row] if row >= 0 else _like(value, example, decimal) for value, row in alike.items()]
+    spelled[:] = [cells[row] if row >= 0 else _like(value, example, decimal, places) for value, row in alike.items()]
     cells[rows] = spelled[codes]
     if isinstance(original.dtype, pd.CategoricalDtype):
         new = [value for value in dict.fromkeys(spelled) if value not in original.dtype.categories]
@@ -34,10 +39,10 @@ def filled(original: pd.Series, values: Array, fills: Array, decimal: str | None
     return pd.Series(cells, dtype=object if example is None else original.dtype)
 
 
-def _like(value: Any, example: Any, decimal: str | None) -> Any:
+def _like(value: Any, example: Any, decimal: str | None, places: set[int]) -> Any:
     """Give a value the type of another cell of its column."""
     if isinstance(example, str):
-        return value if isinstance(value, str) else spelled_like(float(value), example.strip(), decimal)
+        return value if isinstance(value, str) else spelled_like(float(value), example.strip(), decimal, places)
     if isinstance(value, str):
         return int(value) if type(example) is int and value.removeprefix("-").isdecimal() and value[0] != "0" else value
     if isinstance(example, Decimal):

@@ -51,6 +51,7 @@ class Sheet:
     placeholders: Mapping[int, str] = {}  # words that the first row has in place of numbers
     is_empty_row: Array | None = None  # None where the format has no such rows
     has_points = False  # whether its format makes the decimal mark a point
+    unnamed: Sequence[str] = ()  # names that stand in for blank cells of the header
     identifiers: Sequence[int] = ()  # columns that the format itself keeps for the rows' names
 
     def __init__(self, cells: Any, names: list[str] | None, options: Options) -> None:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,7 +20,8 @@ _SPELLINGS = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}(,\d\d)*([, ']\d{3})+)(\.\d*)?"),  # in India, groups of two come first
     ",": re.compile(r"(\d*|[1-9]\d{0,2}([. ']\d{3})+)(,\d*)?"),
 }
-_HARMLESS = re.compile(r" *[+-]([$€£]?[\d., ]*\d\.?([eE][+-]?\d+)? ?([^\W\d]|[%°‰$€£/])*)? *")  # a sign or a quantity
+# A quantity, or signs such as +/- with nothing to work on.
+_HARMLESS = re.compile(r" *[+-][$€£]?[\d., ]*\d\.?([eE][+-]?\d+)? ?([^\W\d]|[%°‰$€£/])* *|[-+=@/*<>±?. ]*")
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d?[ -][A-Za-z]{3,9}[ -](\d\d){1,2}"
     r"|[A-Za-z]{3,9} \d\d?, \d{4})([T ]\d\d?:.*)?"
@@ -68,17 +70,28 @@ def is_date(text: str) -> bool:
 def is_code(text: str) -> bool:
     """Whether it is digits that a number would not keep: a leading zero, or more than a float holds."""
     digits = text.removeprefix("-")
-    if not digits.isdecimal():
-        return False
-    return (text[0] == "0" and len(text) > 1) or len(digits) > LONGEST_NUMBER or int(digits) > 2**53
+    is_long = digits.isdecimal() and (len(digits) > LONGEST_NUMBER or int(digits) > 2**53)
+    return is_long or bool(re.fullmatch(r"0\d+(\.\d+)?", text))
 
 
-def spelled_like(number: float, example: str, decimal: str | None) -> str:
-    """Write a number as `example` is written: as true or false, or with its unit and the file's decimal mark."""
+def decimal_places(texts: Iterable[str], decimal: str | None) -> list[int]:
+    """Count the digits after each number's decimal mark. An exponent may stand for any number of them."""
+    matches = [match for text in texts if (match := _NUMBER.search(text))]
+    return [] if any(m[5] for m in matches) else [len(m[4].partition(decimal or ".")[2]) for m in matches]
+
+
+def spelled_like(number: float, example: str, decimal: str | None, places: Collection[int] = ()) -> str:
+    """Write a number as `example` is written: as true or false, or with its unit and the file's decimal mark.
+
+    `places` are the decimal places of the other numbers in its column.
+    """
     if example.lower() in TRUTHS and number in (0, 1):
         word = "true" if number else "false"
         return word.upper() if example.isupper() else word.title() if example.istitle() else word
     digits = repr(number).removesuffix(".0")
+    if any(places):
+        whole, _, fraction = f"{number:z.{max(places)}f}".partition(".")
+        digits = f"{whole}.{fraction.rstrip('0').ljust(min(places), '0')}".removesuffix(".")
     digits = digits.replace(".", decimal or ".")
     if not (match := _NUMBER.fullmatch(example)):
         return digits

@@ -30,6 +30,7 @@ class Dialect(NamedTuple):
 
     separator: str = ","
     arrow_types: Mapping[int, Any] = {}  # by the column's position
+    unnamed: Sequence[str] = ()  # names that stay blank, in the formats that allow it
 
 
 def _suffix(name: str) -> str:
@@ -60,6 +61,8 @@ def write_table(file: IO[bytes], table: Any, name: str = "", dialect: Dialect = 
     """Write a table, with a header if some column has a name. A file name with no known suffix gets CSV."""
     frame, suffix = table if isinstance(table, pd.DataFrame) else as_frame(table), _suffix(name)
     has_header = any(isinstance(column, str) for column in frame.columns)
+    if dialect.unnamed and suffix not in (".parquet", ".json"):
+        frame = frame.rename(columns=dict.fromkeys(dialect.unnamed, ""))
     with gzip.GzipFile("", "wb", 6, file, 0) if name.lower().endswith(".gz") else nullcontext(file) as out:
         if suffix in (".npy", ".npz"):
             _write_numpy(out, frame.infer_objects(), suffix)
