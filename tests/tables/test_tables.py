@@ -333,3 +333,25 @@ def test_polars_columns_out_of_order_are_refused():
     frame = pl.DataFrame({"a": [0, 1, 1], "b": [1, 1, 0]})
     with pytest.raises(ValueError, match="same order"):
         RBM(2, n_iter=1).fit(frame).transform(frame.select("b", "a"))
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "int64", "object", "polars"])
+def test_whole_numbers_that_a_float_would_round_are_labels(dtype):
+    codes = [2**53 + 1, 2**53 + 3, 2**53 + 5]
+    cells = codes * 20 + [codes[0] if dtype == "int64" else None]
+    table = pl.DataFrame({"v": cells}) if dtype == "polars" else pd.DataFrame({"v": pd.Series(cells, dtype=dtype)})
+    model = RBM(2, n_iter=1, random_state=0).fit(table)
+    assert set(model.impute(table)["v"].to_list()) == set(model.sample(60)["v"].to_list()) == set(codes)
+    assert RBM(2, n_iter=0).fit(pd.DataFrame({"ns": 2**60 + 10**9 * np.arange(60)})).visible_ == ["gaussian"]
+
+
+@pytest.mark.parametrize(("dtype", "kind"), [("boolean", "b"), ("Int64", "i"), ("interval", "O")])
+def test_a_target_of_a_pandas_type_is_predicted_in_that_kind(dtype, kind):
+    rows = np.linspace(-1, 1, 60)[:, None]
+    y = pd.cut(rows[:, 0], 3) if dtype == "interval" else pd.Series(rows[:, 0] > 0, dtype="boolean").astype(dtype)
+    model = DBNClassifier((4,), n_iter=2, pretrain=False, random_state=0)
+    for targets in pd.DataFrame({"a": y, "b": y}), y:
+        predicted = model.fit(rows, targets).predict(rows)
+        assert predicted.dtype.kind == kind
+        assert set(map(str, predicted.flat)) <= set(map(str, y))
+    assert model.score(rows, y) == np.mean(predicted.astype(str) == np.array(list(map(str, y))))

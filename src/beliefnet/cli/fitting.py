@@ -129,6 +129,10 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
     read_as |= {place: "numbers" if name == "sample_weight" else "labels" for name, place in special.items()}
     columns = sheet.columns(read_as, dict.fromkeys(labels, ["NA"]))  # noqa: RUF024
 
+    for place in numbers:  # an estimator would take long whole numbers for codes
+        if columns[place].dtype.kind in "iu" and np.abs(columns[place]).max() > 2**53:
+            columns[place] = columns[place].astype(float)
+
     taken, forced = {*targets, *dropped, *special.values()}, {*kept, *labels, *numbers}
     candidates = () if sheet.is_array else (place for place in columns if place not in taken)
     empty = [place for place in candidates if pd.isna(columns[place][0]) and pd.isna(columns[place]).all()]

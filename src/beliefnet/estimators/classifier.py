@@ -71,7 +71,7 @@ class DBNClassifier(ClassifierMixin, Predictor):
         """The share of rows whose labels are all right."""
         predicted = self.predict(X)
         if predicted.ndim == 1:
-            return float(super().score(X, y, sample_weight))
+            return float(super().score(X, targets.plain(y), sample_weight))
         return float(np.average(np.all(predicted == np.asarray(y), axis=1), weights=sample_weight))
 
     def _split(self, values: Array) -> list[Array]:

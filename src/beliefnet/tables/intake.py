@@ -43,7 +43,11 @@ def read(table: Any, known: Form | None = None, *, learn_labels: bool = False) -
         if 0 in table.shape:
             check_array(np.empty(table.shape))  # for its errors
         form = Form(library, [], [name if isinstance(name, str | int) else str(name) for name in list(table.columns)])
-        if library == "pandas" and not has_labels and (cells := _only_numbers(table, form)) is not None:
+        if (
+            library == "pandas"
+            and not has_labels
+            and (cells := _only_numbers(table, form, is_new=not known)) is not None
+        ):
             return Source(form, cells)
         columns = table.get_columns() if library == "polars" else [column for _, column in table.items()]
 
@@ -67,10 +71,13 @@ def _checked(table: Any) -> Any:
     return check_array(as_array(table), accept_sparse="csr", dtype=None, ensure_all_finite=False)
 
 
-def _only_numbers(frame: Any, form: Form) -> Array | None:
+def _only_numbers(frame: Any, form: Form, *, is_new: bool) -> Array | None:
     """All at once, and as a rule without a copy, if each column has one of NumPy's types of number."""
     kinds = set(dtypes := frame.dtypes.tolist())
     if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in kinds):
         return None
-    form.types, cells = list(map(name_of, dtypes)), frame.to_numpy(np.result_type(*kinds))
+    cells, has_long = frame.to_numpy(np.result_type(*kinds)), any(kind.name.endswith("int64") for kind in kinds)
+    if is_new and has_long and (np.fmax.reduce(cells, None) >= 2**53 or np.fmin.reduce(cells, None) <= -(2**53)):
+        return None  # they may be codes
+    form.types = list(map(name_of, dtypes))
     return widened(cells)

@@ -10,17 +10,28 @@ from sklearn.utils.validation import check_array
 
 from beliefnet.backends.primitives import Array
 from beliefnet.tables.encoding import Encoding
-from beliefnet.tables.intake import as_array
+from beliefnet.tables.intake import as_array, library_of
 from beliefnet.tables.kinds import Categories, Reals
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Form, Source
+
+
+def plain(y: Any) -> Any:
+    """Targets from pandas in NumPy's types, which scikit-learn would make floats. An interval becomes its text."""
+    if library_of(y) == "pandas":
+        return y.apply(plain)
+    if not type(y).__module__.startswith("pandas") or np.ndim(y) != 1 or np.asarray(y.isna()).any():
+        return y
+    if str(getattr(y.dtype, "categories", y).dtype).startswith("interval"):
+        return np.array([str(interval) for interval in y], object)
+    return y.to_numpy(y.dtype.numpy_dtype) if hasattr(y.dtype, "numpy_dtype") and y.dtype.kind in "biu" else y
 
 
 def checked_targets(model: Any, y: Any, n_rows: int, *, numeric: bool) -> Array:
     """With one dimension or two, as they were given."""
     if y is None:
         raise ValueError(f"{type(model).__name__} requires y to be passed, but the target y is None.")
-    y = np.asarray(y) if isinstance(y, list | tuple) else as_array(y)
+    y = np.asarray(y) if isinstance(y, list | tuple) else as_array(plain(y))
     y = check_array(y, ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y")
     if len(y) != n_rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}.")

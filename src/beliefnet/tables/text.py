@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from beliefnet.backends.primitives import Array
+from beliefnet.tables.identifiers import MANY_VALUES
 from beliefnet.tables.intake import library_of, name_of, widened
 from beliefnet.tables.source import Form
 from beliefnet.tables.unseen import warn_of_unseen
@@ -20,6 +21,10 @@ TEXTUAL = "string", "bytes", "mixed", "mixed-integer", "categorical", "interval"
 def as_numbers(column: Any, place: int, form: Form, known: Form | None, learn_labels: bool) -> Array:
     """Also notes the column's type and labels in `form`."""
     series = _as_series(column)
+    if known is None and _holds_long_codes(series):
+        form.labels[place] = []
+        form.types.append("int64")
+        return _numbered(series, form, place, True)
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf" and not (known and place in known.labels):
         form.types.append(name_of(series.dtype))
         return widened(series.values)
@@ -50,6 +55,15 @@ def as_numbers(column: Any, place: int, form: Form, known: Form | None, learn_la
     return series.to_numpy(np.float64, na_value=np.nan) if series.hasnans else series.to_numpy(dtype)
 
 
+def _holds_long_codes(series: pd.Series) -> bool:
+    """Whether a few whole numbers recur that a float would round. Many, such as nanoseconds, are a quantity."""
+    if not (series.dtype.kind in "iu" or (series.dtype == object and pd.api.types.infer_dtype(series) == "integer")):
+        return False
+    present = series.dropna()
+    is_long = len(present) > 0 and max(int(present.max()), -int(present.min())) > 2**53
+    return is_long and present.nunique() <= min(MANY_VALUES, len(present) / 2)
+
+
 def _as_series(column: Any) -> pd.Series:
     if isinstance(column, pd.Series):
         return column.astype(object).astype("category") if _is_dictionary(column.dtype) else column
@@ -57,8 +71,9 @@ def _as_series(column: Any) -> pd.Series:
         return pd.Series(column, dtype=object if column.dtype.kind in "OUS" else None)
     if type(column.dtype).__name__ in ("Categorical", "Enum"):  # Polars, without the need for Arrow
         return pd.Series(column.to_numpy(), dtype="category")
-    values = pd.Series(column.to_numpy())
-    return values.astype("Int64") if column.dtype.is_integer() and column.null_count() else values
+    if column.dtype.is_integer() and column.null_count():  # NumPy would make floats of them
+        return pd.Series(pd.array(column.to_list(), "UInt64" if str(column.dtype) == "UInt64" else "Int64"))
+    return pd.Series(column.to_numpy())
 
 
 def _is_dictionary(dtype: Any) -> bool:
