@@ -21,6 +21,7 @@ from PIL import Image
 
 from beliefnet import RBM, BayesNet, load, read_table
 from beliefnet.cli.app import main
+from beliefnet.io import storage
 
 
 def weather(n_rows=200):
@@ -424,3 +425,18 @@ def test_help_has_an_example_and_imports_no_library():
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "Example:" in output
     assert not {"numpy", "pandas", "sklearn"} & set(output.split())
+
+
+def test_a_checkpoint_of_release_0_3_resumes_with_the_options_that_its_error_names(shell):
+    """That release wrote it for this table and command, and was stopped in its fifth round."""
+    zips, regions = ("01234", "90210", "10001"), ("NA", "EMEA", "APAC")
+    rows = [f"P{n // 15},{n // 2 + 500},{zips[n % 3]},{regions[n % 7 % 3]},,{n * 37 % 101}" for n in range(240)]
+    write_rows("a.csv", "patient_id,order_id,zip,region,void,level", rows)
+    Path("half").write_bytes((Path(__file__).parents[1] / "models/checkpoint-0.3.0-command.safetensors").read_bytes())
+    earlier = storage.read("half")["entries"][0]["place"]["history"]
+    command = "fit a.csv --hidden 2 --epochs 60 --seed 0 --checkpoint half --resume -o model"
+    with pytest.raises(SystemExit, match=r"another table of data.*--keep.*--numbers.*--missing NA.*--no-groups"):
+        shell(command)
+    shell(f"{command} --keep patient_id,void --numbers zip --missing NA --no-groups")
+    assert 0 < len(earlier) < 60
+    assert load("model").history_[: len(earlier)] == earlier

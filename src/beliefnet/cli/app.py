@@ -95,11 +95,16 @@ def fit(
     numbers: Annotated[list[str] | None, _columns("Read it as numbers, although it looks like codes.")] = None,
     weights: Annotated[str | None, _columns("How much each row counts.")] = None,
     groups: Annotated[str | None, _columns("Rows that belong together, and are held out together.")] = None,
+    no_groups: Annotated[
+        bool, Option("--no-groups", help="Take no groups from an identifier.", rich_help_panel=COLUMNS)
+    ] = False,
 ) -> None:
     """Train a model and save it."""
     from beliefnet.cli import choosing, fitting
 
-    columns = fitting.Columns(target or [], drop or [], keep or [], labels or [], numbers or [], weights, groups)
+    columns = fitting.Columns(
+        target or [], drop or [], keep or [], labels or [], numbers or [], weights, groups, no_groups
+    )
     request = choosing.Request(model, hidden, epochs, seed, device, not quiet, settings or [])
     fitting.fit(data, reading, columns, request, validation, checkpoint, resume, output, as_json)
 

@@ -26,6 +26,10 @@ from beliefnet.io.spelling import is_code
 from beliefnet.training.progress import say
 
 NAMES_SHOWN = 8
+AS_IN_0_3 = (
+    "If release 0.3 began it on this file, read the file as that did: --keep the columns that it modelled, --drop "
+    "the others, and give --numbers for codes such as 01234, --missing NA and --no-groups, where they apply."
+)
 
 
 class Columns(NamedTuple):
@@ -38,6 +42,7 @@ class Columns(NamedTuple):
     numbers: Sequence[str]
     weights: str | None
     groups: str | None
+    no_groups: bool
 
 
 @dataclass
@@ -74,7 +79,7 @@ def fit(
     estimator = estimator_for(request, training.targets, _keys(training))
     X, y, extras = training.inputs, training.targets, training.extras
     accepted = signature(estimator.fit).parameters
-    if training.grouping and "groups" in accepted and "groups" not in extras and not validation:
+    if training.grouping and "groups" in accepted and "groups" not in extras and not (validation or columns.no_groups):
         name, extras["groups"] = training.grouping
         say(f"Rows with the same {name!r} belong together, and are held out together (see --groups).")
     if y is not None and not (is_known := y.notna().all(axis=1).to_numpy()).all():
@@ -89,7 +94,12 @@ def fit(
         extras |= _validation(validation, reading, training, is_classifier(estimator))
     if unknown := extras.keys() - accepted.keys():
         raise ValueError(f"A {type(estimator).__name__} holds no rows out, so {min(unknown)} is of no use to it.")
-    estimator.fit(X, _as_targets(y), **extras, checkpoint=checkpoint)
+    try:
+        estimator.fit(X, _as_targets(y), **extras, checkpoint=checkpoint)
+    except ValueError as error:
+        if "a fit with another table of data" in str(error):
+            raise ValueError(f"{error} {AS_IN_0_3}") from error
+        raise
     estimator.notes_["roles"] = asdict(training.roles)
     estimator.set_params(**{name: 0 for name in estimator.get_params() if name.endswith("verbose")}).save(output)
     if as_json:
@@ -134,7 +144,7 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
             columns[place] = columns[place].astype(float)
 
     taken, forced = {*targets, *dropped, *special.values()}, {*kept, *labels, *numbers}
-    candidates = () if sheet.is_array else (place for place in columns if place not in taken)
+    candidates = () if sheet.is_array else (place for place in columns if place not in taken and place not in kept)
     empty = [place for place in candidates if pd.isna(columns[place][0]) and pd.isna(columns[place]).all()]
     taken.update(empty)
     identifiers = [

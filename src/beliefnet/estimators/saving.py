@@ -12,6 +12,7 @@ from beliefnet.io import migrations, storage
 from beliefnet.io.storage import PathLike, Tree
 from beliefnet.ranks import current_ranks
 from beliefnet.selection.auto import Task
+from beliefnet.tables.identifiers import as_asked_in_0_3
 from beliefnet.training.checkpoint import CheckpointFile, checkpoint_at, digest
 from beliefnet.version import __version__
 
@@ -82,6 +83,11 @@ def checkpoint_of(model: Any, path: PathLike, task: Task) -> AbstractContextMana
 
     today = header(tree, data)
     earlier = cache(
-        lambda: dict.fromkeys(today) | header(migrations.as_in_0_3(tree), migrations.data_as_in_0_3(tree, *data))
+        lambda: (
+            dict.fromkeys(today)
+            | header(
+                migrations.as_in_0_3(as_asked_in_0_3(tree, data[0].source)), migrations.data_as_in_0_3(tree, *data)
+            )
+        )
     )
     return checkpoint_at(path, today, task.seed, earlier)

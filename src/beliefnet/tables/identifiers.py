@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from beliefnet.tables.source import Source
+
 MANY_VALUES, FEW_VALUES = 100, 10
 VALUES_TO_STUDY = 100
 
@@ -60,3 +62,17 @@ def is_identifier(name: Any, values: Sequence[Any], n_present: int) -> bool:
     """
     mostly_differ = len(values) > min(max(MANY_VALUES, n_present / 2), max(FEW_VALUES, 0.9 * n_present))
     return names_people(name, values) or (mostly_differ and isinstance(values[0], str))
+
+
+def as_asked_in_0_3(tree: dict[str, Any], source: Source) -> dict[str, Any]:
+    """A model's tree without the `visible` entries that `--keep` adds for text. Release 0.3 needed none for most.
+
+    It gave text the same units, so its checkpoints may be resumed with those entries.
+    """
+    visible, form = tree["settings"].get("visible"), source.form
+    texts = [form.names[j] if form.names else j for j, labels in form.labels.items() if len(labels) > 2]
+    inner = {name: as_asked_in_0_3(part, source) for name, part in tree["estimators"].items()}
+    if not isinstance(visible, dict):
+        return tree | {"estimators": inner}
+    asked = {name: kind for name, kind in visible.items() if name not in texts or kind != "categorical"}
+    return tree | {"estimators": inner, "settings": tree["settings"] | {"visible": asked or "auto"}}
