@@ -14,9 +14,9 @@ import numba
 import numpy as np
 
 from beliefnet import RBM, DBNClassifier, HelmholtzMachine
-from beliefnet.backends.cpu.arena import aligned_zeros
-from beliefnet.backends.cpu.threads import N_THREADS
-from beliefnet.backends.cpu.vectors import REGISTER_LANES, full, load, store
+from beliefnet.jit.arena import aligned_zeros
+from beliefnet.jit.threads import N_THREADS
+from beliefnet.jit.vectors import REGISTER_LANES, full, load, store
 
 BATCH, WIDTH = 100, REGISTER_LANES // 8
 DRAW, SIGMOID, SOFTPLUS, SGD, ADAM = 30, 14, 18, 12, 24  # vector instructions for a unit, or for a weight

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from beliefnet.arrays import Array
+
 Value = TypeVar("Value")
 
 
@@ -21,11 +23,11 @@ class Ranks:
         self.size: int = group.get_world_size() if group else 1
 
     @property
-    def average(self) -> Callable[[np.ndarray], None] | None:
+    def average(self) -> Callable[[Array], None] | None:
         """A function that replaces an array or a tensor by its mean over the ranks, if there are several."""
         return self._average if self.size > 1 else None
 
-    def _average(self, array: np.ndarray) -> None:
+    def _average(self, array: Array) -> None:
         tensor = sys.modules["torch"].as_tensor(array)  # the same memory
         self._group.all_reduce(tensor)
         tensor /= self.size
@@ -41,7 +43,7 @@ class Ranks:
             self._group.all_gather_object(values, value)
         return values
 
-    def join(self, share: np.ndarray | None) -> np.ndarray:
+    def join(self, share: Array | None) -> Array:
         """The whole of which each rank has its `share`, or None for an empty one."""
         shares = [part for part in self.gather(share) if part is not None]
         return np.concat(shares) if len(shares) > 1 else shares[0]

@@ -33,6 +33,6 @@ def backend_for(device: str) -> Primitives[Any, Any]:
     return CudaBackend(str(device))
 
 
-def backend_for_whole_numbers() -> Primitives[Any, Any]:
-    """One that takes NumPy's arrays, and whose exact fields of whole numbers below 2 ** 24 have no error at all."""
+def backend_for_integers() -> Primitives[Any, Any]:
+    """Give a back end that takes NumPy's arrays, and whose exact fields of integers below 2 ** 24 have no error."""
     return backend_for("cpu")

@@ -12,24 +12,11 @@ from typing import Any, Generic, Protocol, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 
-from beliefnet.backends.primitives import (
-    CERTAIN,
-    Array,
-    Average,
-    CellResult,
-    Cells,
-    F,
-    Factors,
-    Field,
-    Noise,
-    Rule,
-    Scale,
-    Trainable,
-    W,
-    Weights,
-    stretch,
-)
+from beliefnet.arrays import Array, Bits, Doubles, Floats, Indices, Mask, States
+from beliefnet.backends import primitives
+from beliefnet.backends.primitives import Average, Cells, Factors, Gradient, Noise, Rule, Scale, Trainable, W, stretch
 
+F = TypeVar("F", bound=primitives.Field)
 Work = TypeVar("Work", bound=Callable[..., Sequence[Array]])
 
 
@@ -42,7 +29,7 @@ class Primitives(ABC, Generic[W, F]):
 
     @property
     def xp(self) -> ModuleType:
-        """NumPy or PyTorch."""
+        """The array library of this back end: NumPy or PyTorch."""
         return np
 
     def room(self) -> int:
@@ -50,11 +37,11 @@ class Primitives(ABC, Generic[W, F]):
         return 2**25
 
     def array(self, values: Array) -> Array:
-        """A NumPy array as one of its own, with uint8 as `bits`. It may share its memory."""
+        """Move a NumPy array to this back end, with uint8 as `bits`. The two may share memory."""
         return values
 
     def numpy(self, array: Array) -> Array:
-        """The inverse of `array`."""
+        """Bring an array of this back end back to NumPy."""
         return array
 
     def together(self, *works: Callable[[], Any]) -> list[Any]:
@@ -71,12 +58,12 @@ class Primitives(ABC, Generic[W, F]):
     # Weights
 
     @abstractmethod
-    def weights(self, matrix: Array, *, two_way: bool, mask: Array | None = None) -> W:
+    def weights(self, matrix: Array, *, two_way: bool, mask: Mask | None = None) -> W:
         """A copy of a NumPy matrix, zero for good where `mask` is false. Only `two_way` weights may be transposed."""
 
     @abstractmethod
-    def matrix(self, weights: W) -> Array:
-        """The inverse of `weights`."""
+    def matrix(self, weights: W) -> Floats:
+        """Copy weights back into a NumPy matrix."""
 
     @abstractmethod
     def overwrite(self, weights: W, matrix: Array) -> None:
@@ -84,7 +71,7 @@ class Primitives(ABC, Generic[W, F]):
 
     @abstractmethod
     def field(
-        self, states: Array, weights: W, bias: Array, *, transposed: bool, exact: bool, scale: Scale | None = None
+        self, states: States, weights: W, bias: Floats, *, transposed: bool, exact: bool, scale: Scale | None = None
     ) -> F:
         """scale * states @ weights + bias. Use it before its arguments change.
 
@@ -92,50 +79,45 @@ class Primitives(ABC, Generic[W, F]):
         """
 
     @abstractmethod
-    def moments(self, weights: W, rule: Rule) -> list[Array]:
+    def moments(self, weights: W, rule: Rule) -> list[Floats]:
         """The optimiser's starting state for a matrix and its biases."""
 
     @abstractmethod
     def update(
-        self,
-        trainable: Trainable[W],
-        gradient: Sequence[Factors],
-        rule: Rule,
-        rate: Scale,
-        average: Average | None = None,
+        self, layer: Trainable[W], parts: Gradient, rule: Rule, rate: Scale, average: Average | None = None
     ) -> None:
         """Multiply out and add up pairs of factors, `average` that over the ranks, and step along it, in place."""
 
     # Functions of a field
 
     @abstractmethod
-    def sigmoid(self, field: F) -> Array: ...
+    def sigmoid(self, field: F) -> Floats: ...
 
     @abstractmethod
-    def softplus_sum(self, field: F) -> Array:
-        """sum log(1 + exp(field)) over each row, as float64."""
+    def softplus_sum(self, field: F) -> Doubles:
+        """sum log(1 + exp(field)) over each row."""
 
     @abstractmethod
-    def compare(self, field: F, states: Array, known: Array | None = None) -> tuple[Array, Array]:
+    def compare(self, field: F, states: States, known: Mask | None = None) -> tuple[Doubles, Floats]:
         """sum states * field - softplus(field) over what is `known` of each row; and its slope in the field."""
 
     @abstractmethod
-    def softmax(self, field: Array, edges: Array) -> tuple[Array, Array]:
+    def softmax(self, field: Array, edges: Indices) -> tuple[Floats, Floats]:
         """Probabilities within each group of units edges[g] : edges[g + 1], and each group's log sum exp."""
 
-    def values(self, field: F) -> Array:
+    def values(self, field: F) -> Floats:
         """The field as an array."""
         return np.asarray(field)
 
-    def log_probability(self, field: F, states: Array, known: Array | None = None) -> Array:
-        """The first result of `compare`."""
+    def log_probability(self, field: F, states: States, known: Mask | None = None) -> Doubles:
+        """log p(states) of each row, in nats, for Bernoulli units with this field."""
         return self.compare(field, states, known)[0]
 
-    def errors(self, field: F, states: Array) -> Array:
-        """The second result of `compare`: states - sigmoid(field)."""
+    def errors(self, field: F, states: States) -> Floats:
+        """states - sigmoid(field): the slope of `log_probability` in the field."""
         return self.compare(field, states)[1]
 
-    def softplus_sums(self: "Primitives[W, Any]", field: Array, shifts: Array, scales: Array) -> Array:
+    def softplus_sums(self: "Primitives[W, Any]", field: Array, shifts: Floats, scales: Floats) -> Doubles:
         """At [r, k], the `softplus_sum` of field[r] + scales[r, k] * shifts[k]."""
         return self.xp.stack([self.softplus_sum(field + scales[:, k, None] * x) for k, x in enumerate(shifts)], axis=1)
 
@@ -146,39 +128,39 @@ class Primitives(ABC, Generic[W, F]):
     # Draws
 
     @abstractmethod
-    def uniform(self, noise: Noise, n_rows: int, n_units: int) -> Array:
-        """Numbers in (0, 1), as float32."""
+    def uniform(self, noise: Noise, n_rows: int, n_units: int) -> Floats:
+        """Draw uniform numbers in (0, 1)."""
 
     @abstractmethod
-    def binarize(self, probabilities: Array, noise: Noise) -> Array:
-        """Bits that are on with these probabilities."""
+    def binarize(self, probabilities: Floats, noise: Noise) -> Bits:
+        """Draw bits that are on with these probabilities."""
 
     @abstractmethod
-    def choose(self, probabilities: Array, edges: Array, noise: Noise) -> Array:
-        """Bits of which one is on in each group."""
+    def choose(self, probabilities: Floats, edges: Indices, noise: Noise) -> Bits:
+        """Draw one-hot groups: one bit is on among the units edges[g] : edges[g + 1]."""
 
-    def normal(self, noise: Noise, n_rows: int, n_units: int) -> Array:
-        """Standard normal numbers, by the Box-Muller transform."""
+    def normal(self, noise: Noise, n_rows: int, n_units: int) -> Floats:
+        """Draw standard normal numbers, by the Box-Muller transform."""
         radius, angle = (self.uniform(noise, n_rows, n_units) for _ in range(2))
         return self.xp.sqrt(-2 * self.xp.log(radius)) * self.xp.cos(math.tau * angle)
 
-    def draw(self, field: F, noise: Noise, *, repeats: int = 1) -> Array:
-        """Bits that are on with probability sigmoid(field), `repeats` rows for each row."""
+    def draw(self, field: F, noise: Noise, *, repeats: int = 1) -> Bits:
+        """Draw bits that are on with probability sigmoid(field), `repeats` rows for each row."""
         return self.binarize(stretch(self.xp, self.sigmoid(field), len(field) * repeats), noise)
 
-    def draw_scored(self, field: F, noise: Noise, *, repeats: int = 1) -> tuple[Array, Array]:
-        """A `draw` and its `log_probability`."""
+    def draw_scored(self, field: F, noise: Noise, *, repeats: int = 1) -> tuple[Bits, Doubles]:
+        """Draw bits as `draw` does, and give their log-probability too."""
         states = self.draw(field, noise, repeats=repeats)
         return states, self.log_probability(field, states)
 
-    def draw_into(self, states: Array, field: F, noise: Noise) -> Array:
+    def draw_into(self, states: Bits, field: F, noise: Noise) -> Floats:
         """Overwrite the result of an earlier `draw` with a new one, and return sigmoid(field)."""
         states[...] = self.draw(field, noise)
         return self.sigmoid(field)
 
     def draw_scaled(
         self: "Primitives[W, Any]", field: F, base: Array, noise: Noise, scale: Scale, previous: Scale
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Bits, Doubles]:
         """A `draw` from base + scale * field, and its `softplus_sum` less that at the `previous` scale.
 
         The difference comes in parts of shape (n_parts, n_rows), for the caller to add up.
@@ -186,21 +168,21 @@ class Primitives(ABC, Generic[W, F]):
         now, before = (base + factor * self.values(field) for factor in (scale, previous))
         return self.draw(now, noise), (self.softplus_sum(now) - self.softplus_sum(before))[None]
 
-    def dropout(self, values: Array, keep: float, noise: Noise) -> Array:
-        """Each value over `keep` with that probability, and otherwise zero."""
+    def dropout(self, values: Array, keep: float, noise: Noise) -> Floats:
+        """Keep each value with probability `keep` and divide it by that; set the others to zero."""
         return self.xp.asarray(values, dtype=self.xp.float32) / keep * (self.uniform(noise, *values.shape) < keep)
 
     # Sums and selections
 
-    def dot(self, states: Array, vector: Array) -> Array:
-        """states @ vector, as float64."""
+    def dot(self, states: States, vector: Array) -> Doubles:
+        """Compute states @ vector."""
         return (states * vector).sum(axis=1, dtype=self.xp.float64)
 
-    def totals(self, states: Array) -> Array:
-        """Of each column, as float64."""
+    def totals(self, states: States) -> Doubles:
+        """Add up each column."""
         return states.sum(axis=0, dtype=self.xp.float64)
 
-    def where(self, known: Array, kept: Array, others: Array) -> Array:
+    def where(self, known: Mask, kept: Array, others: Array) -> States:
         """`kept` where it is `known`, and `others` elsewhere. All must be finite."""
         n_rows = max(len(known), len(kept), len(others))
         return self.xp.where(*(x if len(x) == 1 else stretch(self.xp, x, n_rows) for x in (known, kept, others)))
@@ -211,16 +193,16 @@ class Primitives(ABC, Generic[W, F]):
         largest = self.xp.amax(exponents, axis=1)
         return largest + self.xp.log(self.xp.exp(exponents - largest[:, None]).sum(axis=1))
 
-    def _only_known(self, field: Any, states: Array, known: Array | None) -> tuple[Any, Array]:
+    def _only_known(self, field: Any, states: States, known: Mask | None) -> tuple[Any, Array]:
         """A missing unit becomes one that is off, and certain to be, which adds nothing."""
         if known is None:
             return field, states
         field, full_like = self.values(field), self.xp.full_like
-        off, certain = full_like(states[:1], 0), full_like(field[:1], -CERTAIN)
+        off, certain = full_like(states[:1], 0), full_like(field[:1], -primitives.CERTAIN)
         return self.where(known, field, certain), self.where(known, states, off)
 
-    def _in_two_parts(self, gradient: Sequence[Factors]) -> Sequence[Factors]:
-        """For kernels that take no more. Any further parts join the second."""
+    def _in_two_parts(self, gradient: Gradient) -> Gradient:
+        """Merge any further parts of a gradient into the second, for kernels that take two."""
         if len(gradient) <= 2:
             return gradient
         xp = self.xp
@@ -228,19 +210,19 @@ class Primitives(ABC, Generic[W, F]):
         return gradient[0], Factors(*(xp.concat(arrays) for arrays in zip(*parts, strict=True)))
 
 
-Backend: TypeAlias = Primitives[Weights, Field]  # as all code above sees it: weights and fields are opaque
+Backend: TypeAlias = Primitives[primitives.Weights, primitives.Field]  # as code above sees it: both are opaque
 
 
 class FusesCells(Protocol):
     """A back end that treats a layer of several unit types in one pass. Others take one type at a time."""
 
     def compare_cells(
-        self, cells: Cells, field: Any, states: Array | None, known: Array | None, *wanted: CellResult
+        self, cells: Cells, field: Any, states: States | None, known: Mask | None, *wanted: primitives.CellResult
     ) -> list[Array]:
         """Without states, the slopes are the means, and the log-probabilities are minus the log-normalisers."""
 
-    def draw_cells(self, cells: Cells, field: Any, noise: Noise, *, repeats: int = 1, observes: bool = False) -> Array:
-        """If it `observes`, the field is rows of data."""
+    def draw_cells(self, cells: Cells, field: Any, noise: Noise, *, repeats: int = 1, observes: bool = False) -> States:
+        """Draw a layer's states. If it `observes`, `field` holds rows of data, and only their bits are drawn."""
 
 
 def fuses_cells(backend: object) -> TypeGuard[FusesCells]:

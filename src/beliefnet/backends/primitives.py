@@ -1,19 +1,19 @@
 """The values that pass through a back end.
 
-States have shape (n_rows, n_units): the back end's `bits` type where they are bits, float32 where
-they are not. Where two arguments have different numbers of rows, each row of the shorter one serves
-a run of consecutive rows of the longer: that is how the particles of a row share it.
+States have shape (n_rows, n_units). Where two arguments have different numbers of rows, each row of the shorter one
+serves a run of consecutive rows of the longer: that is how the particles of a row share it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]  # or a tensor: code above the back ends uses only what NumPy and PyTorch share
-Scale: TypeAlias = float | np.floating[Any] | Array  # a number, or one element of an array, which a replay reads anew
+from beliefnet.arrays import Array, Floats, Indices, Keys, States
+
+Scale: TypeAlias = float | np.floating | Array  # a number, or one element of an array, which a replay reads anew
 Average: TypeAlias = Callable[[Array], None]  # replaces an array by its mean over the ranks
 CellResult: TypeAlias = Literal["slopes", "by_cell", "totals"]  # in the field; and log-probabilities by cell and by row
 
@@ -39,14 +39,13 @@ class Field(Protocol):
 
 
 W = TypeVar("W", bound=Weights)
-F = TypeVar("F", bound=Field)
 
 
 @dataclass
 class Noise:
     """A position in a counter-based random sequence, with one uint64 key for each run of rows."""
 
-    keys: Array
+    keys: Keys
     counter: int = 0
     on_device: Any = None  # a GPU's copy of the keys
 
@@ -58,9 +57,12 @@ class Noise:
 class Factors(NamedTuple):
     """The gradient sum_r row_weights[r] * outer(states[r], errors[r]), not yet multiplied out."""
 
-    states: Array
-    errors: Array
+    states: States
+    errors: Floats
     row_weights: Array | float
+
+
+Gradient: TypeAlias = Sequence[Factors]  # the sum of its parts
 
 
 class Rule(NamedTuple):
@@ -84,24 +86,23 @@ class Trainable(NamedTuple, Generic[W]):
     """
 
     weights: W
-    input_bias: Array  # empty in a directed layer
-    output_bias: Array
-    input_centre: Array
-    output_centre: Array
-    moments: list[Array]
+    input_bias: Floats  # empty in a directed layer
+    output_bias: Floats
+    input_centre: Floats
+    output_centre: Floats
+    moments: list[Floats]
 
 
 class Cells(NamedTuple):
     """A layer of bits, then one-hot groups, then Gaussians."""
 
-    edges: Array  # group g has the units edges[g] : edges[g + 1]
-    log_scale: Array  # of each Gaussian
+    edges: Indices  # group g has the units edges[g] : edges[g + 1]
+    log_scale: Floats  # of each Gaussian
 
 
-def stretch(xp: Any, rows: Array, n_rows: int) -> Array:
-    """Each row repeated for its particles."""
+def stretch(xp: ModuleType, rows: Array, n_rows: int) -> Array:
+    """Repeat each row for its particles."""
     if len(rows) == n_rows:
         return rows
-    shape = len(rows), n_rows // len(rows), rows.shape[1]
-    stretched: Array = xp.broadcast_to(rows[:, None], shape).reshape(n_rows, rows.shape[1])
-    return stretched
+    repeated: Array = xp.broadcast_to(rows[:, None], (len(rows), n_rows // len(rows), rows.shape[1]))
+    return repeated.reshape(n_rows, rows.shape[1])

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array, Noise
+from beliefnet.arrays import Array, Doubles, Indices
+from beliefnet.backends.primitives import Noise
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -30,7 +31,7 @@ def unit_bits(units: Any, low: Any, high: Any) -> Any:
     return word >> np.uint32(9)
 
 
-def uniform(noise: Noise, n_rows: int, n_units: int) -> Array:
+def uniform(noise: Noise, n_rows: int, n_units: int) -> Doubles:
     """The next (n_rows, n_units) numbers in (0, 1)."""
     places = np.arange(n_rows // len(noise.keys), dtype=np.uint64)
     streams = mix(noise.keys + mix(np.array([noise.next_counter()], np.uint64)))
@@ -41,7 +42,7 @@ def uniform(noise: Noise, n_rows: int, n_units: int) -> Array:
 
 def seeded_noise(*seeds: int) -> Noise:
     """Noise with one key, made from any non-negative integers."""
-    return Noise(np.random.SeedSequence(seeds).generate_state(1, np.uint64))
+    return Noise(np.random.SeedSequence(seeds).generate_state(1, np.uint64).view(np.uint64))
 
 
 def noise_by_content(rows: Array, seed: int) -> Noise:
@@ -52,7 +53,7 @@ def noise_by_content(rows: Array, seed: int) -> Noise:
     return Noise(mix(np.einsum("rc,c->r", cells, multipliers) + multipliers[0]))
 
 
-def systematic_picks(log_weights: Array, rng: np.random.Generator, n_picks: int) -> Array:
-    """Evenly spaced along the weights, so that each item comes as often as its weight asks, to within one."""
+def systematic_picks(log_weights: Array, rng: np.random.Generator, n_picks: int) -> Indices:
+    """Resample systematically: each item comes as often as its weight asks, to within one."""
     edges = np.cumsum(np.exp(log_weights - log_weights.max()))
     return np.searchsorted(edges, (np.arange(n_picks) + 1 - rng.random()) / n_picks * edges[-1])

@@ -1,32 +1,20 @@
 """The primitives as plain array code in float64: the oracle for the tuned back ends."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
-from beliefnet.backends import randomness
+from beliefnet.arrays import Array, Floats, Indices, Mask, States
+from beliefnet.backends import primitives, randomness
 from beliefnet.backends.interface import Primitives
-from beliefnet.backends.primitives import (
-    ADAM_EPSILON,
-    ADAM_MEMORY,
-    L1_KNEE,
-    Array,
-    Average,
-    Factors,
-    Noise,
-    Rule,
-    Scale,
-    Trainable,
-    stretch,
-)
+from beliefnet.backends.primitives import Average, Gradient, Noise, Rule, Scale, Trainable, stretch
 
 
 class PlainWeights(NamedTuple):
     matrix: Array
-    mask: Array
+    mask: Mask
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -36,7 +24,7 @@ class PlainWeights(NamedTuple):
 class ReferenceBackend(Primitives[PlainWeights, Array]):
     name = "reference"
 
-    def weights(self, matrix: Array, *, two_way: bool, mask: Array | None = None) -> PlainWeights:
+    def weights(self, matrix: Array, *, two_way: bool, mask: Mask | None = None) -> PlainWeights:
         mask = np.ones(matrix.shape, bool) if mask is None else mask
         return PlainWeights(np.array(matrix * mask, np.float32), mask)
 
@@ -48,9 +36,9 @@ class ReferenceBackend(Primitives[PlainWeights, Array]):
 
     def field(
         self,
-        states: Array,
+        states: States,
         weights: PlainWeights,
-        bias: Array,
+        bias: Floats,
         *,
         transposed: bool,
         exact: bool,
@@ -59,7 +47,7 @@ class ReferenceBackend(Primitives[PlainWeights, Array]):
         product = states.astype(np.float64) @ (weights.matrix.T if transposed else weights.matrix)
         return ((1 if scale is None else scale) * product + bias).astype(np.float32)
 
-    def dot(self, states: Array, vector: Array) -> Array:
+    def dot(self, states: States, vector: Array) -> Array:
         return states.astype(np.float64) @ vector
 
     def sigmoid(self, field: Array) -> Array:
@@ -68,14 +56,14 @@ class ReferenceBackend(Primitives[PlainWeights, Array]):
     def uniform(self, noise: Noise, n_rows: int, n_units: int) -> Array:
         return randomness.uniform(noise, n_rows, n_units).astype(np.float32)
 
-    def binarize(self, probabilities: Array, noise: Noise) -> Array:
+    def binarize(self, probabilities: Floats, noise: Noise) -> Array:
         return (self.uniform(noise, *probabilities.shape) < probabilities).astype(np.uint8)
 
-    def softmax(self, field: Array, edges: Array) -> tuple[Array, Array]:
+    def softmax(self, field: Array, edges: Indices) -> tuple[Array, Array]:
         totals = np.stack([logsumexp(field[:, a:b].astype(np.float64), axis=1) for a, b in pairwise(edges)], axis=1)
         return np.exp(field - np.repeat(totals, np.diff(edges), axis=1)).astype(np.float32), totals.astype(np.float32)
 
-    def choose(self, probabilities: Array, edges: Array, noise: Noise) -> Array:
+    def choose(self, probabilities: Floats, edges: Indices, noise: Noise) -> Array:
         uniform, states = self.uniform(noise, len(probabilities), len(edges) - 1), np.zeros(probabilities.shape, "B")
         for group, (first, end) in enumerate(pairwise(edges)):
             passed = np.cumsum(probabilities[:, first : end - 1], axis=1) <= uniform[:, [group]]
@@ -85,7 +73,7 @@ class ReferenceBackend(Primitives[PlainWeights, Array]):
     def softplus_sum(self, field: Array) -> Array:
         return _softplus(field).sum(axis=1)
 
-    def compare(self, field: Array, states: Array, known: Array | None = None) -> tuple[Array, Array]:
+    def compare(self, field: Array, states: States, known: Mask | None = None) -> tuple[Array, Array]:
         field, states = self._only_known(field, states, known)
         n_rows = max(len(field), len(states))
         field, states = stretch(np, field, n_rows), stretch(np, states, n_rows)
@@ -96,22 +84,18 @@ class ReferenceBackend(Primitives[PlainWeights, Array]):
         return [np.zeros((2, *sizes)) for sizes in (shape, shape[:1], shape[1:])]
 
     def update(
-        self,
-        trainable: Trainable[PlainWeights],
-        gradient: Sequence[Factors],
-        rule: Rule,
-        rate: Scale,
-        average: Average | None = None,
+        self, layer: Trainable[PlainWeights], parts: Gradient, rule: Rule, rate: Scale, average: Average | None = None
     ) -> None:
-        (matrix, mask), input_bias, output_bias, input_centre, output_centre, moments = trainable
-        states = np.concat([stretch(np, part.states, len(part.errors)) for part in gradient]) - input_centre
-        errors = np.concat([part.errors for part in gradient]) - output_centre
-        row_weights = np.concat([np.full(len(part.errors), part.row_weights, np.float64) for part in gradient])
+        (matrix, mask), input_bias, output_bias, input_centre, output_centre, moments = layer
+        states = np.concat([stretch(np, part.states, len(part.errors)) for part in parts]) - input_centre
+        errors = np.concat([part.errors for part in parts]) - output_centre
+        row_weights = np.concat([np.full(len(part.errors), part.row_weights, np.float64) for part in parts])
         slopes = (states.T * row_weights) @ errors, row_weights @ states, row_weights @ errors
-        for slope in slopes if average else ():
-            average(slope)  # type: ignore[misc]
+        if average:
+            for slope in slopes:
+                average(slope)
 
-        penalty = rule.weight_decay * matrix + rule.l1_penalty * np.clip(matrix / L1_KNEE, -1, 1)
+        penalty = rule.weight_decay * matrix + rule.l1_penalty * np.clip(matrix / primitives.L1_KNEE, -1, 1)
         change = rate * _step((slopes[0] - penalty) * mask, moments[0], rule)
         matrix += change
         if len(input_bias):
@@ -127,5 +111,5 @@ def _step(gradient: Array, moments: Array, rule: Rule) -> Array:
     moments[0] = rule.momentum * moments[0] + gradient
     if not rule.adam:
         return moments[0]
-    moments[1] = ADAM_MEMORY * moments[1] + gradient**2
-    return moments[0] / (np.sqrt(moments[1]) + ADAM_EPSILON)
+    moments[1] = primitives.ADAM_MEMORY * moments[1] + gradient**2
+    return moments[0] / (np.sqrt(moments[1]) + primitives.ADAM_EPSILON)

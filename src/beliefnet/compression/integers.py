@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from beliefnet.backends import backend_for_whole_numbers
+from beliefnet.backends import backend_for_integers
 from beliefnet.backends.primitives import Array
 from beliefnet.models.layer import Layer
 from beliefnet.models.parameters import Parameters
@@ -81,7 +81,7 @@ class WholeLayer:
         weights, bias = (np.rint(x * np.float32(NAT)).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT) for x in (weights, bias))
         self.weights, self.bias, self.layout = weights, bias.astype(int), layout or Layout(len(bias))
         is_small = np.max(np.abs(weights).sum(axis=0, dtype=float) + np.abs(bias)) < 2**24
-        self._layer = Layer.from_arrays(Bernoulli(backend_for_whole_numbers()), weights, bias) if is_small else None
+        self._layer = Layer.from_arrays(Bernoulli(backend_for_integers()), weights, bias) if is_small else None
         sizes = np.array(self.layout.group_sizes, int)
         firsts = self.layout.n_bits + np.cumsum(sizes) - sizes
         # For each size of one-hot group, the units of all that have it, with shape (n_groups, size).

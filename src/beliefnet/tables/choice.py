@@ -12,7 +12,6 @@ from beliefnet.caching import cached
 from beliefnet.tables.bins import Bins
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.identifiers import is_identifier
-from beliefnet.tables.kernels import column_totals
 from beliefnet.tables.kinds import Categories, Pairs, Probabilities, Reals
 from beliefnet.tables.source import CELLS_AT_ONCE, Source
 from beliefnet.tables.survey import Survey, sorted_columns
@@ -43,7 +42,7 @@ def choose_encoding(
     if may_be_plain and (
         extent.only_bits or (asked == {"bernoulli"} and extent.is_within_bits and not extent.has_missing)
     ):
-        means = _smoothed(column_totals(sample), len(sample))
+        means = _smoothed(sample.sum(axis=0, dtype=float), len(sample))
         parts: list[Part] = [Probabilities(everything)]
         return Encoding(source.form, parts, len(source), means, not extent.only_bits, extrapolates=extrapolates)
 
@@ -195,8 +194,8 @@ def _means(encoding: Encoding, sample: Array) -> Array:
     totals, counts = np.zeros((2, layout.n_units))
     for first in range(0, len(sample), size := max(1, CELLS_AT_ONCE // layout.n_units)):
         states, known, *_ = encoding.encode(sample[first : first + size])
-        totals += column_totals(states)
-        counts += len(states) if known is None else column_totals(known)
+        totals += states.sum(axis=0, dtype=float)
+        counts += len(states) if known is None else known.sum(axis=0, dtype=float)
     n_values = np.repeat(layout.cell_sizes, layout.cell_sizes).astype(float)
     n_values[: layout.n_bits], n_values[layout.n_discrete_units :] = 2, np.inf
     return _smoothed(totals, counts, n_values)

@@ -1,44 +1,28 @@
 """The passes over a block of cells, compiled. In NumPy they would take longer than the network's own layers."""
 
-from typing import Any
-
 import numpy as np
 
-from beliefnet.backends.cpu.functions import LANES
-from beliefnet.backends.cpu.threads import inlined, parallel
-from beliefnet.backends.cpu.vectors import (
-    absolute,
-    convert,
-    full,
-    lane_sum,
-    load_clipped,
-    rint,
-    store,
-    store_clipped,
-)
-from beliefnet.backends.primitives import Array
+from beliefnet.arrays import Array, Bits, Doubles, Floats, Indices, Numbers, States
+from beliefnet.jit import LANES, Vector, inlined, parallel
+from beliefnet.jit.vectors import absolute, convert, full, lane_sum, load_clipped, rint, store, store_clipped
 
 CELLS_PER_TASK = 2**13
-ONLY_BITS, NUMBERS, GAPS = range(3)  # the kinds of row
+ONLY_BITS, NUMBERS, INCOMPLETE = range(3)  # what a row holds
 
 
-def as_floats(cells: Array) -> Array:
-    """In one of the two forms that the kernels are compiled for, and with every value kept."""
+def as_floats(cells: Numbers) -> Array:
+    """Bring cells, without loss, into one of the two forms that the kernels are compiled for."""
     dtype = np.float32 if cells.itemsize < 4 or cells.dtype == np.float32 else np.float64
-    cells = np.ascontiguousarray(cells, dtype)
-    return cells if cells.flags.writeable else cells.copy()
+    floats = np.ascontiguousarray(cells, dtype)
+    return floats if floats.flags.writeable else floats.copy()
 
 
-def job(cells: Array) -> tuple[int, int]:
+def job(cells: Numbers) -> tuple[int, int]:
     """The tasks and the work of a kernel whose first array has this shape."""
     return (len(cells) + _rows_per_task(cells) - 1) // _rows_per_task(cells), cells.size
 
 
-def column_totals(cells: Array) -> Array:
-    return cells.sum(axis=0, dtype=np.float64)
-
-
-def _rows_per_task(cells: Array) -> int:
+def _rows_per_task(cells: Numbers) -> int:
     return 1 + CELLS_PER_TASK // cells.shape[1]
 
 
@@ -46,30 +30,30 @@ rows_per_task = inlined(_rows_per_task)
 
 
 @inlined
-def rows_of(task: int, cells: Array) -> range:
+def rows_of(task: int, cells: Numbers) -> range:
     return range(task * rows_per_task(cells), min((task + 1) * rows_per_task(cells), len(cells)))
 
 
 @inlined
-def doubles(array: Array, index: Any) -> Any:
+def doubles(array: Numbers, index: tuple[int, ...]) -> Vector:
     return convert(load_clipped(array, index, LANES), np.float64)
 
 
 @parallel
-def extent(task: int, thread: int, cells: Array, found: Array) -> None:
+def extent(task: int, thread: int, cells: Numbers, found: Doubles) -> None:
     """For each share of flat cells: the least and the greatest, with zero; how far any is from a bit; and any NaN."""
-    least = greatest = off_bits = gaps = full(LANES, cells.dtype.type(0))
+    least = greatest = off_bits = missing = full(LANES, cells.dtype.type(0))
     n_vectors = (len(cells) + LANES - 1) // LANES
     for vector in range(task * n_vectors // len(found), (task + 1) * n_vectors // len(found)):
         x = load_clipped(cells, (vector * LANES,), LANES)
         least, greatest, off_bits = min(x, least), max(x, greatest), max(absolute(x * (x - 1)), off_bits)
-        gaps += x - x
-    for place, values in enumerate((0 - least, greatest, off_bits, gaps)):
+        missing += x - x
+    for place, values in enumerate((0 - least, greatest, off_bits, missing)):
         store(found, (task, place, 0), convert(values, np.float64))
 
 
 @parallel
-def survey(task: int, thread: int, cells: Array, known: Array, found: Array) -> None:
+def survey(task: int, thread: int, cells: Numbers, known: Doubles, found: Doubles) -> None:
     """Add a block to what is `found` of one vector of columns, given a `known` centre, low and high of each."""
     first = task * LANES
     centre, above, below = doubles(known, (0, first)), doubles(known, (1, first)), doubles(known, (2, first))
@@ -89,7 +73,7 @@ def survey(task: int, thread: int, cells: Array, known: Array, found: Array) -> 
 
 
 @inlined
-def count_below(values: Array, first: int, end: int, value: float) -> int:
+def count_below(values: Doubles, first: int, end: int, value: float) -> int:
     while first < end:
         middle = (first + end) // 2
         first, end = (middle + 1, end) if values[middle] < value else (first, middle)
@@ -97,10 +81,10 @@ def count_below(values: Array, first: int, end: int, value: float) -> int:
 
 
 @parallel
-def find_levels(task: int, thread: int, cells: Array, places: Array, values: Array, levels: Array) -> None:
+def find_levels(task: int, thread: int, cells: Numbers, places: Indices, values: Doubles, levels: Indices) -> None:
     """Each cell's place among its column's sorted values, or else after them among its intervals, or else -1.
 
-    A row of `places` has a column, and where in `values` its own start, where its edges start, and where they end.
+    A row of `places` has a column, and where in `values` its values start, where its edges start, and where they end.
     """
     for row in rows_of(task, cells):
         for cell in range(len(places)):
@@ -115,8 +99,8 @@ def find_levels(task: int, thread: int, cells: Array, places: Array, values: Arr
 
 
 @parallel
-def spell(
-    task: int, thread: int, levels: Array, edges: Array, n_pairs: int, means: Array, states: Array, known: Array
+def one_hot(
+    task: int, thread: int, levels: Indices, edges: Indices, n_pairs: int, means: Floats, states: States, known: Bits
 ) -> None:
     """Cell c has the units edges[c] : edges[c + 1], which are off and known so far. The first cells are single bits."""
     for row in rows_of(task, levels):
@@ -133,16 +117,13 @@ def spell(
 
 @parallel
 def scale(
-    task: int, thread: int, cells: Array, line: Array, first: int, means: Array, states: Array, known: Array
+    task: int, thread: int, cells: Numbers, line: Doubles, first: int, means: Floats, states: States, known: Bits
 ) -> None:
     """From unit `first` on, (cell - line[0]) * line[1], kept between line[2] and line[3]. Later units become off."""
     for start in range(0, cells.shape[1], LANES):
         centre, factor = doubles(line, (0, start)), doubles(line, (1, start))
-        low, high, mean = (
-            doubles(line, (2, start)),
-            doubles(line, (3, start)),
-            load_clipped(means, (first + start,), LANES),
-        )
+        low, high = doubles(line, (2, start)), doubles(line, (3, start))
+        mean = load_clipped(means, (first + start,), LANES)
         for row in rows_of(task, cells):
             x = doubles(cells, (row, start))
             state = convert(max(min((x - centre) * factor, high), low), np.float32)
@@ -154,7 +135,7 @@ def scale(
 
 
 @parallel
-def unscale(task: int, thread: int, states: Array, line: Array, cells: Array) -> None:
+def unscale(task: int, thread: int, states: Numbers, line: Doubles, cells: Numbers) -> None:
     """line[0] + state * line[1], kept between line[2] and line[3], and rounded where line[4] is 1."""
     for start in range(0, states.shape[1], LANES):
         centre, factor, is_whole = doubles(line, (0, start)), doubles(line, (1, start)), doubles(line, (4, start))
@@ -165,7 +146,7 @@ def unscale(task: int, thread: int, states: Array, line: Array, cells: Array) ->
 
 
 @parallel
-def read_groups(task: int, thread: int, means: Array, places: Array, values: Array, cells: Array) -> None:
+def read_groups(task: int, thread: int, means: Numbers, places: Indices, values: Doubles, cells: Numbers) -> None:
     """A row of `places` has a column, its first and end unit, and whether it wants a mean, not the likeliest."""
     for row in rows_of(task, means):
         for group in range(len(places)):
@@ -179,23 +160,24 @@ def read_groups(task: int, thread: int, means: Array, places: Array, values: Arr
 
 
 @parallel
-def take_bits(task: int, thread: int, bits: Array, cells: Array, rows: Array) -> None:
+def take_bits(task: int, thread: int, bits: Bits, cells: Numbers, rows: Indices) -> None:
     for row in rows_of(task, bits):
         for start in range(0, bits.shape[1], LANES):
             store_clipped(bits, (row, start), convert(0 < load_clipped(cells, (rows[row], start), LANES), np.uint8))  # noqa: SIM300
 
 
 @parallel
-def tell_kinds(task: int, thread: int, states: Array, known: Array, kinds: Array) -> None:
+def classify_rows(task: int, thread: int, states: States, known: Bits, contents: Indices) -> None:
+    """Note for each row whether it holds ONLY_BITS or other NUMBERS, or is INCOMPLETE."""
     for row in rows_of(task, states):
-        kinds[row] = ONLY_BITS
+        contents[row] = ONLY_BITS
         for start in range(0, states.shape[1], LANES):
             x = load_clipped(states, (row, start), LANES)
             if lane_sum(absolute(x * (x - 1))) > 0:
-                kinds[row] = NUMBERS
+                contents[row] = NUMBERS
                 break
         n_known = full(LANES, np.float32(0))
         for start in range(0, known.shape[1], LANES):
             n_known += convert(load_clipped(known, (row, start), LANES), np.float32)
         if lane_sum(n_known) < known.shape[1]:
-            kinds[row] = GAPS
+            contents[row] = INCOMPLETE

@@ -99,7 +99,7 @@ class Rows:
             if count:
                 places = slice(None) if count == len(kinds) else np.flatnonzero(kinds == kind)
                 states = batch.states[places].astype(np.uint8 if kind == kernels.ONLY_BITS else np.float32, copy=False)
-                yield places, Batch(states, batch.known[places] if kind == kernels.GAPS else None)  # type: ignore[index]
+                yield places, Batch(states, batch.known[places] if kind == kernels.INCOMPLETE else None)  # type: ignore[index]
 
     def _check_range(self, columns: Array) -> None:
         for first_row, block in self.source.blocks():
@@ -115,5 +115,7 @@ class Rows:
 
 def _kinds(batch: Batch) -> Array:
     kinds, known = np.empty(len(batch.states), np.uint8), ALL_KNOWN if batch.known is None else batch.known
-    kernels.tell_kinds(kernels.job(batch.states)[0], known.size + len(kinds), batch.states, known.view(np.uint8), kinds)
+    kernels.classify_rows(
+        kernels.job(batch.states)[0], known.size + len(kinds), batch.states, known.view(np.uint8), kinds
+    )
     return kinds

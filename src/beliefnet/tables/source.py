@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beliefnet.backends.cpu.functions import LANES
 from beliefnet.backends.primitives import Array
 from beliefnet.caching import cached
+from beliefnet.jit.vectors import LANES
 from beliefnet.tables import kernels
 
 CELLS_AT_ONCE, CELLS_TO_SCAN = 2**19, 2**21

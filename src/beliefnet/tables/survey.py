@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from beliefnet.backends.cpu.functions import LANES
 from beliefnet.backends.primitives import Array
+from beliefnet.jit.vectors import LANES
 from beliefnet.tables import kernels
 from beliefnet.tables.source import Source
 

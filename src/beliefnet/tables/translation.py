@@ -42,7 +42,7 @@ class Translation:
         levels = self.levels(cells) if self.discrete else None
         has_missing = (levels is not None and levels.min() < 0) or (bool(self.numbers) and np.isnan(cells.min()))
         shape, dtype = (len(cells), self.n_units), np.float32 if has_missing or self.numbers else np.uint8
-        states = (np.zeros if self.discrete else np.empty)(shape, dtype)
+        states: Array = (np.zeros if self.discrete else np.empty)(shape, dtype)
         known = np.ones(shape, np.uint8) if has_missing else ALL_KNOWN
         for part, columns, span in self.numbers:
             own = np.ascontiguousarray(cells[:, columns])
@@ -52,7 +52,7 @@ class Translation:
                 drawn = part.drawn_in(states[:, heavy])
                 states[:, heavy] = np.where(known[:, heavy], drawn, states[:, heavy]) if has_missing else drawn
         if levels is not None:
-            kernels.spell(*kernels.job(levels), levels, *self._cell_edges, self.means, states, known)
+            kernels.one_hot(*kernels.job(levels), levels, *self._cell_edges, self.means, states, known)
         return Batch(states, known.view(bool) if has_missing else None)
 
     def levels(self, cells: Array) -> Array:

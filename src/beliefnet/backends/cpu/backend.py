@@ -1,23 +1,24 @@
 """The primitives on the CPU kernels: this file allocates their arrays and divides their work."""
 
-from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
+from beliefnet.arrays import Array, Bits, Doubles, Floats, Indices, Mask, States
 from beliefnet.backends.cpu import alternatives, bernoulli, dense, mixed, products, updates
 from beliefnet.backends.cpu.alternatives import PATCH
-from beliefnet.backends.cpu.arena import aligned_empty, aligned_zeros, in_arena
 from beliefnet.backends.cpu.bernoulli import count_bands, count_tasks
-from beliefnet.backends.cpu.functions import LANES
+from beliefnet.backends.cpu.noise import Position
 from beliefnet.backends.cpu.products import TILE
-from beliefnet.backends.cpu.threads import N_THREADS, team_for
 from beliefnet.backends.cpu.tiles import NOT_ROUNDED, TiledWeights, n_tiles, tiled
 from beliefnet.backends.interface import Primitives
-from beliefnet.backends.primitives import Array, Average, CellResult, Cells, Factors, Noise, Rule, Scale, Trainable
+from beliefnet.backends.primitives import Average, CellResult, Cells, Factors, Gradient, Noise, Rule, Scale, Trainable
+from beliefnet.jit import LANES
+from beliefnet.jit.arena import aligned_empty, aligned_zeros, in_arena
+from beliefnet.jit.threads import N_THREADS, team_for
 
 NO_BITS, NO_FLOATS, NO_SLOPES = np.empty((0, 0), np.uint8), np.empty((0, 0), np.float32), np.empty(0, np.float32)
+CELL_RESULTS = "slopes", "by_cell", "totals"
 NO_PARTS = {True: (NO_BITS, NO_FLOATS, NO_SLOPES), False: (NO_FLOATS, NO_FLOATS, NO_SLOPES)}
 
 # glibc hands freed memory back to the system once it exceeds twice the largest block yet freed. Without one large
@@ -30,10 +31,10 @@ _rows = np.ascontiguousarray  # a kernel reads each row as one run of memory
 class CpuBackend(Primitives[TiledWeights, Array]):
     name = "cpu"
 
-    def weights(self, matrix: Array, *, two_way: bool, mask: Array | None = None) -> TiledWeights:
+    def weights(self, matrix: Array, *, two_way: bool, mask: Mask | None = None) -> TiledWeights:
         return TiledWeights(matrix, two_way, mask)
 
-    def matrix(self, weights: TiledWeights) -> Array:
+    def matrix(self, weights: TiledWeights) -> Floats:
         return weights.matrix()
 
     def overwrite(self, weights: TiledWeights, matrix: Array) -> None:
@@ -42,14 +43,14 @@ class CpuBackend(Primitives[TiledWeights, Array]):
 
     def field(
         self,
-        states: Array,
+        states: States,
         weights: TiledWeights,
-        bias: Array,
+        bias: Floats,
         *,
         transposed: bool,
         exact: bool,
         scale: Scale | None = None,
-    ) -> Array:
+    ) -> Floats:
         field, scale = np.empty((len(states), len(bias)), np.float32), 1.0 if scale is None else float(scale)
         team = team_for(states.size * len(bias) // 32)
         if states.dtype.char == "B":
@@ -59,40 +60,39 @@ class CpuBackend(Primitives[TiledWeights, Array]):
             in_arena(dense.multiply, team, _floats(states), weights.floats(transposed), scale, bias, field)
         return field
 
-    def dot(self, states: Array, vector: Array) -> Array:
+    def dot(self, states: States, vector: Array) -> Doubles:
         totals = np.empty((count_bands(states.shape[1]), len(states)))
         bernoulli.dot(count_tasks(*states.shape), states.size // 2, _rows(states), _rows(np.atleast_2d(vector)), totals)
         return _added(totals)
 
-    def totals(self, states: Array) -> Array:
+    def totals(self, states: Array) -> Doubles:
         if states.dtype not in (np.uint8, np.float32, bool) or not states.flags.writeable:
             return super().totals(states)
         totals, states = np.zeros(states.shape[1]), _mask(states) if states.dtype == bool else _rows(states)
         bernoulli.totals(n_tiles(len(totals)), states.size // 4, states, totals)
         return totals
 
-    def sigmoid(self, field: Array) -> Array:
+    def sigmoid(self, field: Array) -> Floats:
         means = np.empty(field.shape, np.float32)
         bernoulli.sigmoid(count_tasks(*field.shape), field.size, _rows(field), means)
         return means
 
-    def uniform(self, noise: Noise, n_rows: int, n_units: int) -> Array:
+    def uniform(self, noise: Noise, n_rows: int, n_units: int) -> Floats:
         values = np.empty((n_rows, n_units), np.float32)
-        bernoulli.fill_uniform(count_tasks(n_rows, n_units), values.size, noise.keys, noise.next_counter(), values)
+        bernoulli.fill_uniform(count_tasks(n_rows, n_units), values.size, _advance(noise), values)
         return values
 
-    def binarize(self, probabilities: Array, noise: Noise, repeats: int = 1) -> Array:
+    def binarize(self, probabilities: Floats, noise: Noise, repeats: int = 1) -> Bits:
         states = np.empty((len(probabilities) * repeats, probabilities.shape[1]), np.uint8)
-        arguments = _rows(probabilities), noise.keys, noise.next_counter(), states
-        bernoulli.binarize(count_tasks(*states.shape), states.size // 2, *arguments)
+        bernoulli.binarize(count_tasks(*states.shape), states.size // 2, _rows(probabilities), _advance(noise), states)
         return states
 
-    def draw(self, field: Array, noise: Noise, *, repeats: int = 1) -> Array:
+    def draw(self, field: Array, noise: Noise, *, repeats: int = 1) -> Bits:
         if repeats > 1:
             return self.binarize(self.sigmoid(field), noise, repeats)
         return self._draw(np.empty(field.shape, np.uint8), field, noise)
 
-    def draw_into(self, states: Array, field: Array, noise: Noise) -> Array:
+    def draw_into(self, states: Bits, field: Array, noise: Noise) -> Floats:
         self._draw(states, field, noise)
         return self.sigmoid(field)
 
@@ -100,68 +100,65 @@ class CpuBackend(Primitives[TiledWeights, Array]):
         self, field: Array, base: Array, noise: Noise, scale: Scale, previous: Scale
     ) -> tuple[Array, Array]:
         results = np.empty(field.shape, np.uint8), np.empty((count_bands(field.shape[1]), len(field)))
-        arguments = field, base, float(scale), float(previous), noise.keys, noise.next_counter(), *results
-        bernoulli.draw_scaled(count_tasks(*field.shape), 2 * field.size, *arguments)
+        line = base, float(scale), float(previous)
+        bernoulli.draw_scaled(count_tasks(*field.shape), 2 * field.size, field, line, _advance(noise), results)
         return results
 
-    def softplus_sum(self, field: Array) -> Array:
+    def softplus_sum(self, field: Array) -> Doubles:
         return -self._compare(field, NO_BITS, None, NO_FLOATS)
 
-    def softplus_sums(self, field: Array, shifts: Array, scales: Array) -> Array:
+    def softplus_sums(self, field: Array, shifts: Floats, scales: Floats) -> Doubles:
         totals, n_tasks = np.empty((len(field), len(shifts))), -(-len(field) // PATCH) * -(-len(shifts) // PATCH)
-        alternatives.softplus_sums(
-            n_tasks, field.size * len(shifts) // 4, *map(_floats, (field, shifts, scales)), totals
-        )
+        field, shifts, scales = map(_floats, (field, shifts, scales))
+        alternatives.softplus_sums(n_tasks, field.size * len(shifts) // 4, field, shifts, scales, totals)
         return totals
 
-    def log_probability(self, field: Array, states: Array, known: Array | None = None) -> Array:
+    def log_probability(self, field: Array, states: States, known: Mask | None = None) -> Doubles:
         if known is None and len(field) < len(states):  # particles share their normaliser
             return (self.dot(states, field).reshape(len(field), -1) - self.softplus_sum(field)[:, None]).ravel()
         return self._compare(field, states, known, NO_FLOATS)
 
-    def compare(self, field: Array, states: Array, known: Array | None = None) -> tuple[Array, Array]:
+    def compare(self, field: Array, states: States, known: Mask | None = None) -> tuple[Array, Array]:
         errors = np.empty((max(len(field), len(states)), field.shape[1]), np.float32)
         return self._compare(field, states, known, errors), errors
 
-    def errors(self, field: Array, states: Array) -> Array:
+    def errors(self, field: Array, states: States) -> Floats:
         errors = np.empty((max(len(field), len(states)), field.shape[1]), np.float32)
         bernoulli.errors(count_tasks(*errors.shape), errors.size, _rows(field), _rows(states), errors)
         return errors
 
     def compare_cells(
-        self, cells: Cells, field: Array, states: Array | None, known: Array | None, *wanted: CellResult
+        self, cells: Cells, field: Array, states: States | None, known: Mask | None, *wanted: CellResult
     ) -> list[Array]:
         states = (NO_FLOATS if len(cells.log_scale) else NO_BITS) if states is None else _rows(states)
         n_rows, n_units = max(len(field), len(states)), field.shape[1]
         n_cells = int(cells.edges[0]) + len(cells.edges) - 1 + len(cells.log_scale)
-        results: dict[str, Array] = {
-            "slopes": np.empty((n_rows * ("slopes" in wanted), n_units), np.float32),
-            "by_cell": np.empty((n_rows * ("by_cell" in wanted), n_cells), np.float32),
-            "totals": np.empty(n_rows * ("totals" in wanted)),
-        }
-        arguments = _floats(field), states, _mask(known), *cells, *results.values(), _by_unit(3, n_units)
+        slopes = np.empty((n_rows * ("slopes" in wanted), n_units), np.float32)
+        by_cell = np.empty((n_rows * ("by_cell" in wanted), n_cells), np.float32)
+        results = slopes, by_cell, np.empty(n_rows * ("totals" in wanted))
+        arguments = _floats(field), (states, _mask(known)), cells[:], results, _by_unit(3, n_units)
         mixed.compare(-(-n_rows // LANES), n_rows * n_units, *arguments)
-        return [results[name] for name in wanted]
+        return [results[CELL_RESULTS.index(name)] for name in wanted]
 
-    def softmax(self, field: Array, edges: Array) -> tuple[Array, Array]:
+    def softmax(self, field: Array, edges: Indices) -> tuple[Array, Array]:
         means, by_cell = self.compare_cells(Cells(edges, NO_SLOPES), field, None, None, "slopes", "by_cell")
         return means, -by_cell
 
-    def choose(self, probabilities: Array, edges: Array, noise: Noise) -> Array:
+    def choose(self, probabilities: Floats, edges: Indices, noise: Noise) -> Array:
         return self.draw_cells(Cells(edges, NO_SLOPES), probabilities, noise, observes=True)
 
     def draw_cells(
         self, cells: Cells, field: Array, noise: Noise, *, repeats: int = 1, observes: bool = False
-    ) -> Array:
+    ) -> States:
         has_gaussians, counter = len(cells.log_scale) > 0, noise.counter
         states = np.empty((len(field) * repeats, field.shape[1]), np.float32 if has_gaussians else np.uint8)
         noise.counter += bool(cells.edges[0]) + (len(cells.edges) > 1) + 2 * (has_gaussians and not observes)
         scratch = _by_unit(1, field.shape[1]), np.empty((N_THREADS, 2, LANES), np.uint64)
-        arguments = _floats(field), observes, *cells, noise.keys, counter, states, *scratch
+        arguments = _floats(field), cells[:], (noise.keys, counter), observes, states, scratch
         mixed.draw(-(-len(states) // LANES), states.size, *arguments)
         return states
 
-    def where(self, known: Array, kept: Array, others: Array) -> Array:
+    def where(self, known: Mask, kept: Array, others: Array) -> States:
         shape = max(len(known), len(kept), len(others)), known.shape[1]
         results = np.empty(shape, np.uint8 if kept.dtype == others.dtype == np.uint8 else np.float32)
         bernoulli.where(count_tasks(*shape), results.size // 2, _mask(known), _rows(kept), _rows(others), results)
@@ -173,12 +170,12 @@ class CpuBackend(Primitives[TiledWeights, Array]):
         alternatives.logsumexp_less(len(totals) * n_tiles(terms.shape[1]), terms.size // 2, *arguments)
         return totals + largest
 
-    def dropout(self, values: Array, keep: float, noise: Noise) -> Array:
-        kept, sequence = np.empty(values.shape, np.float32), (noise.keys, noise.next_counter())
-        bernoulli.dropout(count_tasks(*values.shape), values.size, _rows(values), keep, *sequence, kept)
+    def dropout(self, values: Array, keep: float, noise: Noise) -> Floats:
+        kept = np.empty(values.shape, np.float32)
+        bernoulli.dropout(count_tasks(*values.shape), values.size, _rows(values), keep, _advance(noise), kept)
         return kept
 
-    def sigmoid_slope(self, field: Array, kept: Array, keep: float) -> Array:
+    def sigmoid_slope(self, field: Array, kept: Array, keep: float) -> Floats:
         slopes = np.empty(field.shape, np.float32)
         bernoulli.sigmoid_slope(count_tasks(*field.shape), field.size, field, kept, keep, slopes)
         return slopes
@@ -188,24 +185,19 @@ class CpuBackend(Primitives[TiledWeights, Array]):
         return [aligned_zeros((rule.n_moments, *shape), np.float32) for shape in shapes]
 
     def update(
-        self,
-        trainable: Trainable[TiledWeights],
-        gradient: Sequence[Factors],
-        rule: Rule,
-        rate: Scale,
-        average: Average | None = None,
+        self, layer: Trainable[TiledWeights], parts: Gradient, rule: Rule, rate: Scale, average: Average | None = None
     ) -> None:
-        weights, rounded = trainable.weights, trainable.weights.rounded_in_use
-        gradient = self._in_two_parts(gradient)
+        weights, rounded = layer.weights, layer.weights.rounded_in_use
+        gradient = self._in_two_parts(parts)
         are_bits = gradient[0].states.dtype.char == gradient[-1].states.dtype.char == "B"
         first, *rest = [_as_part(part, np.uint8 if are_bits else np.float32) for part in gradient]
-        parts = first, rest[0] if rest else NO_PARTS[are_bits]  # always two, so that there is one compiled form
-        layer = weights.tiles, weights.mask_tiles, *rounded, *trainable[1:5], tuple(trainable.moments)
+        pair = first, rest[0] if rest else NO_PARTS[are_bits]  # always two, so that there is one compiled form
+        arrays = weights.tiles, weights.mask_tiles, *rounded, *layer[1:5], tuple(layer.moments)
         numbers = float(rate), rule.momentum, rule.weight_decay, rule.l1_penalty
         team = team_for(weights.tiles.size * (64 + len(first[0])) // 32)
-        job = updates.with_bits if are_bits else updates.with_numbers, team, parts, layer, numbers
+        job = updates.with_bits if are_bits else updates.with_numbers, team, pair, arrays, numbers
         if average:
-            slopes = np.zeros(weights.tiles.size + len(weights.tiles) * TILE + len(trainable.input_bias), np.float32)
+            slopes = np.zeros(weights.tiles.size + len(weights.tiles) * TILE + len(layer.input_bias), np.float32)
             in_arena(*job, slopes, updates.STORE)
             average(slopes)
             in_arena(*job, slopes, updates.LOAD)
@@ -213,33 +205,36 @@ class CpuBackend(Primitives[TiledWeights, Array]):
             in_arena(*job, NO_SLOPES, updates.FUSED)
         weights.changed(rounded)
 
-    def _draw(self, states: Array, field: Array, noise: Noise) -> Array:
-        sequence = noise.keys, noise.next_counter()
-        bernoulli.draw(count_tasks(*states.shape), states.size, _rows(field), *sequence, states)
+    def _draw(self, states: Bits, field: Array, noise: Noise) -> Bits:
+        bernoulli.draw(count_tasks(*states.shape), states.size, _rows(field), _advance(noise), states)
         return states
 
-    def _compare(self, field: Array, states: Array, known: Array | None, errors: Array) -> Array:
+    def _compare(self, field: Array, states: States, known: Mask | None, errors: Array) -> Doubles:
         n_rows, n_units = max(len(field), len(states)), field.shape[1]
         totals, n_tasks = np.empty((count_bands(n_units), n_rows)), count_tasks(n_rows, n_units)
         bernoulli.compare(n_tasks, n_rows * n_units, _rows(field), _rows(states), _mask(known), totals, errors)
         return _added(totals)
 
 
-def _as_part(factors: Factors, dtype: Any) -> tuple[Array, Array, Array]:
+def _advance(noise: Noise) -> Position:
+    return noise.keys, noise.next_counter()
+
+
+def _as_part(factors: Factors, dtype: type) -> tuple[Array, Array, Array]:
     states, errors, weights = factors
     return _rows(states, dtype), _rows(errors), _equal(weights, len(errors)) if isinstance(weights, float) else weights
 
 
 @lru_cache(16)
-def _equal(weight: float, n_rows: int) -> Array:
+def _equal(weight: float, n_rows: int) -> Floats:
     return np.full(n_rows, weight, np.float32)
 
 
-def _floats(array: Array) -> Array:
+def _floats(array: Array) -> Floats:
     return np.ascontiguousarray(array, np.float32)
 
 
-def _mask(known: Array | None) -> Array:
+def _mask(known: Array | None) -> Bits:
     return NO_BITS if known is None else _rows(known).view(np.uint8)
 
 
@@ -247,6 +242,6 @@ def _added(bands: Array) -> Array:
     return bands[0] if len(bands) == 1 else np.add.reduce(bands)
 
 
-def _by_unit(n_arrays: int, n_units: int) -> Array:
+def _by_unit(n_arrays: int, n_units: int) -> Floats:
     """Scratch memory for the kernels of mixed layers."""
     return aligned_empty((N_THREADS, n_arrays, -(-n_units // LANES) * LANES, LANES), np.float32)

@@ -5,23 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.backends.cpu.functions import (
-    LANES,
-    log,
-    odds_against,
-    odds_for,
-    seed_of,
-    shared_row,
-    smaller_odds,
-    uniform_of,
-)
+from beliefnet.arrays import Array, Bits, Doubles, Floats, States
+from beliefnet.backends.cpu.noise import Position, seed_of, uniform_of
 from beliefnet.backends.cpu.products import TILE
-from beliefnet.backends.cpu.threads import inlined, parallel
-from beliefnet.backends.cpu.vectors import convert, full, lane_numbers, lane_sum, load_clipped, store_clipped
-from beliefnet.backends.primitives import CERTAIN, Array
+from beliefnet.backends.primitives import CERTAIN
+from beliefnet.jit import LANES, Vector, inlined, parallel
+from beliefnet.jit.functions import log, odds_against, odds_for, shared_row, smaller_odds
+from beliefnet.jit.vectors import convert, full, lane_numbers, lane_sum, load_clipped, store_clipped
 
 ROWS_PER_TASK = 25
 BAND = 32 * LANES  # units; so many factors for each lane, each up to 2, multiply without overflow
+
+Line = tuple[Floats, float, float]  # base + scale * field: the base, the scale and the previous scale
 
 
 def count_bands(n_units: int) -> int:
@@ -48,12 +43,12 @@ def patch(task: int, n_rows: int, n_units: int) -> tuple[int, range, range]:
 
 
 @inlined
-def floats(array: Array, row: int, start: int) -> Any:
+def floats(array: States, row: int, start: int) -> Vector:
     return convert(load_clipped(array, (row, start), LANES), np.float32)
 
 
 @parallel
-def sigmoid(task: int, thread: int, field: Array, means: Array) -> None:
+def sigmoid(task: int, thread: int, field: Floats, means: Floats) -> None:
     _, rows, starts = patch(task, *field.shape)
     for row in rows:
         for start in starts:
@@ -61,7 +56,7 @@ def sigmoid(task: int, thread: int, field: Array, means: Array) -> None:
 
 
 @parallel
-def errors(task: int, thread: int, field: Array, states: Array, results: Array) -> None:
+def errors(task: int, thread: int, field: Floats, states: States, results: Floats) -> None:
     _, rows, starts = patch(task, *results.shape)
     for row in rows:
         field_row, state_row = shared_row(row, len(field), len(results)), shared_row(row, len(states), len(results))
@@ -71,7 +66,7 @@ def errors(task: int, thread: int, field: Array, states: Array, results: Array) 
 
 
 @parallel
-def where(task: int, thread: int, known: Array, kept: Array, others: Array, results: Array) -> None:
+def where(task: int, thread: int, known: Bits, kept: States, others: States, results: States) -> None:
     (_, rows, starts), n_rows = patch(task, *results.shape), len(results)
     for row in rows:
         known_row, kept_row = shared_row(row, len(known), n_rows), shared_row(row, len(kept), n_rows)
@@ -83,57 +78,58 @@ def where(task: int, thread: int, known: Array, kept: Array, others: Array, resu
 
 
 @inlined
-def row_seed(keys: Array, counter: int, row: int, n_rows: int) -> Any:
+def row_seed(noise: Position, row: int, n_rows: int) -> Any:
+    keys, counter = noise
     run = shared_row(row, len(keys), n_rows)
     return seed_of(keys[run], counter, np.uint64(row - run * int(n_rows / len(keys))))
 
 
 @inlined
-def uniform(seed: Any, first_unit: int) -> Any:
+def uniform(seed: Any, first_unit: int) -> Vector:
     return uniform_of(lane_numbers(LANES) + first_unit, np.uint32(seed), np.uint32(seed >> np.uint64(32)))
 
 
 @parallel
-def draw(task: int, thread: int, field: Array, keys: Array, counter: int, states: Array) -> None:
+def draw(task: int, thread: int, field: Floats, noise: Position, states: Bits) -> None:
     _, rows, starts = patch(task, *states.shape)
     for row in rows:
-        seed = row_seed(keys, counter, row, len(states))
+        seed = row_seed(noise, row, len(states))
         for start in starts:
             odds = odds_against(load_clipped(field, (row, start), LANES))
             store_clipped(states, (row, start), convert(uniform(seed, start) * (1 + odds) < 1, np.uint8))
 
 
 @parallel
-def fill_uniform(task: int, thread: int, keys: Array, counter: int, values: Array) -> None:
+def fill_uniform(task: int, thread: int, noise: Position, values: Floats) -> None:
     _, rows, starts = patch(task, *values.shape)
     for row in rows:
-        seed = row_seed(keys, counter, row, len(values))
+        seed = row_seed(noise, row, len(values))
         for start in starts:
             store_clipped(values, (row, start), uniform(seed, start))
 
 
 @parallel
-def binarize(task: int, thread: int, probabilities: Array, keys: Array, counter: int, states: Array) -> None:
+def binarize(task: int, thread: int, probabilities: Floats, noise: Position, states: Bits) -> None:
     _, rows, starts = patch(task, *states.shape)
     for row in rows:
-        seed, own = row_seed(keys, counter, row, len(states)), shared_row(row, len(probabilities), len(states))
+        seed, source_row = row_seed(noise, row, len(states)), shared_row(row, len(probabilities), len(states))
         for start in starts:
-            on = uniform(seed, start) < load_clipped(probabilities, (own, start), LANES)
+            on = uniform(seed, start) < load_clipped(probabilities, (source_row, start), LANES)
             store_clipped(states, (row, start), convert(on, np.uint8))
 
 
 @parallel
-def dropout(task: int, thread: int, values: Array, keep: float, keys: Array, counter: int, kept: Array) -> None:
+def dropout(task: int, thread: int, values: States, keep: float, noise: Position, kept: Floats) -> None:
     _, rows, starts = patch(task, *values.shape)
     for row in rows:
-        seed = row_seed(keys, counter, row, len(values))
+        seed = row_seed(noise, row, len(values))
         for start in starts:
             factor = convert(uniform(seed, start) < keep, np.float32) * (1 / keep)
             store_clipped(kept, (row, start), floats(values, row, start) * factor)
 
 
 @parallel
-def sigmoid_slope(task: int, thread: int, field: Array, kept: Array, keep: float, slopes: Array) -> None:
+def sigmoid_slope(task: int, thread: int, field: Floats, kept: Floats, keep: float, slopes: Floats) -> None:
     _, rows, starts = patch(task, *field.shape)
     for row in rows:
         for start in starts:
@@ -143,13 +139,14 @@ def sigmoid_slope(task: int, thread: int, field: Array, kept: Array, keep: float
 
 @parallel
 def compare(
-    task: int, thread: int, field: Array, states: Array, known: Array, log_probability: Array, errors: Array
+    task: int, thread: int, field: Floats, states: States, known: Bits, totals: Doubles, errors: Floats
 ) -> None:
-    """Each band's share of each row. Without rows, states are all off, all is known, and errors are not wanted.
+    """Write each band's share of each row's log-probability.
 
+    An array without rows means that the states are all off, that all is known, or that errors are not wanted.
     softplus(f) = max(f, 0) + log(1 + exp(-|f|)), and one logarithm serves many units.
     """
-    n_rows, n_units = log_probability.shape[1], field.shape[1]
+    n_rows, n_units = totals.shape[1], field.shape[1]
     band, rows, starts = patch(task, n_rows, n_units)
     padding = 0 if len(known) else -starts.stop % LANES * math.log(2)  # each lane past the end has field 0
     for row in rows:
@@ -167,50 +164,41 @@ def compare(
             linear += convert(state * f - max(f, 0), np.float64)
             if len(errors):
                 store_clipped(errors, (row, start), state - odds_for(f, odds) / (1 + odds) * counts)
-        log_probability[band, row] = lane_sum(linear - convert(log(product), np.float64)) + padding
+        totals[band, row] = lane_sum(linear - convert(log(product), np.float64)) + padding
 
 
 @parallel
 def draw_scaled(
-    task: int,
-    thread: int,
-    field: Array,
-    base: Array,
-    scale: float,
-    previous: float,
-    keys: Array,
-    counter: int,
-    states: Array,
-    growth: Array,
+    task: int, thread: int, field: Floats, line: Line, noise: Position, results: tuple[Bits, Doubles]
 ) -> None:
+    (base, scale, previous), (states, growth) = line, results
     band, rows, starts = patch(task, *field.shape)
     for row in rows:
-        seed, linear = row_seed(keys, counter, row, len(states)), full(LANES, np.float32(0))
+        seed, linear = row_seed(noise, row, len(states)), full(LANES, np.float32(0))
         new_product = old_product = full(LANES, np.float32(1))
         for start in starts:
             f, offset = load_clipped(field, (row, start), LANES), load_clipped(base, (start,), LANES)
             new, old = offset + f * scale, offset + f * previous
             odds = smaller_odds(new)
-            store_clipped(
-                states, (row, start), convert(uniform(seed, start) * (1 + odds) < odds_for(new, odds), np.uint8)
-            )
+            is_on = uniform(seed, start) * (1 + odds) < odds_for(new, odds)
+            store_clipped(states, (row, start), convert(is_on, np.uint8))
             new_product, old_product = new_product * (1 + odds), old_product * (1 + smaller_odds(old))
             linear += max(new, 0) - max(old, 0)
         growth[band, row] = lane_sum(convert(linear + log(new_product / old_product), np.float64))
 
 
 @parallel
-def dot(task: int, thread: int, states: Array, vectors: Array, totals: Array) -> None:
+def dot(task: int, thread: int, states: States, vectors: Array, totals: Doubles) -> None:
     band, rows, starts = patch(task, *states.shape)
     for row in rows:
-        total, own = full(LANES, 0.0), shared_row(row, len(vectors), len(states))
+        total, vector_row = full(LANES, 0.0), shared_row(row, len(vectors), len(states))
         for start in starts:
-            total += convert(floats(states, row, start) * floats(vectors, own, start), np.float64)
+            total += convert(floats(states, row, start) * floats(vectors, vector_row, start), np.float64)
         totals[band, row] = lane_sum(total)
 
 
 @parallel
-def totals(task: int, thread: int, states: Array, results: Array) -> None:
+def totals(task: int, thread: int, states: States, results: Doubles) -> None:
     total = full(TILE, 0.0)
     for row in range(len(states)):
         total += convert(load_clipped(states, (row, task * TILE), TILE), np.float64)

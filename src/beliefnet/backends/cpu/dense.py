@@ -4,27 +4,16 @@ Four rows go together, so that each weight that is loaded serves four sums. Inpu
 left out, which changes no sum: a row's result does not depend on its company.
 """
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from beliefnet.backends.cpu.arena import carve
+from beliefnet.arrays import Bits, Floats, Indices
 from beliefnet.backends.cpu.products import LIST_SLACK, TILE, append_places
-from beliefnet.backends.cpu.threads import called, job, lead, serial
-from beliefnet.backends.cpu.vectors import (
-    REGISTER_LANES,
-    absolute,
-    full,
-    load,
-    load_clipped,
-    nonzero_bits,
-    reinterpret,
-    store_clipped,
-    zeros_like,
-)
-from beliefnet.backends.primitives import Array
+from beliefnet.jit import Board, Vector, called, carve, job, lead, serial, vectors
+from beliefnet.jit.vectors import absolute, full, load, load_clipped, nonzero_bits, store_clipped, zeros_like
 
-GROUP, STRIP = 4, REGISTER_LANES // 8  # rows and columns whose sums take half of the registers
+GROUP, STRIP = 4, vectors.REGISTER_LANES // 8  # rows and columns whose sums take half of the registers
 HALF_STRIP = STRIP // 2  # for a narrow layer, or the end of a wide one
 GROUPS_PER_TASK = 16
 RUN = 512  # terms in a sum before it is set aside, which keeps the rounding error of long sums down
@@ -32,24 +21,24 @@ RUN = 512  # terms in a sum before it is set aside, which keeps the rounding err
 
 # Flat cells, in which row r of group g has its input i at g * steps[0] + r * steps[1] + i * steps[2]; those steps, and
 # the start of the last row; and for each group, how many inputs are listed, and then which.
-Packed: TypeAlias = tuple[Array, tuple[int, int, int, int], Array]
+Packed: TypeAlias = tuple[Floats, tuple[int, int, int, int], Indices]
 
 
 @job
-def _list_inputs(task: int, thread: int, states: Array, places: Array) -> None:
+def _list_inputs(task: int, thread: int, states: Floats, places: Indices) -> None:
     for group in range(task * GROUPS_PER_TASK, min((task + 1) * GROUPS_PER_TASK, len(places))):
         length = 0
         for start in range(0, states.shape[1], TILE):
             sizes = full(TILE, np.float32(0))
             for row in range(group * GROUP, min((group + 1) * GROUP, len(states))):
                 sizes += absolute(load_clipped(states, (row, start), TILE))
-            length = append_places(places, group, length, nonzero_bits(reinterpret(sizes, np.int32)), start, TILE)
+            length = append_places(places, group, length, nonzero_bits(sizes), start, TILE)
         places[group, 0] = length
 
 
 @called
 def fill_strip(
-    packed: Any, group: int, tile: Array, column: int, scale: float, offset: Any, target: Array, start: int
+    packed: Packed, group: int, tile: Floats, column: int, scale: float, offset: Vector, target: Floats, start: int
 ) -> None:
     """A group's rows of the product, from `column` of one tile, for as many columns as `offset` has lanes."""
     cells, steps, places = packed
@@ -77,31 +66,32 @@ def fill_strip(
 
 @called
 def fill_group(
-    packed: Any, group: int, tile: Array, width: int, scale: float, bias: Array, target: Array, start: int
+    packed: Packed, group: int, tile: Floats, width: int, scale: float, bias: Floats, target: Floats, start: int
 ) -> None:
     """The first `width` columns of the product with one tile go to the `target`, from column `start` on."""
     for column in range(0, width, STRIP):
         if width - column > HALF_STRIP:
             fill_strip(packed, group, tile, column, scale, load_clipped(bias, (column,), STRIP), target, start + column)
         else:
-            fill_strip(
-                packed, group, tile, column, scale, load_clipped(bias, (column,), HALF_STRIP), target, start + column
-            )
+            half = load_clipped(bias, (column,), HALF_STRIP)
+            fill_strip(packed, group, tile, column, scale, half, target, start + column)
 
 
 @job
-def _sum_fields(task: int, thread: int, packed: Packed, tiles: Array, scale: float, bias: Array, field: Array) -> None:
+def _sum_fields(
+    task: int, thread: int, packed: Packed, tiles: Floats, scale: float, bias: Floats, field: Floats
+) -> None:
     """Each task takes one tile for one block of rows."""
     n_groups = len(packed[2])
     n_blocks = (n_groups + GROUPS_PER_TASK - 1) // GROUPS_PER_TASK
     tile, block = task // n_blocks, task % n_blocks
-    own_bias = bias[tile * TILE : (tile + 1) * TILE]
+    offsets = bias[tile * TILE : (tile + 1) * TILE]
     for group in range(block * n_groups // n_blocks, (block + 1) * n_groups // n_blocks):
-        fill_group(packed, group, tiles[tile], len(own_bias), scale, own_bias, field[group * GROUP :], tile * TILE)
+        fill_group(packed, group, tiles[tile], len(offsets), scale, offsets, field[group * GROUP :], tile * TILE)
 
 
 @serial
-def multiply(arena: Array, team: Array, states: Array, tiles: Array, scale: float, bias: Array, field: Array) -> int:
+def multiply(arena: Bits, team: Board, states: Floats, tiles: Floats, scale: float, bias: Floats, field: Floats) -> int:
     n_rows, n_inputs = states.shape
     places, used = carve(arena, 0, ((n_rows + GROUP - 1) // GROUP, n_inputs + LIST_SLACK), np.uint32)
     if used > len(arena):

@@ -4,24 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.backends.cpu.arena import carve
+from beliefnet.arrays import Array, Bits, Floats, Indices
 from beliefnet.backends.cpu.dense import GROUP
-from beliefnet.backends.cpu.functions import shared_row
 from beliefnet.backends.cpu.products import INT16_PER_NORM, LIST_SLACK, TILE, append_places
-from beliefnet.backends.cpu.threads import SIZE, called, inlined, job, lead, pasted
-from beliefnet.backends.cpu.vectors import (
-    convert,
-    full,
-    load,
-    load_clipped,
-    nonzero_bits,
-    reinterpret,
-    rint,
-    sqrt,
-    store,
-    store_clipped,
-)
-from beliefnet.backends.primitives import Array
+from beliefnet.jit import Board, Vector, called, carve, inlined, job, lead, pasted
+from beliefnet.jit.functions import shared_row
+from beliefnet.jit.threads import SIZE
+from beliefnet.jit.vectors import convert, full, load, load_clipped, nonzero_bits, rint, sqrt, store, store_clipped
 
 NEGLIGIBLE = 1e-18  # keeps moments and scales clear of the denormal numbers, which are slow
 
@@ -29,6 +18,8 @@ FAINT = 2.0**-10  # a row with this share of the heaviest row's weight would mos
 
 Parts = tuple[tuple[Array, Array, Array], ...]  # (states, errors, row weights) of each part of a gradient
 Errors = tuple[tuple[int, Array, Array], ...]  # the same with the number of states, so that one form serves any type
+Pair = tuple[Array, Array]  # for the inputs, and for the outputs
+Shared = tuple[Parts, Indices, Pair, Pair]  # the parts, their kept rows, the centres, and the biases' gradients
 
 
 @pasted
@@ -37,7 +28,7 @@ def _errors_of(parts: Parts) -> Errors:
 
 
 @called
-def keep_rows(parts: Errors, kept: Array) -> int:
+def keep_rows(parts: Errors, kept: Indices) -> int:
     """List the rows of states that count in each part, and return their number. Most particles do not."""
     n_kept = 0
     for part in range(len(parts)):
@@ -54,7 +45,7 @@ def keep_rows(parts: Errors, kept: Array) -> int:
 
 
 @called
-def weigh_errors(tile: int, parts: Errors, kept: Array, centre: Array, weighted: Array, totals: Array) -> Any:
+def weigh_errors(tile: int, parts: Errors, kept: Indices, centre: Floats, weighted: Floats, totals: Floats) -> Vector:
     """Weight and centre one tile of the errors, and add up each row's particles. Returns each column's norm."""
     offset = load_clipped(centre, (tile * TILE,), TILE)
     total = squares = full(TILE, np.float32(0))
@@ -75,7 +66,7 @@ def weigh_errors(tile: int, parts: Errors, kept: Array, centre: Array, weighted:
 
 
 @inlined
-def list_rows_on(block: int, parts: Parts, kept: Array, scratch: Array, lists: Array) -> None:
+def list_rows_on(block: int, parts: Parts, kept: Indices, scratch: Bits, lists: Indices) -> None:
     """For one block of TILE inputs, list the rows in which each is on."""
     inputs = range(block * TILE, min((block + 1) * TILE, len(lists)))
     for unit in inputs:
@@ -90,7 +81,7 @@ def list_rows_on(block: int, parts: Parts, kept: Array, scratch: Array, lists: A
                 byte = byte + byte + load_clipped(states, (kept[part, place], block * TILE), TILE)
             store(scratch, (group, 0), byte)
         for unit in inputs:
-            length = np.int64(lists[unit, 0])
+            length: Any = np.int64(lists[unit, 0])
             for group in range(n_groups):
                 length = append_places(lists, unit, length, scratch[group, unit % TILE], first_row + 8 * group, 8)
             lists[unit, 0] = length
@@ -98,7 +89,7 @@ def list_rows_on(block: int, parts: Parts, kept: Array, scratch: Array, lists: A
 
 
 @inlined
-def total_states(block: int, parts: Parts, centre: Array, totals: Array) -> None:
+def total_states(block: int, parts: Parts, centre: Floats, totals: Floats) -> None:
     offset = load_clipped(centre, (block * TILE,), TILE)
     total = full(TILE, np.float32(0))
     for part in range(len(parts)):
@@ -111,27 +102,19 @@ def total_states(block: int, parts: Parts, centre: Array, totals: Array) -> None
 
 @job
 def prepare_bits(
-    task: int,
-    thread: int,
-    parts: Parts,
-    kept: Array,
-    centres: tuple[Array, Array],
-    totals: tuple[Array, Array],
-    scratch: tuple[Array, Array],
-    factors: tuple[Array, Array, Array],
+    task: int, thread: int, shared: Shared, scratch: tuple[Floats, Bits], factors: tuple[Array, ...]
 ) -> None:
     """Tasks alternate between tiles of errors and blocks of states, so that each thread gets both.
 
     The errors are rounded to int16, each column with a step of its own.
     """
-    lists, rounded, steps = factors
+    (parts, kept, centres, totals), (lists, rounded, steps) = shared, factors
     n_tasks = len(rounded) + (len(lists) + TILE - 1) // TILE
     tile = task * len(rounded) // n_tasks
     if (task + 1) * len(rounded) // n_tasks > tile:
         weighted = scratch[0][thread]
-        step = (
-            weigh_errors(tile, _errors_of(parts), kept, centres[1], weighted, totals[1]) / INT16_PER_NORM + NEGLIGIBLE
-        )
+        norms = weigh_errors(tile, _errors_of(parts), kept, centres[1], weighted, totals[1])
+        step = norms / INT16_PER_NORM + NEGLIGIBLE
         per_step = 1 / step
         for row in range(len(weighted)):
             store(rounded, (tile, row, 0), convert(rint(load(weighted, (row, 0), TILE) * per_step), np.int16))
@@ -143,31 +126,23 @@ def prepare_bits(
 
 
 @inlined
-def turn_states(block: int, parts: Parts, kept: Array, values: Array, places: Array) -> None:
+def turn_states(block: int, parts: Parts, kept: Indices, values: Floats, places: Indices) -> None:
     """For one block of TILE inputs, each group's values in every row, and the rows in which any is not zero."""
     for group in range(block * TILE // GROUP, min((block + 1) * TILE // GROUP, len(values))):
         row, length = 0, np.uint64(0)
         for part in range(len(parts)):
             states = parts[part][0]
             for place in range(kept[part, 0]):
-                own = load_clipped(states, (kept[part, 1 + place], group * GROUP), GROUP)
-                store(values, (group, row, 0), own)
+                inputs = load_clipped(states, (kept[part, 1 + place], group * GROUP), GROUP)
+                store(values, (group, row, 0), inputs)
                 places[group, length + np.uint64(1)] = row
-                row, length = row + 1, length + np.uint64(nonzero_bits(reinterpret(own, np.int32)) != 0)
+                row, length = row + 1, length + np.uint64(nonzero_bits(inputs) != 0)
         places[group, 0] = length
 
 
 @job
-def prepare_numbers(
-    task: int,
-    thread: int,
-    parts: Parts,
-    kept: Array,
-    centres: tuple[Array, Array],
-    totals: tuple[Array, Array],
-    factors: tuple[Array, Array, Array],
-) -> None:
-    values, places, weighted = factors
+def prepare_numbers(task: int, thread: int, shared: Shared, factors: tuple[Array, ...]) -> None:
+    (parts, kept, centres, totals), (values, places, weighted) = shared, factors
     if task < len(weighted):
         weigh_errors(task, _errors_of(parts), kept, centres[1], weighted[task], totals[1])
     else:
@@ -177,14 +152,14 @@ def prepare_numbers(
 
 
 @inlined
-def _kept_rows(arena: Array, used: int, parts: Parts) -> tuple[Array, int, int]:
-    """With their number. Where the arena is too small even for the list, all rows count."""
+def _kept_rows(arena: Bits, used: int, parts: Parts) -> tuple[Array, int, int]:
+    """Give the list of kept rows, their number and the bytes used. Where the list does not fit, all rows count."""
     kept, used = carve(arena, used, (2, 1 + max(len(parts[0][0]), len(parts[1][0]))), np.int64)
     return kept, keep_rows(_errors_of(parts), kept) if used <= len(arena) else len(parts[0][0]) + len(parts[1][0]), used
 
 
 @pasted
-def of_bits(arena: Array, used: int, team: Array, parts: Parts, centres: Any, totals: Any) -> tuple[Any, int, int]:
+def of_bits(arena: Bits, used: int, team: Board, parts: Parts, centres: Pair, totals: Pair) -> tuple[Any, int, int]:
     """The factors, their rows, and the bytes used. If those fit, the `totals` now hold each bias's gradient."""
     (kept, n_rows, used), n_inputs, n_across = _kept_rows(arena, used, parts), len(centres[0]), len(totals[1]) // TILE
     lists, used = carve(arena, used, (n_inputs, n_rows + LIST_SLACK), np.uint32)
@@ -194,13 +169,13 @@ def of_bits(arena: Array, used: int, team: Array, parts: Parts, centres: Any, to
     turned, used = carve(arena, used, (team[SIZE], n_rows, TILE), np.uint8)
     if used <= len(arena):
         n_tasks, work = n_across + (n_inputs + TILE - 1) // TILE, n_rows * (n_inputs + n_across * TILE) // 2
-        arguments = parts, kept, centres, totals, (weighted, turned), (lists, rounded, steps)
+        arguments = (parts, kept, centres, totals), (weighted, turned), (lists, rounded, steps)
         lead(team, n_tasks, work, prepare_bits(arguments))
     return (lists, rounded, steps), n_rows, used
 
 
 @pasted
-def of_numbers(arena: Array, used: int, team: Array, parts: Parts, centres: Any, totals: Any) -> tuple[Any, int, int]:
+def of_numbers(arena: Bits, used: int, team: Board, parts: Parts, centres: Pair, totals: Pair) -> tuple[Any, int, int]:
     (kept, n_rows, used), n_inputs, n_across = _kept_rows(arena, used, parts), len(centres[0]), len(totals[1]) // TILE
     n_groups = (n_inputs + GROUP - 1) // GROUP
     cells = carve(arena, used, (n_groups * n_rows * GROUP,), np.float32)[0]
@@ -209,5 +184,5 @@ def of_numbers(arena: Array, used: int, team: Array, parts: Parts, centres: Any,
     weighted, used = carve(arena, used, (n_across, n_rows, TILE), np.float32)
     if used <= len(arena):
         n_tasks, work = n_across + (n_inputs + TILE - 1) // TILE, n_rows * (n_inputs + n_across * TILE) // 2
-        lead(team, n_tasks, work, prepare_numbers((parts, kept, centres, totals, (values, places, weighted))))
+        lead(team, n_tasks, work, prepare_numbers(((parts, kept, centres, totals), (values, places, weighted))))
     return ((cells, (GROUP * n_rows, 1, GROUP, len(cells)), places), weighted), n_rows, used

@@ -4,47 +4,32 @@ Groups and runs of one type are often narrower than a vector, so here a vector h
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from beliefnet.backends.cpu.functions import (
-    LANES,
-    cos_of_turn,
-    falling_exp,
-    log,
-    odds_against,
-    odds_for,
-    seed_of,
-    shared_row,
-    smaller_odds,
-    uniform_of,
-)
-from beliefnet.backends.cpu.threads import called, inlined, parallel
-from beliefnet.backends.cpu.vectors import (
-    convert,
-    full,
-    load,
-    load_clipped,
-    sqrt,
-    store,
-    store_clipped,
-    transpose_square,
-)
-from beliefnet.backends.primitives import Array
+from beliefnet.arrays import Bits, Doubles, Floats, Indices, Keys, States
+from beliefnet.backends.cpu.noise import Position, seed_of, uniform_of
+from beliefnet.jit import LANES, Vector, called, inlined, parallel
+from beliefnet.jit.functions import cos_of_turn, falling_exp, log, odds_against, odds_for, shared_row, smaller_odds
+from beliefnet.jit.vectors import convert, full, load, load_clipped, sqrt, store, store_clipped, transpose_square
 
 HALF_LOG_TAU = math.log(math.tau) / 2
 
+Units = tuple[Indices, Floats]  # the fields of `Cells`
+Given = tuple[States, Bits]  # states, and which are known
+Results = tuple[Floats, Floats, Doubles]  # slopes, and log-probabilities by cell and by row
+Scratch = tuple[Floats, Keys]
+
 
 @called
-def turn(by_unit: Array, n_units: int) -> None:
+def turn(by_unit: Floats, n_units: int) -> None:
     for start in range(0, n_units, LANES):
         transpose_square(by_unit, (start, 0), by_unit, (start, 0), LANES)
 
 
 @inlined
-def gather(rows: Array, first_row: int, n_rows: int, by_unit: Array) -> None:
-    """Lanes past the last row repeat it."""
+def gather(rows: States, first_row: int, n_rows: int, by_unit: Floats) -> None:
+    """Copy LANES rows, transposed, into `by_unit`. Lanes past the last row repeat it."""
     for lane in range(by_unit.shape[1]):  # not LANES: LLVM would take a second to unroll it
         row = shared_row(min(first_row + lane, n_rows - 1), len(rows), n_rows)
         for start in range(0, rows.shape[1], LANES):
@@ -53,7 +38,7 @@ def gather(rows: Array, first_row: int, n_rows: int, by_unit: Array) -> None:
 
 
 @inlined
-def scatter(by_unit: Array, first_row: int, rows: Array) -> None:
+def scatter(by_unit: Floats, first_row: int, rows: States) -> None:
     turn(by_unit, rows.shape[1])
     for lane in range(min(by_unit.shape[1], len(rows) - first_row)):
         for start in range(0, rows.shape[1], LANES):
@@ -62,12 +47,12 @@ def scatter(by_unit: Array, first_row: int, rows: Array) -> None:
 
 
 @inlined
-def at(by_unit: Array, unit: int, otherwise: float = 0.0) -> Any:
+def at(by_unit: Floats, unit: int, otherwise: float = 0.0) -> Vector:
     return load(by_unit, (unit, 0), LANES) if len(by_unit) else full(LANES, np.float32(otherwise))
 
 
 @inlined
-def exponentiate(values: Array, first: int, end: int, states: Array) -> Any:
+def exponentiate(values: Floats, first: int, end: int, states: Floats) -> tuple[Vector, Vector]:
     """Turn a group's field, less its largest, into odds. Returns their total, and that field at the states."""
     largest, total, linear = load(values, (first, 0), LANES), full(LANES, np.float32(0)), full(LANES, np.float32(0))
     for unit in range(first + 1, end):
@@ -82,24 +67,13 @@ def exponentiate(values: Array, first: int, end: int, states: Array) -> Any:
 
 @parallel
 def compare(
-    task: int,
-    thread: int,
-    field: Array,
-    given_states: Array,
-    given_known: Array,
-    edges: Array,
-    log_scale: Array,
-    slopes: Array,
-    by_cell: Array,
-    totals: Array,
-    scratch: Array,
+    task: int, thread: int, field: Floats, given: Given, units: Units, results: Results, scratch: Floats
 ) -> None:
     """Results without rows are not wanted. Without states, the slopes are means, and the totals minus normalisers."""
+    (given_states, given_known), (edges, log_scale), (slopes, by_cell, totals) = given, units, results
     first_row, n_rows, values = task * LANES, max(len(field), len(given_states)), scratch[thread, 0]
-    states, known = (
-        scratch[thread, 1, : len(values) * len(given_states)],
-        scratch[thread, 2, : len(values) * len(given_known)],
-    )
+    states = scratch[thread, 1, : len(values) * len(given_states)]
+    known = scratch[thread, 2, : len(values) * len(given_known)]
     gather(field, first_row, n_rows, values)
     if len(states):
         gather(given_states, first_row, n_rows, states)
@@ -118,8 +92,9 @@ def compare(
         elif group < n_groups:
             normalizer, term = exponentiate(values, unit, edges[group + 1], states)
             share = 1 / normalizer
-            for own in range(unit, edges[group + 1] if len(slopes) else unit):
-                store(values, (own, 0), (at(states, own) - load(values, (own, 0), LANES) * share) * (counts * sign))
+            for member in range(unit, edges[group + 1] if len(slopes) else unit):
+                error = at(states, member) - load(values, (member, 0), LANES) * share
+                store(values, (member, 0), error * (counts * sign))
         else:
             offset = log_scale[group - n_groups] - HALF_LOG_TAU if len(states) else 0
             normalizer, term = counts, offset - (state - f) * (state - f) * 0.5
@@ -137,13 +112,13 @@ def compare(
 
 
 @inlined
-def seeds_for(words: Array, counter: int) -> Any:
+def seeds_for(words: Keys, counter: int) -> tuple[Vector, Vector]:
     seeds = seed_of(load(words, (0, 0), LANES), counter, load(words, (1, 0), LANES))
     return convert(seeds, np.uint32), convert(seeds >> 32, np.uint32)
 
 
 @inlined
-def uniform(seeds: Any, number: int) -> Any:
+def uniform(seeds: tuple[Vector, Vector], number: int) -> Vector:
     return uniform_of(full(LANES, np.uint32(number)), seeds[0], seeds[1])
 
 
@@ -151,31 +126,29 @@ def uniform(seeds: Any, number: int) -> Any:
 def draw(
     task: int,
     thread: int,
-    field: Array,
+    field: Floats,
+    units: Units,
+    noise: Position,
     observes: bool,
-    edges: Array,
-    log_scale: Array,
-    keys: Array,
-    counter: int,
-    states: Array,
-    scratch: Array,
-    words: Array,
+    states: States,
+    scratch: Scratch,
 ) -> None:
     """If it `observes`, the field is rows of data. Each type takes the counters that it would take on its own."""
-    first_row, values, own_words = task * LANES, scratch[thread, 0], words[thread]
+    (edges, log_scale), (keys, counter) = units, noise
+    first_row, values, words = task * LANES, scratch[0][thread, 0], scratch[1][thread]
     gather(field, first_row, len(states), values)
-    for lane in range(own_words.shape[1]):
+    for lane in range(words.shape[1]):
         run = shared_row(min(first_row + lane, len(states) - 1), len(keys), len(states))
-        own_words[0, lane], own_words[1, lane] = keys[run], first_row + lane - run * (len(states) // len(keys))
+        words[0, lane], words[1, lane] = keys[run], first_row + lane - run * (len(states) // len(keys))
 
     counter += edges[0] > 0
-    seeds = seeds_for(own_words, counter)
+    seeds = seeds_for(words, counter)
     for unit in range(edges[0]):
         f, chance = load(values, (unit, 0), LANES), uniform(seeds, unit)
         store(values, (unit, 0), convert(chance < f if observes else chance * (1 + odds_against(f)) < 1, np.float32))
 
     counter += len(edges) > 1
-    seeds = seeds_for(own_words, counter)
+    seeds = seeds_for(words, counter)
     for group in range(len(edges) - 1):
         first, last, chance = edges[group], edges[group + 1] - 1, uniform(seeds, group)
         if not observes:
@@ -188,7 +161,7 @@ def draw(
             was_reached = is_reached
         store(values, (last, 0), 1 - was_reached)
 
-    radii, angles = seeds_for(own_words, counter + 1), seeds_for(own_words, counter + 2)
+    radii, angles = seeds_for(words, counter + 1), seeds_for(words, counter + 2)
     for number in range(len(log_scale)):
         f = load(values, (edges[-1] + number, 0), LANES)
         if observes:

@@ -4,23 +4,12 @@ A matrix is kept as tiles of shape (n_tiles, n_rows, TILE), which are aligned an
 instead be given as a table of partial sums, in which one row stands for up to four.
 """
 
-from typing import Any
-
 import numpy as np
 
-from beliefnet.backends.cpu.arena import carve
-from beliefnet.backends.cpu.threads import SIZE, inlined, job, lead, parallel, pasted, serial
-from beliefnet.backends.cpu.vectors import (
-    convert,
-    full,
-    load,
-    load_clipped,
-    nonzero_bits,
-    store,
-    store_clipped,
-    zeros_like,
-)
-from beliefnet.backends.primitives import Array
+from beliefnet.arrays import Array, Bits, Floats, Indices
+from beliefnet.jit import Board, Vector, carve, inlined, job, lead, parallel, pasted, serial
+from beliefnet.jit.threads import SIZE
+from beliefnet.jit.vectors import convert, full, load, load_clipped, nonzero_bits, store, store_clipped, zeros_like
 
 TILE = 64  # columns: as float32, half of the vector registers of the narrowest common processor
 HALF_TILE = TILE // 2  # for a narrow layer, or the end of a wide one
@@ -36,9 +25,11 @@ PLACES = np.array([bits + [0] * (8 - len(bits)) for bits in _SET_BITS], np.uint8
 N_PLACES = np.array([len(bits) for bits in _SET_BITS], np.uint8)
 LIST_SLACK = 1 + TILE  # a list's length comes first, and appending writes past its end
 
+Product = tuple[Bits, Array, bool, float, Floats, Floats]  # the arguments of `multiply`, from the states on
+
 
 @inlined
-def append_places(lists: Array, owner: int, length: int, bits: int, first: int, n_bits: int) -> int:
+def append_places(lists: Indices, owner: int, length: int, bits: int, first: int, n_bits: int) -> int:
     """Add `first` plus the place of each set bit to a list, without a branch. Returns the new length."""
     for offset in range(0, n_bits, 8):
         byte = np.uint8(bits >> offset)
@@ -48,8 +39,8 @@ def append_places(lists: Array, owner: int, length: int, bits: int, first: int, 
 
 
 @inlined
-def append_patterns(lists: Array, owner: int, length: int, bits: int, first: int) -> int:
-    """The same for the rows of a table of partial sums."""
+def append_patterns(lists: Indices, owner: int, length: int, bits: int, first: int) -> int:
+    """Add to a list the rows of a table of partial sums that the set bits pick. Returns the new length."""
     for offset in range(0, TILE, SUMMED):
         pattern = bits >> offset & (N_PATTERNS - 1)
         lists[owner, np.uint64(1 + length)] = (first + offset) * (N_PATTERNS // SUMMED) + pattern
@@ -58,7 +49,7 @@ def append_patterns(lists: Array, owner: int, length: int, bits: int, first: int
 
 
 @inlined
-def list_units_on(states: Array, row: int, lists: Array, owner: int, is_table: bool) -> None:
+def list_units_on(states: Bits, row: int, lists: Indices, owner: int, is_table: bool) -> None:
     length = 0
     for start in range(0, states.shape[1], TILE):
         bits = nonzero_bits(load_clipped(states, (row, start), TILE))
@@ -70,7 +61,7 @@ def list_units_on(states: Array, row: int, lists: Array, owner: int, is_table: b
 
 
 @inlined
-def sum_listed(tiles: Array, tile: int, lists: Array, owner: int, like: Any) -> Any:
+def sum_listed(tiles: Array, tile: int, lists: Indices, owner: int, like: Vector) -> Vector:
     """The float32 sum of the rows of a tile that one list names, for as many columns as `like` has lanes."""
     total = zeros_like(like, np.float32)
     place, end = np.uint64(1), np.uint64(lists[owner, 0]) + np.uint64(1)  # unsigned: no check for negative indices
@@ -85,13 +76,13 @@ def sum_listed(tiles: Array, tile: int, lists: Array, owner: int, like: Any) -> 
 
 
 @pasted
-def _fill_field(tiles: Array, tile: int, lists: Array, scale: float, offset: Any, field: Array) -> None:
+def _fill_field(tiles: Array, tile: int, lists: Indices, scale: float, offset: Vector, field: Floats) -> None:
     for row in range(len(field)):
         store_clipped(field, (row, tile * TILE), sum_listed(tiles, tile, lists, row, offset) * scale + offset)
 
 
 @parallel
-def fill_table(task: int, thread: int, tiles: Array, table: Array) -> None:
+def fill_table(task: int, thread: int, tiles: Array, table: Floats) -> None:
     """For each SUMMED rows of a tile, the sum of every subset of them."""
     for first in range(0, table.shape[1], N_PATTERNS):
         store(table, (task, first, 0), full(TILE, np.float32(0)))
@@ -103,44 +94,34 @@ def fill_table(task: int, thread: int, tiles: Array, table: Array) -> None:
 
 @job
 def _sum_fields(
-    task: int,
-    thread: int,
-    states: Array,
-    tiles: Array,
-    is_table: bool,
-    scale: float,
-    bias: Array,
-    field: Array,
-    n_bands: int,
-    n_blocks: int,
-    lists: Array,
-    listed_blocks: Array,
+    task: int, thread: int, product: Product, n_bands: int, n_blocks: int, scratch: tuple[Indices, ...]
 ) -> None:
     """Each task takes one tile for one block of rows.
 
     Tasks go band by band, so a thread keeps its own columns, and then block by block. A thread
     lists a block's units for itself: that is cheaper than fetching lists from another core.
     """
+    (states, tiles, is_table, scale, bias, field), (lists, listed_blocks) = product, scratch
     band = ((task // n_blocks + 1) * n_bands - 1) // len(tiles)
     first_tile, end_tile = band * len(tiles) // n_bands, (band + 1) * len(tiles) // n_bands
     place, width = task - first_tile * n_blocks, end_tile - first_tile
     block, tile = place // width, first_tile + place % width
     first_row, end_row = block * len(field) // n_blocks, (block + 1) * len(field) // n_blocks
-    own_lists = lists[thread]
+    units_on = lists[thread]
     if listed_blocks[thread, 0] != block + 1:
         listed_blocks[thread, 0] = block + 1
         for row in range(first_row, end_row):
-            list_units_on(states, row, own_lists, row - first_row, is_table)
+            list_units_on(states, row, units_on, row - first_row, is_table)
     rows = field[first_row:end_row]
     if len(bias) - tile * TILE > HALF_TILE:
-        _fill_field(tiles, tile, own_lists, scale, load_clipped(bias, (tile * TILE,), TILE), rows)
+        _fill_field(tiles, tile, units_on, scale, load_clipped(bias, (tile * TILE,), TILE), rows)
     else:
-        _fill_field(tiles, tile, own_lists, scale, load_clipped(bias, (tile * TILE,), HALF_TILE), rows)
+        _fill_field(tiles, tile, units_on, scale, load_clipped(bias, (tile * TILE,), HALF_TILE), rows)
 
 
 @serial
 def multiply(
-    arena: Array, team: Array, states: Array, tiles: Array, is_table: bool, scale: float, bias: Array, field: Array
+    arena: Bits, team: Board, states: Bits, tiles: Array, is_table: bool, scale: float, bias: Floats, field: Floats
 ) -> int:
     (n_rows, n_inputs), n_threads, per_row = states.shape, team[SIZE], SUMMED if is_table else 1
     by_rows = tiles.size * tiles.itemsize <= SHARED_BYTES * per_row and n_rows >= FEWEST_ROWS_TO_SHARE
@@ -153,6 +134,6 @@ def multiply(
         return used
     for thread in range(n_threads):
         listed_blocks[thread, 0] = 0
-    arguments = states, tiles, is_table, scale, bias, field, n_bands, n_blocks, lists, listed_blocks
+    arguments = (states, tiles, is_table, scale, bias, field), n_bands, n_blocks, (lists, listed_blocks)
     lead(team, len(tiles) * n_blocks, field.size * n_inputs // 64, _sum_fields(arguments))
     return 0

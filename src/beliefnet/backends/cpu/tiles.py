@@ -1,28 +1,28 @@
 """A weight matrix in the kernels' layout, and the copies that are made from it when needed."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from beliefnet.backends.cpu.arena import aligned_empty, aligned_zeros
+from beliefnet.arrays import Array, Floats, Mask
 from beliefnet.backends.cpu.products import INT16_PER_NORM, N_PATTERNS, SUMMED, TILE, fill_table
-from beliefnet.backends.cpu.threads import called, parallel, serial
-from beliefnet.backends.cpu.vectors import convert, full, lane_sum, load, rint, store, transpose_square
-from beliefnet.backends.primitives import Array
 from beliefnet.caching import cached
+from beliefnet.jit import called, parallel, serial
+from beliefnet.jit.arena import aligned_empty, aligned_zeros
+from beliefnet.jit.vectors import convert, full, lane_sum, load, rint, store, transpose_square
 
 SQUARE = 16
 COARSEST_STEP = 1 / 128  # weights too large for this step are used as float32
 MOST_INPUTS_OF_A_TABLE, MOST_WEIGHTS_OF_A_TABLE = 800, 2**21  # a tile of it must fit the second-level cache
 
-Buffers = tuple[Array, Array, Array, Array]  # the rounded tiles, their transpose, and sums of squares of both
+Buffers = tuple[Array, Array, Floats, Floats]  # the int16 tiles, their transpose, and sums of squares of both
 
 
 def n_tiles(n_columns: int) -> int:
     return -(-n_columns // TILE)
 
 
-def tiled(matrix: Array) -> Array:
+def tiled(matrix: Array) -> Floats:
     """(n_rows, n_columns) as float32 (n_tiles, n_rows, TILE), padded with zeros."""
     (n_rows, n_columns), n_whole = matrix.shape, matrix.shape[1] // TILE
     tiles = aligned_empty((n_tiles(n_columns), n_rows, TILE), np.float32)
@@ -33,7 +33,7 @@ def tiled(matrix: Array) -> Array:
 
 
 @serial
-def step_for(by_column: Array, by_row: Array) -> float:
+def step_for(by_column: Floats, by_row: Floats) -> float:
     """The finest step at which no run overflows, out of a few for each octave, so that it seldom changes."""
     largest = 1e-20
     for parts in by_column, by_row:
@@ -46,7 +46,7 @@ def step_for(by_column: Array, by_row: Array) -> float:
 
 
 @called
-def round_square(tiles: Array, tile: int, block: int, per_step: float, buffers: Buffers) -> None:
+def round_square(tiles: Floats, tile: int, block: int, per_step: float, buffers: Buffers) -> None:
     """Round one square of TILE rows and columns, and note the sums of squares that show if the step was right."""
     forward, backward, by_column, by_row = buffers
     total = full(TILE, np.float32(0))
@@ -65,12 +65,12 @@ def round_square(tiles: Array, tile: int, block: int, per_step: float, buffers: 
 
 
 @parallel
-def round_tiles(task: int, thread: int, tiles: Array, per_step: float, buffers: Buffers) -> None:
+def round_tiles(task: int, thread: int, tiles: Floats, per_step: float, buffers: Buffers) -> None:
     round_square(tiles, task // len(buffers[2]), task % len(buffers[2]), per_step, buffers)
 
 
 @parallel
-def transpose_tiles(task: int, thread: int, tiles: Array, backward: Array) -> None:
+def transpose_tiles(task: int, thread: int, tiles: Floats, backward: Floats) -> None:
     tile, block = task // len(backward), task % len(backward)
     first, end = block * TILE, min((block + 1) * TILE, tiles.shape[1])
     n_whole = (end - first) // SQUARE * SQUARE
@@ -98,16 +98,16 @@ class TiledWeights:
 
     tables: dict[bool, Array]
 
-    def __init__(self, matrix: Array, two_way: bool, mask: Array | None) -> None:
+    def __init__(self, matrix: Array, two_way: bool, mask: Mask | None) -> None:
         self.shape, self.two_way, self.mask = matrix.shape, two_way, mask
         self.tiles = tiled(matrix if mask is None else matrix * mask)
         self.tables = {}
         self.mask_tiles = self.tiles[:0] if mask is None else tiled(mask)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return TiledWeights, (self.matrix(), self.two_way, self.mask)
 
-    def matrix(self) -> Array:
+    def matrix(self) -> Floats:
         matrix = np.empty(self.shape, np.float32)
         for first, tile in zip(range(0, self.shape[1], TILE), self.tiles, strict=True):
             matrix[:, first : first + TILE] = tile[:, : self.shape[1] - first]
@@ -136,7 +136,7 @@ class TiledWeights:
             self.tables[transposed] = table
         return table, True, 1.0
 
-    def floats(self, transposed: bool) -> Array:
+    def floats(self, transposed: bool) -> Floats:
         return self.transposed if transposed else self.tiles
 
     @property
@@ -144,12 +144,12 @@ class TiledWeights:
         return self.__dict__.get("rounded") or NOT_ROUNDED
 
     @cached
-    def transposed(self) -> Array:
+    def transposed(self) -> Floats:
         transpose_tiles(len(self.tiles) * len(self._turned), self.tiles.size // 2, self.tiles, self._turned)
         return self._turned
 
     @cached
-    def _turned(self) -> Array:
+    def _turned(self) -> Floats:
         return aligned_zeros((n_tiles(self.shape[0]), len(self.tiles) * TILE, TILE), np.float32)
 
     @cached

@@ -1,33 +1,28 @@
 """Kernels for one optimiser step: a square of the gradient is multiplied out and applied while it is in cache."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from beliefnet.arrays import Bits, Floats
 from beliefnet.backends.cpu import factors
-from beliefnet.backends.cpu.arena import carve
 from beliefnet.backends.cpu.dense import GROUP, fill_group
 from beliefnet.backends.cpu.factors import NEGLIGIBLE, Parts
 from beliefnet.backends.cpu.products import HALF_TILE, TILE, sum_listed
-from beliefnet.backends.cpu.threads import SIZE, called, inlined, job, lead, pasted, serial
 from beliefnet.backends.cpu.tiles import Buffers, round_square
-from beliefnet.backends.cpu.vectors import (
-    absolute,
-    convert,
-    lane_sum,
-    load,
-    load_clipped,
-    sqrt,
-    store,
-    store_clipped,
-)
-from beliefnet.backends.primitives import ADAM_EPSILON, ADAM_MEMORY, L1_KNEE, Array
+from beliefnet.backends.primitives import ADAM_EPSILON, ADAM_MEMORY, L1_KNEE
+from beliefnet.jit import Board, Vector, called, carve, inlined, job, lead, pasted, serial
+from beliefnet.jit.threads import SIZE
+from beliefnet.jit.vectors import absolute, convert, lane_sum, load, load_clipped, sqrt, store, store_clipped
 
 FUSED, STORE, LOAD = range(3)  # several ranks store the gradient, average it, and load it again for the step
 
+Rates = tuple[float, float, float, float]  # the learning rate, the momentum, the weight decay and the L1 penalty
+
 
 @inlined
-def step_along(gradient: Any, moments: Array, tile: int, row: int, rate: float, momentum: float) -> Any:
+def step_along(gradient: Vector, moments: Floats, tile: int, row: int, rate: float, momentum: float) -> Any:
     """The step for one row of a tile. No moments is plain SGD, one is momentum, and two are Adam."""
     if len(moments) == 0:
         return gradient * rate
@@ -41,13 +36,13 @@ def step_along(gradient: Any, moments: Array, tile: int, row: int, rate: float, 
 
 
 @pasted
-def bits_row(factors: Any, square: Array, tile: int, row: int, like: Any) -> Any:
+def bits_row(factors: Any, square: Floats, tile: int, row: int, like: Vector) -> Vector:
     lists, rounded, steps = factors
     return sum_listed(rounded, tile, lists, row, like) * load(steps, (tile * TILE,), like)
 
 
 @inlined
-def numbers_row(factors: Any, square: Array, tile: int, row: int, like: Any) -> Any:
+def numbers_row(factors: Any, square: Floats, tile: int, row: int, like: Vector) -> Vector:
     if row % GROUP == 0:
         packed, weighted = factors
         fill_group(packed, row // GROUP, weighted[tile], TILE, 1.0, square[0, :0], square, 0)
@@ -55,31 +50,30 @@ def numbers_row(factors: Any, square: Array, tile: int, row: int, like: Any) -> 
 
 
 @called
-def step_bias(bias: Array, gradient: Array, shifts: Array, moments: Array, rate: float, momentum: float) -> None:
+def step_bias(bias: Floats, gradient: Floats, shifts: Floats, moments: Floats, rate: float, momentum: float) -> None:
     for start in range(0, len(bias), TILE):
-        change = step_along(
-            load_clipped(gradient, (start,), TILE), moments, start // TILE, start % TILE, rate, momentum
-        )
+        slope = load_clipped(gradient, (start,), TILE)
+        change = step_along(slope, moments, start // TILE, start % TILE, rate, momentum)
         for part in range(len(shifts)):
             change -= load_clipped(shifts, (part, start), TILE)
         store_clipped(bias, (start,), load_clipped(bias, (start,), TILE) + change)
 
 
 @called
-def copy(source: Array, target: Array) -> None:
+def copy(source: Floats, target: Floats) -> None:
     for start in range(0, len(source), TILE):
         store_clipped(target, (start,), load_clipped(source, (start,), TILE))
 
 
-def _updater(prepare: Any, product_row: Any, narrows: bool) -> Any:
-    """For one kind of states: how its factors are made ready, and how one row of their product comes about.
+def _updater(prepare: Callable, product_row: Callable, narrows: bool) -> Callable[..., int]:
+    """Build the update for one type of states, given how to prepare its factors and multiply out a row.
 
     A kernel that `narrows` to half a tile where that will do takes a second longer to compile.
     """
 
     @inlined
-    def step_square(tile: int, block: int, square: Array, output_centre: Any, arguments: Any) -> None:
-        """As many columns as `output_centre` has lanes. Notes how it moved the fields at the centres."""
+    def step_square(tile: int, block: int, square: Floats, output_centre: Vector, arguments: Any) -> None:
+        """Step as many columns as `output_centre` has lanes, and note how that moved the fields at the centres."""
         factors, error_totals, centres, tiles, mask, moments, rule, shifts, stored, half = arguments
         rate, momentum, weight_decay, l1_penalty = rule
         error_total, output_shift = load(error_totals, (tile * TILE,), output_centre), output_centre * 0
@@ -104,7 +98,7 @@ def _updater(prepare: Any, product_row: Any, narrows: bool) -> Any:
         store(shifts[1], (block, tile * TILE), output_shift)
 
     @job
-    def step_weights(task: int, thread: int, arguments: Any, step: float, rounded: Buffers, squares: Array) -> None:
+    def step_weights(task: int, thread: int, arguments: Any, step: float, rounded: Buffers, squares: Floats) -> None:
         """Each task takes one square of TILE rows and columns."""
         _, _, centres, tiles, _, _, _, shifts, _, half = arguments
         tile, block = task // len(shifts[1]), task % len(shifts[1])
@@ -116,29 +110,28 @@ def _updater(prepare: Any, product_row: Any, narrows: bool) -> Any:
             round_square(tiles, tile, block, 1 / step, rounded)
 
     @pasted
-    def update(arena: Array, team: Array, parts: Parts, layer: Any, rule: Any, slopes: Array, half: int) -> int:
+    def update(arena: Bits, team: Board, parts: Parts, layer: Any, rule: Rates, slopes: Floats, half: int) -> int:
         tiles, mask, step, rounded, input_bias, output_bias, input_centre, output_centre, moments = layer
         n_across, n_down, centres = len(tiles), (tiles.shape[1] + TILE - 1) // TILE, (input_centre, output_centre)
-        own_slopes, used = carve(arena, 0, (n_across * TILE + len(input_bias),), np.float32)
+        bias_slopes, used = carve(arena, 0, (n_across * TILE + len(input_bias),), np.float32)
         input_shifts, used = carve(arena, used, (n_across if len(input_bias) else 0, tiles.shape[1]), np.float32)
         output_shifts, used = carve(arena, used, (n_down, n_across * TILE), np.float32)
         squares, used = carve(arena, used, (team[SIZE], GROUP, TILE), np.float32)
-        own_totals = own_slopes[n_across * TILE :], own_slopes[: n_across * TILE]
-        factors, n_rows, used = prepare(arena, used, team, parts, centres, own_totals)
+        totals = bias_slopes[n_across * TILE :], bias_slopes[: n_across * TILE]
+        factors, n_rows, used = prepare(arena, used, team, parts, centres, totals)
         if used > len(arena):
             return used
         if half != FUSED:  # the biases' gradients follow that of the weights
             kept = slopes[tiles.size :]
-            copy(own_slopes if half == STORE else kept, kept if half == STORE else own_slopes)
+            copy(bias_slopes if half == STORE else kept, kept if half == STORE else bias_slopes)
         stored, shifts = carve(slopes, 0, tiles.shape, np.float32)[0], (input_shifts, output_shifts)
-        arguments = factors, own_totals[1], centres, tiles, mask, moments[0], rule, shifts, stored, half
+        arguments = factors, totals[1], centres, tiles, mask, moments[0], rule, shifts, stored, half
         work = tiles.size * (64 + n_rows) // 64
         lead(team, n_across * n_down, work, step_weights((arguments, step, rounded, squares)))
         if half != STORE:
             for side in range(2):
-                step_bias(
-                    (input_bias, output_bias)[side], own_totals[side], shifts[side], moments[1 + side], rule[0], rule[1]
-                )
+                bias = (input_bias, output_bias)[side]
+                step_bias(bias, totals[side], shifts[side], moments[1 + side], rule[0], rule[1])
         return 0
 
     return update
@@ -148,11 +141,11 @@ _with_bits, _with_numbers = _updater(factors.of_bits, bits_row, True), _updater(
 
 
 @serial
-def with_bits(arena: Array, team: Array, parts: Parts, layer: Any, rule: Any, slopes: Array, half: int) -> int:
+def with_bits(arena: Bits, team: Board, parts: Parts, layer: Any, rule: Rates, slopes: Floats, half: int) -> int:
     """Numba cannot find a closure again in its cache, so each has a function of its own around it."""
     return _with_bits(arena, team, parts, layer, rule, slopes, half)
 
 
 @serial
-def with_numbers(arena: Array, team: Array, parts: Parts, layer: Any, rule: Any, slopes: Array, half: int) -> int:
+def with_numbers(arena: Bits, team: Board, parts: Parts, layer: Any, rule: Rates, slopes: Floats, half: int) -> int:
     return _with_numbers(arena, team, parts, layer, rule, slopes, half)

@@ -1,7 +1,7 @@
 """The primitives on the GPU kernels: this file allocates their arrays and launches them."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -11,10 +11,11 @@ import torch
 import triton
 from torch import Tensor
 
+from beliefnet.arrays import Array, Mask
 from beliefnet.backends.cuda import categorical, draws, fields, graphs, overlap, stepping, tiling
-from beliefnet.backends.cuda.layout import SplitWeights, blank, cdiv, padded, padded_copy, padded_size, zeros
+from beliefnet.backends.cuda.padding import SplitWeights, blank, cdiv, padded, padded_copy, padded_size, zeros
 from beliefnet.backends.interface import Primitives, Work
-from beliefnet.backends.primitives import Array, Average, Factors, Noise, Rule, Scale, Trainable
+from beliefnet.backends.primitives import Average, Gradient, Noise, Rule, Scale, Trainable
 from beliefnet.ranks import current_ranks
 
 OLDEST_CAPABILITY = 8, 0
@@ -83,7 +84,7 @@ class CudaBackend(Primitives[SplitWeights, Field]):
     def numpy(self, array: Tensor) -> Array:
         return (array.to(torch.uint8) if array.dtype == torch.float16 else array).cpu().numpy()
 
-    def weights(self, matrix: Array, *, two_way: bool, mask: Array | None = None) -> SplitWeights:
+    def weights(self, matrix: Array, *, two_way: bool, mask: Mask | None = None) -> SplitWeights:
         return SplitWeights(matrix, mask, self.device)
 
     def matrix(self, weights: SplitWeights) -> Array:
@@ -182,14 +183,9 @@ class CudaBackend(Primitives[SplitWeights, Field]):
         return [weights.master.new_zeros((rule.n_moments, *shape)) for shape in shapes]
 
     def update(
-        self,
-        trainable: Trainable[SplitWeights],
-        gradient: Sequence[Factors],
-        rule: Rule,
-        rate: Scale,
-        average: Average | None = None,
+        self, layer: Trainable[SplitWeights], parts: Gradient, rule: Rule, rate: Scale, average: Average | None = None
     ) -> None:
-        stepping.update(self._launch, trainable, self._in_two_parts(gradient), rule, rate, average)
+        stepping.update(self._launch, layer, self._in_two_parts(parts), rule, rate, average)
 
     def together(self, *works: Callable[[], Any]) -> list[Any]:
         return graphs.together(works)
@@ -241,22 +237,10 @@ class CudaBackend(Primitives[SplitWeights, Field]):
             blank(n_rows, n_units, torch.float32, self.device) if values else None,
             torch.empty((n_across, n_rows), dtype=torch.float64, device=self.device) if totals else None,
         ]
-        given = (
-            None if targets is None else padded(targets),
-            *(self._sequence(noise, n_rows) if noise else (None, 0, 1)),
-        )
+        sequence = self._sequence(noise, n_rows) if noise else (None, 0, 1)
+        given = None if targets is None else padded(targets), *sequence
         sizes = n_rows, n_rows // len(field), 1 if targets is None else n_rows // len(targets), n_units
-        arguments = (
-            *source,
-            *scales,
-            *given,
-            *outputs,
-            *sizes,
-            input_width,
-            width,
-            transposed,
-            squash,
-            source[2] is not None and input_width > LONG_SUM,
-        )
+        modes = transposed, squash, source[2] is not None and input_width > LONG_SUM
+        arguments = *source, *scales, *given, *outputs, *sizes, input_width, width, *modes
         self._launch(fields.respond, n_across * cdiv(n_rows, tile["ROWS"]), *arguments, **tile)
         return outputs

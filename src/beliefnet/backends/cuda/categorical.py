@@ -10,7 +10,7 @@ ROWS, UNITS = tl.constexpr(32), tl.constexpr(16)
 
 
 @triton.jit
-def locate(edges: tl.tensor, n_rows: tl.tensor, n_groups: tl.tensor) -> tl.tuple:
+def locate(edges, n_rows, n_groups):
     """The group, its units' range, and the rows, of which the last stands in for those past the end."""
     group = tl.program_id(0) % n_groups
     row = tl.minimum(tl.program_id(0) // n_groups * ROWS + tl.arange(0, ROWS), n_rows - 1)[:, None]
@@ -18,16 +18,7 @@ def locate(edges: tl.tensor, n_rows: tl.tensor, n_groups: tl.tensor) -> tl.tuple
 
 
 @triton.jit(do_not_specialize=["n_rows", "n_groups"])
-def softmax(
-    field: tl.tensor,
-    edges: tl.tensor,
-    probabilities: tl.tensor,
-    log_totals: tl.tensor,
-    n_rows: tl.tensor,
-    n_groups: tl.tensor,
-    width: tl.tensor,
-    OVERLAP: tl.constexpr,
-) -> None:
+def softmax(field, edges, probabilities, log_totals, n_rows, n_groups, width, OVERLAP: tl.constexpr):
     await_inputs(OVERLAP)
     group, first, end, row = locate(edges, n_rows, n_groups)
     offset, lane = row.to(tl.int64) * width, tl.arange(0, UNITS)[None, :]
@@ -44,26 +35,13 @@ def softmax(
 
 
 @triton.jit(do_not_specialize=["counter", "rows_per_key", "n_rows", "n_groups"])
-def choose(
-    probabilities: tl.tensor,
-    edges: tl.tensor,
-    keys: tl.tensor,
-    counter: tl.tensor,
-    rows_per_key: tl.tensor,
-    states: tl.tensor,
-    n_rows: tl.tensor,
-    n_groups: tl.tensor,
-    width: tl.tensor,
-    OVERLAP: tl.constexpr,
-) -> None:
+def choose(probabilities, edges, keys, counter, rows_per_key, states, n_rows, n_groups, width, OVERLAP: tl.constexpr):
     """Sets one bit of each group in `states`, which must be all off."""
     await_inputs(OVERLAP)
     group, first, end, row = locate(edges, n_rows, n_groups)
     offset, lane = row.to(tl.int64) * width, tl.arange(0, UNITS)[None, :]
-    left, n_passed = (
-        uniform_at(row_seeds(load_keys(keys, rows_per_key, row), counter), group),
-        tl.zeros((ROWS, 1), tl.int32),
-    )
+    left = uniform_at(row_seeds(load_keys(keys, rows_per_key, row), counter), group)
+    n_passed = tl.zeros((ROWS, 1), tl.int32)
     for start in range(first, end - 1, UNITS):
         values = tl.load(probabilities + offset + start + lane, start + lane < end - 1, other=2)
         n_passed += tl.sum((tl.cumsum(values, 1) <= left).to(tl.int32), 1, keep_dims=True)

@@ -7,27 +7,27 @@ from beliefnet.backends.cuda.overlap import await_inputs
 
 
 @triton.jit
-def mix(word: tl.tensor) -> tl.tensor:
+def mix(word):
     word = (word ^ (word >> 30)) * 0xBF58476D1CE4E5B9
     word = (word ^ (word >> 27)) * 0x94D049BB133111EB
     return word ^ (word >> 31)
 
 
 @triton.jit
-def load_keys(keys: tl.tensor, rows_per_key: tl.tensor, row: tl.tensor) -> tl.tuple:
+def load_keys(keys, rows_per_key, row):
     """keys[0] is added to the counter: that is how a replay draws new numbers. The keys proper follow it."""
     return tl.load(keys), tl.load(keys + 1 + row // rows_per_key), row % rows_per_key
 
 
 @triton.jit
-def row_seeds(loaded: tl.tuple, counter: tl.tensor) -> tl.tensor:
+def row_seeds(loaded, counter):
     first_counter, key, place = loaded
     stream = mix(key.to(tl.uint64) + mix((first_counter + counter).to(tl.uint64)))
     return mix(stream + place.to(tl.uint64) * 0x9E3779B97F4A7C15)
 
 
 @triton.jit
-def uniform_at(seed: tl.tensor, unit: tl.tensor) -> tl.tensor:
+def uniform_at(seed, unit):
     word = unit.to(tl.uint32) * 0x9E3779B9 + seed.to(tl.uint32)
     word = (word ^ (word >> 16)) * 0x21F0AAAD
     word = (word ^ (word >> 15) ^ (seed >> 32).to(tl.uint32)) * 0x735A2D97
@@ -37,17 +37,17 @@ def uniform_at(seed: tl.tensor, unit: tl.tensor) -> tl.tensor:
 
 @triton.jit(do_not_specialize=["counter", "rows_per_key", "n_rows"])
 def fill_uniform(
-    keys: tl.tensor,
-    counter: tl.tensor,
-    rows_per_key: tl.tensor,
-    thresholds: tl.tensor,
-    out: tl.tensor,
-    n_rows: tl.tensor,
-    width: tl.tensor,
+    keys,
+    counter,
+    rows_per_key,
+    thresholds,
+    out,
+    n_rows,
+    width,
     ROWS: tl.constexpr,
     UNITS: tl.constexpr,
     OVERLAP: tl.constexpr,
-) -> None:
+):
     """Uniform numbers or, given `thresholds`, whether they fall below those."""
     await_inputs(OVERLAP)
     n_across = tl.cdiv(width, UNITS)

@@ -10,16 +10,7 @@ ROWS, UNITS = tl.constexpr(8), tl.constexpr(128)
 
 
 @triton.jit
-def weigh(
-    part: tl.tuple,
-    row_weights: tl.tensor,
-    row: tl.tensor,
-    n_rows: tl.tensor,
-    unit: tl.tensor,
-    centre: tl.tensor,
-    n_units: tl.tensor,
-    width: tl.tensor,
-) -> tl.tensor:
+def weigh(part, row_weights, row, n_rows, unit, centre, n_units, width):
     """A tile of one part's errors, with zeros in the rows that it lacks.
 
     Past its last unit comes one that is always on. Its weights are the input biases.
@@ -34,18 +25,7 @@ def weigh(
 
 
 @triton.jit(do_not_specialize=["n_rows", "n_particles", "n_units"], do_not_specialize_on_alignment=["centres"])
-def prepare(
-    part: tl.tuple,
-    row_weights: tl.tensor,
-    n_rows: tl.tensor,
-    n_particles: tl.tensor,
-    centres: tl.tensor,
-    out: tl.tensor,
-    n_units: tl.tensor,
-    width: tl.tensor,
-    out_width: tl.tensor,
-    OVERLAP: tl.constexpr,
-) -> None:
+def prepare(part, row_weights, n_rows, n_particles, centres, out, n_units, width, out_width, OVERLAP: tl.constexpr):
     """For many rows it pays to weigh them once, and not in each tile of the gradient. Adds up each row's particles."""
     n_across = tl.cdiv(out_width, UNITS)
     row = (tl.program_id(0) // n_across * ROWS + tl.arange(0, ROWS))[:, None]
@@ -53,7 +33,6 @@ def prepare(
     await_inputs(OVERLAP)
     centre, total = tl.load(centres + unit, unit < n_units, other=0), tl.zeros((ROWS, UNITS), tl.float32)
     for particle in tl.range(n_particles, loop_unroll_factor=4):
-        total += weigh(
-            part, row_weights, row * n_particles + particle, n_rows * n_particles, unit, centre, n_units, width
-        )
+        source = row * n_particles + particle
+        total += weigh(part, row_weights, source, n_rows * n_particles, unit, centre, n_units, width)
     tl.store(out + row.to(tl.int64) * out_width + unit, tl.clamp(total, -6e4, 6e4), (row < n_rows) & (unit < out_width))

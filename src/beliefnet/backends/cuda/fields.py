@@ -11,17 +11,17 @@ OFF = tl.constexpr(-1e4)  # the field of the padding: it draws zeros, and adds n
 
 @triton.jit
 def multiply(
-    inputs: tl.tensor,
-    weights: tl.tensor,
-    remainder: tl.tensor,
-    row: tl.tensor,
-    unit: tl.tensor,
-    input_width: tl.tensor,
-    width: tl.tensor,
+    inputs,
+    weights,
+    remainder,
+    row,
+    unit,
+    input_width,
+    width,
     TRANSPOSED: tl.constexpr,
     LONG: tl.constexpr,
     DEPTH: tl.constexpr,
-) -> tl.tensor:
+):
     """A tile of inputs @ (weights + remainder). A LONG sum is carried outside the tensor cores."""
     depth = tl.arange(0, DEPTH)
     sources = inputs + row.to(tl.int64) * input_width + depth[None, :]
@@ -43,20 +43,20 @@ def multiply(
 
 
 @triton.jit
-def smaller_odds(field: tl.tensor) -> tl.tensor:
+def smaller_odds(field):
     """exp(-|field|): the one exponential behind a unit's draw, mean and log-probability."""
     return tl.exp2(tl.abs(field) * -1.4426950408889634)
 
 
 @triton.jit
-def log_probability_of(field: tl.tensor, states: tl.tensor) -> tl.tensor:
+def log_probability_of(field, states):
     """softplus(f) = max(f, 0) + log(1 + exp(-|f|)), and one logarithm serves a tile's row of 64 units at most."""
     product = tl.reduce(1 + smaller_odds(field), 1, times)
     return tl.sum(states * field - tl.maximum(field, 0), 1) - tl.log(product)
 
 
 @triton.jit
-def times(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+def times(a, b):
     return a * b
 
 
@@ -65,27 +65,27 @@ def times(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     do_not_specialize_on_alignment=["bias", "product_scale", "scale", "previous"],
 )
 def respond(
-    inputs: tl.tensor,  # the field itself, where there are no weights
-    weights: tl.tensor,
-    remainder: tl.tensor,
-    bias: tl.tensor,
-    product_scale: tl.tensor,
-    base: tl.tensor,
-    scale: tl.tensor,
-    previous: tl.tensor,
-    targets: tl.tensor,
-    keys: tl.tensor,
-    counter: tl.tensor,
-    rows_per_key: tl.tensor,
-    out_states: tl.tensor,
-    out_values: tl.tensor,
-    out_totals: tl.tensor,
-    n_rows: tl.tensor,
-    rows_per_input: tl.tensor,
-    rows_per_target: tl.tensor,
-    n_units: tl.tensor,
-    input_width: tl.tensor,
-    width: tl.tensor,
+    inputs,  # the field itself, where there are no weights
+    weights,
+    remainder,
+    bias,
+    product_scale,
+    base,
+    scale,
+    previous,
+    targets,
+    keys,
+    counter,
+    rows_per_key,
+    out_states,
+    out_values,
+    out_totals,
+    n_rows,
+    rows_per_input,
+    rows_per_target,
+    n_units,
+    input_width,
+    width,
     TRANSPOSED: tl.constexpr,
     SQUASH: tl.constexpr,
     LONG: tl.constexpr,
@@ -93,7 +93,7 @@ def respond(
     UNITS: tl.constexpr,
     DEPTH: tl.constexpr,
     OVERLAP: tl.constexpr,
-) -> None:
+):
     """Arguments that are None compile to nothing.
 
     `out_values` gets the field or, with SQUASH, its sigmoid or the targets' errors. `out_totals` gets this tile's

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beliefnet.backends.cuda.layout import padded_copy
+from beliefnet.backends.cuda.padding import padded_copy
 from beliefnet.backends.primitives import Noise
 
 MOST_RECORDINGS = 8  # for one piece of work; each holds copies of its arguments
@@ -30,7 +30,7 @@ _thread = _Thread()
 
 
 def keys_from(noise: Noise, first_counter: int) -> Tensor:
-    """As `draws.load_keys` reads them."""
+    """Lay out a counter and keys as `draws.load_keys` reads them."""
     return torch.from_numpy(np.concat([[first_counter], noise.keys.view(np.int64)]))
 
 
@@ -76,7 +76,9 @@ def _without_collection() -> Iterator[None]:
 
 
 class Recording:
-    def __init__(self, work: Callable[..., Any], noise: Noise, arrays: Sequence[Any], device: torch.device) -> None:
+    def __init__(
+        self, work: Callable[..., Any], noise: Noise, arrays: Sequence[Tensor | None], device: torch.device
+    ) -> None:
         self.inputs = [x if x is None else padded_copy(x) if x.ndim == 2 else x.clone() for x in arrays]
         self.noise = Noise(noise.keys, on_device=keys_from(noise, 0).to(device))
         self.graph, last = torch.cuda.CUDAGraph(), _thread.last_graphs.get(device.index)
@@ -88,7 +90,7 @@ class Recording:
                 self.graph.capture_end()
             _thread.last_graphs[device.index] = self.graph
 
-    def replay(self, noise: Noise, arrays: Sequence[Any]) -> list[Tensor]:
+    def replay(self, noise: Noise, arrays: Sequence[Tensor | None]) -> list[Tensor]:
         for fixed, array in zip(self.inputs, arrays, strict=True):
             if fixed is not None:
                 fixed.copy_(array)
@@ -103,12 +105,12 @@ class Replayed:
 
     def __init__(self, work: Callable[..., Any], device: torch.device) -> None:
         self.work, self.device = work, device
-        self.recordings: dict[tuple[Any, ...], Recording | None] = {}
+        self.recordings: dict[tuple[object, ...], Recording | None] = {}
 
     def __reduce__(self) -> Any:
         return Replayed, (self.work, self.device)
 
-    def __call__(self, noise: Noise, *arrays: Any) -> Any:
+    def __call__(self, noise: Noise, *arrays: Tensor | None) -> Any:
         if _thread.branch:
             return self.work(noise, *arrays)
         form = threading.get_ident(), len(noise.keys), *(x if x is None else (x.shape, x.dtype) for x in arrays)

@@ -7,17 +7,17 @@ import torch
 from torch import Tensor
 
 from beliefnet.backends.cuda import factors, tiling, updates
-from beliefnet.backends.cuda.layout import cdiv, padded, padded_size
-from beliefnet.backends.primitives import Average, Factors, Rule, Scale, Trainable
+from beliefnet.backends.cuda.padding import cdiv, padded, padded_size
+from beliefnet.backends.primitives import Average, Gradient, Rule, Scale, Trainable
 
 Launch = Callable[..., None]
 NO_PART = None, None, 0
 
 
-def _as_arguments(part: tuple[Tensor, Tensor, Any], kind: torch.dtype) -> tuple[Any, Any, int]:
+def _as_arguments(part: tuple[Tensor, Tensor, Any], dtype: torch.dtype) -> tuple[Any, Any, int]:
     states, errors, weights = part
-    own, common = (weights, 1.0) if isinstance(weights, Tensor) else (None, float(weights))
-    return (padded(states.to(kind)), padded(errors), common), own, len(states)
+    by_row, common = (weights, 1.0) if isinstance(weights, Tensor) else (None, float(weights))
+    return (padded(states.to(dtype)), padded(errors), common), by_row, len(states)
 
 
 def _prepared(launch: Launch, parts: Sequence[Any], centre: Tensor) -> Tensor:
@@ -26,27 +26,18 @@ def _prepared(launch: Launch, parts: Sequence[Any], centre: Tensor) -> Tensor:
     for part, row_weights, n_rows in parts:
         n_programs = cdiv(n_rows, factors.ROWS.value) * cdiv(errors.shape[1], factors.UNITS.value)
         sizes = n_units, padded_size(n_units), errors.shape[1]
-        launch(
-            factors.prepare,
-            n_programs,
-            part,
-            row_weights,
-            n_rows,
-            len(part[1]) // n_rows,
-            centre,
-            errors[first:],
-            *sizes,
-        )
+        n_particles = len(part[1]) // n_rows
+        launch(factors.prepare, n_programs, part, row_weights, n_rows, n_particles, centre, errors[first:], *sizes)
         first += n_rows
     return errors
 
 
 def update(
-    launch: Launch, trainable: Trainable, gradient: Sequence[Factors], rule: Rule, rate: Scale, average: Average | None
+    launch: Launch, layer: Trainable, gradient: Gradient, rule: Rule, rate: Scale, average: Average | None
 ) -> None:
-    weights, input_bias, output_bias, input_centre, output_centre, moments = trainable
-    kind = torch.promote_types(gradient[0].states.dtype, gradient[-1].states.dtype)
-    parts, n_rows = [_as_arguments(part, kind) for part in gradient], sum(len(part.states) for part in gradient)
+    weights, input_bias, output_bias, input_centre, output_centre, moments = layer
+    dtype = torch.promote_types(gradient[0].states.dtype, gradient[-1].states.dtype)
+    parts, n_rows = [_as_arguments(part, dtype) for part in gradient], sum(len(part.states) for part in gradient)
     prepared: tuple[Any, int] = None, 0
     if n_rows > tiling.FEW_ROWS or n_rows < sum(len(part.errors) for part in gradient):
         prepared = _prepared(launch, parts, output_centre), padded_size(len(output_bias) + 1)

@@ -1,12 +1,10 @@
 """How the kernels divide their work. The shapes come from trials on Hopper cards, but for the update of many rows."""
 
-from typing import Any
-
 N_PROCESSORS = 128  # roughly: a grid with fewer programs leaves some idle
 FEW_ROWS = 256  # of a gradient: each tile weighs their errors for itself
 
 
-def for_field(n_rows: int, n_units: int, n_inputs: int, wide: bool, totals: bool) -> dict[str, Any]:
+def for_field(n_rows: int, n_units: int, n_inputs: int, wide: bool, totals: bool) -> dict[str, int]:
     """Small tiles for the least latency, large ones for the least traffic.
 
     `wide` operands take twice the space, and `totals` allow 64 units at most.
@@ -23,6 +21,6 @@ def for_field(n_rows: int, n_units: int, n_inputs: int, wide: bool, totals: bool
     return {"ROWS": rows, "UNITS": units, "DEPTH": depth, "num_warps": 4, "num_stages": stages}
 
 
-def for_update(n_rows: int) -> dict[str, Any]:
+def for_update(n_rows: int) -> dict[str, int]:
     sources, units, depth, warps, stages = (64, 32, 128, 4, 1) if n_rows <= FEW_ROWS else (64, 64, 64, 4, 4)
     return {"SOURCES": sources, "UNITS": units, "DEPTH": depth, "num_warps": warps, "num_stages": stages}

@@ -7,17 +7,17 @@ import triton
 import triton.language as tl
 
 from beliefnet.backends import primitives
-from beliefnet.backends.cuda import layout
+from beliefnet.backends.cuda import padding
 from beliefnet.backends.cuda.factors import BOOST, weigh
 from beliefnet.backends.cuda.overlap import await_inputs
 
 ADAM_MEMORY, ADAM_EPSILON = tl.constexpr(primitives.ADAM_MEMORY), tl.constexpr(primitives.ADAM_EPSILON)
-LARGEST_WEIGHT, L1_KNEE = tl.constexpr(layout.LARGEST_WEIGHT), tl.constexpr(primitives.L1_KNEE)
+LARGEST_WEIGHT, L1_KNEE = tl.constexpr(padding.LARGEST_WEIGHT), tl.constexpr(primitives.L1_KNEE)
 BIASES, PARTS = tl.constexpr(32), tl.constexpr(32)
 
 
 @triton.jit
-def load_moments(moments: tl.tensor, size: tl.tensor, inside: tl.tensor, N_MOMENTS: tl.constexpr) -> tl.tuple:
+def load_moments(moments, size, inside, N_MOMENTS: tl.constexpr):
     """No moments is plain SGD, one is momentum, and two are Adam. The second lies `size` after the first."""
     velocity, squares = 0.0, 0.0
     if N_MOMENTS > 0:
@@ -28,15 +28,7 @@ def load_moments(moments: tl.tensor, size: tl.tensor, inside: tl.tensor, N_MOMEN
 
 
 @triton.jit
-def step_along(
-    gradient: tl.tensor,
-    loaded: tl.tuple,
-    moments: tl.tensor,
-    size: tl.tensor,
-    inside: tl.tensor,
-    momentum: tl.tensor,
-    N_MOMENTS: tl.constexpr,
-) -> tl.tensor:
+def step_along(gradient, loaded, moments, size, inside, momentum, N_MOMENTS: tl.constexpr):
     step = gradient
     if N_MOMENTS > 0:
         step += momentum * loaded[0]
@@ -53,39 +45,39 @@ def step_along(
     do_not_specialize_on_alignment=["rate", "output_centres"],
 )
 def step_weights(
-    first: tl.tuple,
-    first_weights: tl.tensor,
-    n_first: tl.tensor,
-    second: tl.tuple,
-    second_weights: tl.tensor,
-    n_second: tl.tensor,
-    prepared: tl.tensor,
-    prepared_width: tl.tensor,
-    stored: tl.tensor,
-    bias_slopes: tl.tensor,
-    shifts: tl.tensor,
-    input_centres: tl.tensor,
-    output_centres: tl.tensor,
-    master: tl.tensor,
-    rounded: tl.tensor,
-    remainder: tl.tensor,
-    mask: tl.tensor,
-    moments: tl.tensor,
-    rate: tl.tensor,
-    momentum: tl.tensor,
-    weight_decay: tl.tensor,
-    l1_penalty: tl.tensor,
-    n_inputs: tl.tensor,
-    n_units: tl.tensor,
-    input_width: tl.tensor,
-    width: tl.tensor,
+    first,
+    first_weights,
+    n_first,
+    second,
+    second_weights,
+    n_second,
+    prepared,
+    prepared_width,
+    stored,
+    bias_slopes,
+    shifts,
+    input_centres,
+    output_centres,
+    master,
+    rounded,
+    remainder,
+    mask,
+    moments,
+    rate,
+    momentum,
+    weight_decay,
+    l1_penalty,
+    n_inputs,
+    n_units,
+    input_width,
+    width,
     UNDIRECTED: tl.constexpr,
     N_MOMENTS: tl.constexpr,
     SOURCES: tl.constexpr,
     UNITS: tl.constexpr,
     DEPTH: tl.constexpr,
     OVERLAP: tl.constexpr,
-) -> None:
+):
     """Given `stored`, one call with factors writes the gradient there, and one without takes the step.
 
     `prepared` may hold the errors of both parts, from `factors.prepare`.
@@ -152,22 +144,22 @@ def step_weights(
 
 @triton.jit(do_not_specialize=["n_inputs", "n_units", "n_down", "n_across"], do_not_specialize_on_alignment=["rate"])
 def step_biases(
-    bias_slopes: tl.tensor,
-    shifts: tl.tensor,
-    input_bias: tl.tensor,
-    output_bias: tl.tensor,
-    moments: tl.tensor,
-    rate: tl.tensor,
-    momentum: tl.tensor,
-    n_inputs: tl.tensor,
-    n_units: tl.tensor,
-    n_down: tl.tensor,
-    n_across: tl.tensor,
-    input_width: tl.tensor,
-    width: tl.tensor,
+    bias_slopes,
+    shifts,
+    input_bias,
+    output_bias,
+    moments,
+    rate,
+    momentum,
+    n_inputs,
+    n_units,
+    n_down,
+    n_across,
+    input_width,
+    width,
     N_MOMENTS: tl.constexpr,
     OVERLAP: tl.constexpr,
-) -> None:
+):
     place = tl.program_id(0) * BIASES + tl.arange(0, BIASES)
     is_output, is_input = place < n_units, (place >= width) & (place < width + n_inputs)
     inside, n_parts = is_output | is_input, tl.where(is_output, n_down, n_across)

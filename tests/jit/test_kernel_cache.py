@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import beliefnet
-from beliefnet.backends.cpu import cache
+from beliefnet.jit import cache
 
 FILES = {
     "__init__": "",
@@ -21,7 +21,7 @@ FILES = {
     "middle": "from toy.constants import (\n    STEP,  # with a comment\n)\n",
     "unrelated": "",
     "kernels": """
-from beliefnet.backends.cpu.threads import parallel, serial
+from beliefnet.jit.threads import parallel, serial
 from toy import middle
 
 @serial
@@ -95,7 +95,8 @@ def test_an_upgrade_under_a_running_process_leaves_no_old_code_under_the_new_key
 def test_the_key_covers_every_import_that_python_would_parse(module):
     importlib.import_module(module)
     covered = set(cache.sources(module))
-    assert {module, "beliefnet.backends.randomness", "beliefnet.backends.primitives"} <= covered
+    assert {module, "beliefnet.jit.vectors", "beliefnet.jit.native", "beliefnet.arrays"} <= covered
+    assert ("beliefnet.backends.randomness" in covered) == module.endswith("bernoulli")
     assert not [name for name in covered if name.startswith(("beliefnet.estimators", "beliefnet.backends.cuda"))]
     for name in covered:
         for node in ast.walk(ast.parse(Path(sys.modules[name].__file__).read_text("utf-8"))):

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beliefnet.backends.primitives import Array
+from beliefnet.arrays import Array, Mask
 
 ALIGNMENT = 16
 LARGEST_WEIGHT = 60_000.0  # float16 ends at 65,504
@@ -19,7 +19,7 @@ def padded_size(n_units: int) -> int:
 
 
 def blank(n_rows: int, n_units: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """For a kernel to fill, padding and all."""
+    """Allocate rows for a kernel to fill, padding and all."""
     return torch.empty((n_rows, padded_size(n_units)), dtype=dtype, device=device)[:, :n_units]
 
 
@@ -41,7 +41,7 @@ def padded(rows: Tensor) -> Tensor:
 class SplitWeights:
     """The float32 master, and the same as the sum of two float16 matrices, which tensor cores multiply exactly."""
 
-    def __init__(self, matrix: Array, mask: Array | None, device: torch.device) -> None:
+    def __init__(self, matrix: Array, mask: Mask | None, device: torch.device) -> None:
         if np.abs(matrix).max(initial=0) > LARGEST_WEIGHT:
             raise ValueError(f'A GPU holds weights of up to {LARGEST_WEIGHT:g} in size. Use device="cpu".')
         self.shape = matrix.shape

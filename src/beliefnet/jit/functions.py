@@ -1,25 +1,20 @@
-"""Exponentials, logarithms and random numbers for vectors of float32."""
+"""Small functions that kernels inline: mostly exponentials and logarithms, for vectors of float32."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from beliefnet.backends import randomness
-from beliefnet.backends.cpu.threads import inlined
-from beliefnet.backends.cpu.vectors import absolute, convert, reinterpret
-from beliefnet.backends.randomness import GOLDEN
+from beliefnet.jit.threads import inlined
+from beliefnet.jit.vectors import Vector, absolute, convert, reinterpret
 
-LANES = 16
 LOG2_E = math.log2(math.e)
 ROUNDER = 1.5 * 2**23  # adding this to a float32 leaves the nearest integer in its low bits
 TO_NEXT_OCTAVE = 0x3F800000 - 0x3F3504F3  # from the bits of sqrt(1/2) to those of 1
 
-mix, unit_bits = inlined(randomness.mix), inlined(randomness.unit_bits)
-
 
 @inlined
-def exp2(power: Any) -> Any:
+def exp2(power: Any) -> Vector:
     """2 ** power for powers up to 120 in size, to a relative 2e-7."""
     shifted = power + ROUNDER
     r = power - (shifted - ROUNDER)
@@ -28,14 +23,14 @@ def exp2(power: Any) -> Any:
 
 
 @inlined
-def falling_exp(value: Any) -> Any:
-    """exp of what is not positive."""
+def falling_exp(value: Vector) -> Vector:
+    """exp(value), for values that are not positive."""
     return exp2(max(value * LOG2_E, -120))
 
 
 @inlined
-def log(value: Any) -> Any:
-    """Of positive numbers, by the series of artanh within an octave around 1."""
+def log(value: Any) -> Vector:
+    """The logarithm of positive numbers, by the series of artanh within an octave around 1."""
     bits = reinterpret(value, np.int32)
     octave = ((bits + TO_NEXT_OCTAVE) >> 23) - 127
     near_one = reinterpret(bits - (octave << 23), np.float32)
@@ -45,7 +40,7 @@ def log(value: Any) -> Any:
 
 
 @inlined
-def cos_of_turn(share: Any) -> Any:
+def cos_of_turn(share: Vector) -> Vector:
     """cos(2 pi share) for shares in [0, 1], as a sine within a quarter turn of zero."""
     x = (absolute(share - 0.5) - 0.25) * math.tau
     z = x * x
@@ -53,18 +48,18 @@ def cos_of_turn(share: Any) -> Any:
 
 
 @inlined
-def odds_against(field: Any) -> Any:
+def odds_against(field: Vector) -> Vector:
     return exp2(max(min(field * -LOG2_E, 120), -120))
 
 
 @inlined
-def smaller_odds(field: Any) -> Any:
+def smaller_odds(field: Vector) -> Vector:
     return exp2(max(absolute(field) * -LOG2_E, -120))
 
 
 @inlined
-def odds_for(field: Any, smaller: Any) -> Any:
-    """Over 1 + smaller, the probability of a one."""
+def odds_for(field: Vector, smaller: Vector) -> Vector:
+    """The probability of a one, times 1 + `smaller_odds(field)`."""
     return max(convert(0 < field, np.float32), smaller)  # noqa: SIM300
 
 
@@ -72,14 +67,3 @@ def odds_for(field: Any, smaller: Any) -> Any:
 def shared_row(row: int, n_shared: int, n_rows: int) -> int:
     """Which of a shorter array's rows serves this one. A division for each row would be slower than a narrow layer."""
     return int((row + 0.5) * (n_shared / n_rows))
-
-
-@inlined
-def seed_of(key: Any, counter: int, place: Any) -> Any:
-    """For the row at this place in its key's run."""
-    return mix(mix(key + mix(np.uint64(counter))) + place * GOLDEN)
-
-
-@inlined
-def uniform_of(units: Any, low: Any, high: Any) -> Any:
-    return convert(reinterpret(unit_bits(units, low, high), np.int32), np.float32) * 2.0**-23 + 2.0**-24

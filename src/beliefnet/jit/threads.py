@@ -9,20 +9,25 @@ import os
 import threading
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar, cast
 
 import joblib
 import numba
 import numpy as np
+from numpy.typing import NDArray
 
-from beliefnet.backends.cpu.cache import KernelCache
-from beliefnet.backends.cpu.native import atomic_add, atomic_read, atomic_swap, binder, call_task, yield_processor
-from beliefnet.backends.primitives import Array
+from beliefnet.jit.cache import KernelCache
+from beliefnet.jit.native import atomic_add, atomic_read, atomic_swap, binder, call_task, yield_processor
+
+Board: TypeAlias = NDArray[np.int64]
+Function = TypeVar("Function", bound=Callable[..., object])
+Arguments = ParamSpec("Arguments")
+Kernel: TypeAlias = Callable[Concatenate[int, int, Arguments], None]
 
 _RANKS_HERE = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))  # torchrun's processes share the cores
 N_THREADS = max(1, min(numba.config.NUMBA_NUM_THREADS, joblib.cpu_count() // _RANKS_HERE))
 WORK_PER_THREAD = 5_000  # in cycles, roughly; below this, sharing costs more than it saves
-PATIENCE = 2_000  # yields before an idle helper sleeps: about a millisecond, longer than Python's gaps
+PATIENCE = 2_000  # yields before an idle helper sleeps: about a millisecond, longer than Python's pauses
 
 # The board's words. Those that different threads write lie a cache line apart.
 LINE = 16
@@ -31,12 +36,12 @@ N_JOBS, FUNCTION, ARGUMENTS, N_TASKS, N_SHARES = range(OPEN_JOB + 1, OPEN_JOB + 
 
 # Kernels never allocate. Without reference counts, threads do not fight over them.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-inlined: Callable[[Any], Any] = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-pasted: Callable[[Any], Any] = numba.njit(inline="always", **_OPTIONS)  # compiles sooner, for one that is used once
-called: Callable[[Any], Any] = numba.njit(no_cpython_wrapper=True, **_OPTIONS)  # for large ones that recur
+inlined: Callable[[Function], Function] = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+pasted: Callable[[Function], Function] = numba.njit(inline="always", **_OPTIONS)  # compiles sooner, if used once
+called: Callable[[Function], Function] = numba.njit(no_cpython_wrapper=True, **_OPTIONS)  # for large ones that recur
 
 
-def serial(function: Any) -> Any:
+def serial(function: Callable[..., object]) -> Any:
     """Compile a function that Python calls, and keep the result on disk."""
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     compiled._cache = KernelCache(function)
@@ -44,7 +49,7 @@ def serial(function: Any) -> Any:
 
 
 @inlined
-def _work(board: Array, thread: int) -> None:
+def _work(board: Board, thread: int) -> None:
     """Do this thread's share first, so that it meets the same weights in its cache at every step."""
     n_tasks, n_shares = board[N_TASKS], board[N_SHARES]
     for offset in range(n_shares):
@@ -57,7 +62,8 @@ def _work(board: Array, thread: int) -> None:
 
 
 @inlined
-def lead(board: Array, n_tasks: int, work: int, bound: tuple[int, int]) -> None:
+def lead(board: Board, n_tasks: int, work: int, bound: tuple[int, int]) -> None:
+    """Run all the tasks of a `job`, with whichever helpers join in."""
     (function, arguments), n_shares = bound, min(board[SIZE], n_tasks, work // WORK_PER_THREAD)
     if n_shares <= 1 or atomic_swap(board, TAKEN, 1):
         for task in range(n_tasks):
@@ -76,7 +82,7 @@ def lead(board: Array, n_tasks: int, work: int, bound: tuple[int, int]) -> None:
 
 
 @serial
-def _help(board: Array, thread: int) -> None:
+def _help(board: Board, thread: int) -> None:
     last_job, idle = 0, 0
     while idle < PATIENCE:
         job = atomic_read(board, OPEN_JOB)
@@ -119,14 +125,14 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_team.reset)
 
 
-def team_for(work: int) -> Array:
+def team_for(work: int) -> Board:
     """The board on which to post jobs of this rough cost in cycles, with the helpers awake if they would pay."""
     if work >= 2 * WORK_PER_THREAD and N_THREADS > 1 and not _team.wanted.is_set():
         _team.wake()
     return _team.board
 
 
-def job(kernel: Any) -> Any:
+def job(kernel: Kernel[...]) -> Callable[[tuple[object, ...]], tuple[int, int]]:
     """For compiled code: `lead(team, n_tasks, work, job(kernel)(arguments))` runs `kernel(task, thread, *arguments)`.
 
     `work` is the job's rough cost in cycles. `thread` may pick scratch memory, never a result.
@@ -134,18 +140,18 @@ def job(kernel: Any) -> Any:
     return binder(inlined(kernel))
 
 
-def _launch(board: Array, n_tasks: int, work: int, *arguments: Any) -> None:
+def _launch(board: Board, n_tasks: int, work: int, *arguments: object) -> None:
     lead(board, n_tasks, work, bind(arguments))  # type: ignore[name-defined]  # noqa: F821
 
 
-def parallel(kernel: Any) -> Callable[..., None]:
-    """A `job` for Python to call, as `run(n_tasks, work, *arguments)`."""
+def parallel(kernel: Kernel[Arguments]) -> Kernel[Arguments]:
+    """Make a kernel a `job` that Python can call, as `run(n_tasks, work, *arguments)`."""
     # A copy of _launch with its own `bind`, under the kernel's name, by which the cache finds its source.
     copy = FunctionType(_launch.__code__, {"__name__": kernel.__module__, "lead": lead, "bind": job(kernel)})
     copy.__qualname__ = f"launch_{kernel.__name__}"
     launch = serial(copy)
 
-    def run(n_tasks: int, work: int, *arguments: Any) -> None:
+    def run(n_tasks: int, work: int, *arguments: object) -> None:
         launch(team_for(work), n_tasks, work, *arguments)
 
-    return run
+    return cast(Kernel[Arguments], run)

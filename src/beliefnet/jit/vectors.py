@@ -5,20 +5,25 @@ vector to fit whatever processor it runs on. Nothing here reorders a sum from on
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _INT32 = ir.IntType(32)
+LANES = 16  # of the vectors in most kernels
 # How many float32 the vector registers hold in all. It sets the shape of some loops, and never a result.
 REGISTER_LANES = 512 if binding.get_host_cpu_features().get("avx512f") else 128
 
 
 class Vector(types.Type):
+    """Numba's type for so many lanes of one dtype. Kernels annotate their vectors with it."""
+
     def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
         super().__init__(f"Vector({dtype}, {lanes})")
@@ -36,24 +41,23 @@ def _operation(describe: Callable[..., Any]) -> Any:
     return intrinsic(prefer_literal=True)(describe)
 
 
-def _indices(values: Any) -> ir.Constant:
-    values = list(values)
-    return ir.Constant(ir.VectorType(_INT32, len(values)), values)
+def _indices(numbers: Sequence[int]) -> ir.Constant:
+    return ir.Constant(ir.VectorType(_INT32, len(numbers)), list(numbers))
 
 
-def _splat(builder: Any, scalar: Any, lanes: int) -> Any:
+def _splat(builder: ir.IRBuilder, scalar: ir.Value, lanes: int) -> ir.Value:
     empty = ir.Constant(ir.VectorType(scalar.type, lanes), None)
     first = builder.insert_element(empty, scalar, _INT32(0))
     return builder.shuffle_vector(first, empty, _indices([0] * lanes))
 
 
-def _as_vector(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> Any:
+def _as_vector(context: BaseContext, builder: ir.IRBuilder, value: Any, source: Any, target: Vector) -> Any:
     if isinstance(source, Vector):
         return value
     return _splat(builder, context.cast(builder, value, source, target.dtype), target.lanes)
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
+def _call(builder: ir.IRBuilder, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments, **options)
 
@@ -62,7 +66,7 @@ def _suffix(vector: ir.VectorType) -> str:
     return f"v{vector.count}{vector.element.intrinsic_name}"
 
 
-def _define(function: Any, emit: Callable[[Any, Any, Any, Any], Any], result: Any = None) -> None:
+def _define(function: Any, emit: Callable[..., ir.Value], result: Any = None) -> None:
     """Teach Numba `function(a, b)`, where either operand or both are vectors."""
 
     def common(a: Any, b: Any) -> Vector | None:
@@ -73,7 +77,7 @@ def _define(function: Any, emit: Callable[[Any, Any, Any, Any], Any], result: An
         vector = common(a, b)
         return Vector(result, vector.lanes) if vector and result else vector
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def lower(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
         vector = common(*signature.args)
         assert vector is not None
         a, b = (_as_vector(context, builder, *pair, vector) for pair in zip(values, signature.args, strict=True))
@@ -84,8 +88,8 @@ def _define(function: Any, emit: Callable[[Any, Any, Any, Any], Any], result: An
         lower_builtin(function, *operands)(lower)
 
 
-def _arithmetic(instruction: str) -> Callable[[Any, Any, Any, Any], Any]:
-    def emit(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
+def _arithmetic(instruction: str) -> Callable[..., ir.Value]:
+    def emit(builder: ir.IRBuilder, dtype: Any, a: Any, b: Any) -> ir.Value:
         if isinstance(dtype, types.Float):
             return getattr(builder, "f" + instruction)(a, b, flags=["contract"])
         return getattr(builder, instruction)(a, b)
@@ -104,8 +108,8 @@ _define(max, lambda builder, _, a, b: builder.select(builder.fcmp_ordered(">", a
 
 
 def _lanewise(name: str) -> Any:
-    def describe(_: Any, vector: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def describe(_: object, vector: Vector) -> Any:
+        def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
             return _call(builder, f"llvm.{name}.{_suffix(values[0].type)}", values[0].type, values[0])
 
         return vector(vector), emit
@@ -117,8 +121,8 @@ absolute, sqrt, rint = _lanewise("fabs"), _lanewise("sqrt"), _lanewise("rint")
 
 
 @_operation
-def lane_sum(_: Any, vector: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def lane_sum(_: object, vector: Vector) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
         lane, function = values[0].type.element, f"llvm.vector.reduce.fadd.{_suffix(values[0].type)}"
         return _call(builder, function, lane, lane(-0.0), values[0], fastmath=["reassoc"])
 
@@ -126,27 +130,34 @@ def lane_sum(_: Any, vector: Any) -> Any:
 
 
 @_operation
-def full(_: Any, lanes: Any, value: Any) -> Any:
+def full(_: object, lanes: Any, value: Any) -> Any:
     """A vector with `value`, and its type, in every lane."""
     result = Vector(types.unliteral(value), lanes.literal_value)
     return result(lanes, value), lambda context, builder, _, values: _splat(builder, values[1], result.lanes)
 
 
 @_operation
-def zeros_like(_: Any, like: Any, dtype: Any) -> Any:
+def zeros_like(_: object, like: Vector, dtype: Any) -> Any:
     result = Vector(dtype.instance_type, like.lanes)
     return result(like, dtype), lambda context, *_: ir.Constant(context.get_value_type(result), None)
 
 
 @_operation
-def lane_numbers(_: Any, lanes: Any) -> Any:
+def lane_numbers(_: object, lanes: Any) -> Any:
     """0, 1, 2 and so on, as uint32."""
     result = Vector(types.uint32, lanes.literal_value)
     return result(lanes), lambda *_: _indices(range(result.lanes))
 
 
+def _cast(instruction: str, vector: Vector, dtype: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
+        return getattr(builder, instruction)(values[0], context.get_value_type(signature.return_type))
+
+    return Vector(dtype.instance_type, vector.lanes)(vector, dtype), emit
+
+
 @_operation
-def convert(_: Any, vector: Any, dtype: Any) -> Any:
+def convert(_: object, vector: Vector, dtype: Any) -> Any:
     """The same numbers in another type. Floats that become integers must be whole and in range; integers wrap."""
     source, target = vector.dtype, dtype.instance_type
     signed = getattr(source, "signed", False)
@@ -159,29 +170,22 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
         instruction = "trunc"
     else:
         instruction = "sext" if signed else "zext"
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return getattr(builder, instruction)(values[0], context.get_value_type(signature.return_type))
-
-    return Vector(target, vector.lanes)(vector, dtype), emit
+    return _cast(instruction, vector, dtype)
 
 
 @_operation
-def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
+def reinterpret(_: object, vector: Vector, dtype: Any) -> Any:
     """The same bits in another type of the same size."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.bitcast(values[0], context.get_value_type(signature.return_type))
-
-    return Vector(dtype.instance_type, vector.lanes)(vector, dtype), emit
+    return _cast("bitcast", vector, dtype)
 
 
 @_operation
-def nonzero_bits(_: Any, vector: Any) -> Any:
-    """An integer whose bit i is set where lane i is not zero."""
+def nonzero_bits(_: object, vector: Vector) -> Any:
+    """An integer whose bit i is set where lane i has any bit set."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        nonzero = builder.icmp_unsigned("!=", values[0], ir.Constant(values[0].type, None))
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
+        words = builder.bitcast(values[0], ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.lanes))
+        nonzero = builder.icmp_unsigned("!=", words, ir.Constant(words.type, None))
         return builder.zext(builder.bitcast(nonzero, ir.IntType(vector.lanes)), ir.IntType(64))
 
     return types.int64(vector), emit
@@ -190,7 +194,9 @@ def nonzero_bits(_: Any, vector: Any) -> Any:
 class _Place:
     """The elements of a C-ordered array from a tuple of indices onward, along its last axis."""
 
-    def __init__(self, context: Any, builder: Any, signature: Any, values: Any, lanes: int) -> None:
+    def __init__(
+        self, context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value], lanes: int
+    ) -> None:
         array_type, index_type = signature.args[:2]
         array = context.make_array(array_type)(context, builder, values[0])
         index = zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True)
@@ -198,8 +204,8 @@ class _Place:
         self.first = cgutils.get_item_pointer(context, builder, array_type, array, indices)
         self.type = ir.VectorType(context.get_data_type(array_type.dtype), lanes)
         self.pointer = builder.bitcast(self.first, self.type.as_pointer())
-        self.room = builder.sub(cgutils.unpack_tuple(builder, array.shape)[-1], indices[-1])
-        self.builder = builder
+        self.width = cgutils.unpack_tuple(builder, array.shape)[-1]
+        self.builder, self.room = builder, builder.sub(self.width, indices[-1])
 
     def fits(self) -> Any:
         return self.builder.icmp_signed(">=", self.room, self.room.type(self.type.count))
@@ -213,11 +219,11 @@ class _Place:
 
 
 @_operation
-def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+def load(_: object, array: types.Array, index: Any, lanes: Any) -> Any:
     """From `array[index]` onward, so many `lanes`, or as many as that vector has. They must all exist."""
     n_lanes = lanes.lanes if isinstance(lanes, Vector) else lanes.literal_value
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
         place = _Place(context, builder, signature, values, n_lanes)
         return builder.load(place.pointer, align=1, typ=place.type)
 
@@ -225,20 +231,20 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 
 @_operation
-def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+def store(_: object, array: types.Array, index: Any, vector: Vector) -> Any:
     """Write a vector from `array[index]` onward. There must be room for it."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
         builder.store(values[2], _Place(context, builder, signature, values, vector.lanes).pointer, align=1)
 
     return (types.void(array, index, vector), emit) if vector.dtype == array.dtype else None
 
 
 @_operation
-def load_clipped(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+def load_clipped(_: object, array: types.Array, index: Any, lanes: Any) -> Any:
     """Like `load`, with zeros in the lanes past the end of the row."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
         place = _Place(context, builder, signature, values, lanes.literal_value)
         result = cgutils.alloca_once(builder, place.type)
         with builder.if_else(place.fits(), likely=True) as (whole, clipped):
@@ -253,10 +259,10 @@ def load_clipped(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 
 @_operation
-def store_clipped(_: Any, array: Any, index: Any, vector: Any) -> Any:
+def store_clipped(_: object, array: types.Array, index: Any, vector: Vector) -> Any:
     """Like `store`, dropping the lanes past the end of the row."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
         place = _Place(context, builder, signature, values, vector.lanes)
         with builder.if_else(place.fits(), likely=True) as (whole, clipped):
             with whole:
@@ -268,23 +274,21 @@ def store_clipped(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @_operation
-def transpose_square(_: Any, source: Any, source_index: Any, target: Any, target_index: Any, size: Any) -> Any:
+def transpose_square(_: object, source: Any, source_index: Any, target: Any, target_index: Any, size: Any) -> Any:
     """Copy a square block, transposed in registers. `size` is a power of two."""
     n = size.literal_value
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
         def rows_at(argument: int) -> list[Any]:
             pair = slice(argument, argument + 2)
             place = _Place(context, builder, types.void(*signature.args[pair]), values[pair], n)
-            array = context.make_array(signature.args[argument])(context, builder, values[argument])
-            width = cgutils.unpack_tuple(builder, array.shape)[-1]
-            starts = [builder.gep(place.first, [builder.mul(width, width.type(row))]) for row in range(n)]
+            starts = [builder.gep(place.first, [builder.mul(place.width, place.width.type(row))]) for row in range(n)]
             return [builder.bitcast(start, place.type.as_pointer()) for start in starts]
 
         row_type = ir.VectorType(context.get_data_type(source.dtype), n)
         rows = [builder.load(pointer, align=1, typ=row_type) for pointer in rows_at(0)]
         # Interleaving the top half of the rows with the bottom half log2(n) times is a transposition.
-        halves = [_indices(start + lane // 2 + lane % 2 * n for lane in range(n)) for start in (0, n // 2)]
+        halves = [_indices([start + lane // 2 + lane % 2 * n for lane in range(n)]) for start in (0, n // 2)]
         for _ in range(n.bit_length() - 1):
             rows = [builder.shuffle_vector(rows[i // 2], rows[(i + n) // 2], halves[i % 2]) for i in range(n)]
         for row, pointer in zip(rows, rows_at(2), strict=True):

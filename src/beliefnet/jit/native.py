@@ -6,6 +6,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 _WORD = ir.IntType(64)
@@ -13,21 +15,21 @@ _TASK = ir.FunctionType(ir.VoidType(), [_WORD] * 3)  # the arguments' address, t
 _YIELD = "SwitchToThread" if os.name == "nt" else "sched_yield"
 
 
-def _word_at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _word_at(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
     return builder.gep(context.make_array(signature.args[0])(context, builder, values[0]).data, [values[1]])
 
 
 @intrinsic
-def atomic_read(_: Any, words: Any, index: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def atomic_read(_: object, words: Any, index: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
         return builder.load_atomic(_word_at(context, builder, signature, values), "seq_cst", 8, typ=_WORD)
 
     return types.int64(words, types.intp), emit
 
 
 def _read_and(operation: str) -> Any:
-    def describe(_: Any, words: Any, index: Any, value: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def describe(_: object, words: Any, index: Any, value: Any) -> Any:
+        def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
             return builder.atomic_rmw(operation, _word_at(context, builder, signature, values), values[2], "seq_cst")
 
         return types.int64(words, types.intp, types.int64), emit
@@ -39,18 +41,18 @@ atomic_add, atomic_swap = _read_and("add"), _read_and("xchg")  # each returns th
 
 
 @intrinsic
-def yield_processor(_: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+def yield_processor(_: object) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> None:
         builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(ir.IntType(32), []), _YIELD), [])
 
     return types.void(), emit
 
 
 @intrinsic
-def call_task(_: Any, function: Any, arguments: Any, task: Any, thread: Any) -> Any:
+def call_task(_: object, function: Any, arguments: Any, task: Any, thread: Any) -> Any:
     """Run one task, given the two addresses that a `binder` returned."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> None:
         builder.call(builder.inttoptr(values[0], _TASK.as_pointer()), values[1:])
 
     return types.void(*[types.int64] * 4), emit
@@ -62,10 +64,10 @@ def binder(kernel: Any) -> Any:
     The arguments live on the stack of the function that binds them, until it returns.
     """
 
-    def describe(_: Any, arguments: Any) -> Any:
+    def describe(_: object, arguments: Any) -> Any:
         compiled = kernel.get_compile_result(types.void(types.int64, types.int64, *arguments))
 
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
             context.add_linking_libs([compiled.library])
             entry = ir.Function(builder.module, _TASK, builder.module.get_unique_name("task"))
             entry.linkage = "internal"
