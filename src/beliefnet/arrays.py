@@ -12,5 +12,6 @@ Doubles: TypeAlias = NDArray[np.float64]  # sums over many units, such as log-pr
 States: TypeAlias = NDArray[np.uint8 | np.float32]  # Bits if all the units are bits, and otherwise Floats
 Numbers: TypeAlias = NDArray[np.integer | np.floating]  # a table's cells in any type; NaN is a missing value
 Mask: TypeAlias = NDArray[np.bool_]
-Indices: TypeAlias = NDArray[np.integer]
+Integers: TypeAlias = NDArray[np.integer]
+Indices: TypeAlias = Integers  # places in another array
 Keys: TypeAlias = NDArray[np.uint64]  # of random sequences

@@ -17,7 +17,7 @@ NARROWEST_STORED = 32  # the kernels pad a narrow layer
 
 
 def machine_memory() -> int:
-    """In bytes. A container may have less than its machine."""
+    """Find how many bytes of memory there are. A container may have less than its machine."""
     total: int = psutil.virtual_memory().total
     with suppress(OSError, ValueError):
         total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
@@ -40,7 +40,7 @@ def check_weights(sizes: Sequence[int]) -> None:
 
 
 def check_training(architecture: Architecture, settings: Mapping[str, Any], n_rows: int) -> None:
-    """A GPU holds most of it, and has an error of its own."""
+    """Refuse a fit that is too large for the host. A GPU holds most of its fit, and raises an error itself."""
     sizes = architecture.sizes
     stored = [below * above for below, above in pairwise(max(size, NARROWEST_STORED) for size in sizes)]
     n_weights = 2 * sum(stored) - stored[-1] * architecture.has_rbm

@@ -73,7 +73,7 @@ def test_diagnostics_find_what_was_planted(digits):
         "fine",
     ]
     hasty = sound.evaluate(digits, n_temperatures=1, allow_exact=False)
-    assert [diagnostics.mixing(sound, x).verdict for x in (hasty, sound.evaluate(digits))] == ["look", "fine"]
+    assert [diagnostics.mixing(x).verdict for x in (hasty, sound.evaluate(digits))] == ["look", "fine"]
 
 
 def test_every_kind_of_model_has_a_report():

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array
+from beliefnet.arrays import Array, Bits
 from beliefnet.compression import stream
-from beliefnet.compression.integers import WholeNetwork
+from beliefnet.compression.integers import IntegerNetwork
 from beliefnet.limits import check_rows
 from beliefnet.models.network import Network
 from beliefnet.tables import intake
@@ -22,7 +22,7 @@ class Codec:
                 f"{encoding.form.title(real[0])} has {encoding.kinds()[real[0]]} units, which cannot give its values "
                 'back exactly. Only binary and categorical columns can; fit with visible="categorical".'
             )
-        self.encoding, self.network = encoding, WholeNetwork.rounded(network.parameters(), encoding.layout)
+        self.encoding, self.network = encoding, IntegerNetwork.rounded(network.parameters(), encoding.layout)
         values = [
             [getattr(part, name, np.empty(0)).tolist() for name in ("columns", "off", "on", "values")]
             for part in encoding.parts
@@ -31,17 +31,10 @@ class Codec:
         self.mark = stream.fingerprint(self.network, columns.encode())
 
     def compress(self, X: Any, rows: Rows | None, n_particles: int) -> bytes:
-        """There are no `rows` if X is empty."""
-        if rows is None:
-            return stream.encode(self.network, self.mark, 0, np.empty, n_particles)  # type: ignore[arg-type]
-        self._check_exact(X, rows)
-        return stream.encode(
-            self.network,
-            self.mark,
-            len(rows),
-            lambda block: rows.take(block).states.astype(np.uint8, copy=False),
-            n_particles,
-        )
+        """Compress a table, of which `rows` is the encoded form, or None if it is empty."""
+        if rows is not None:
+            self._check_exact(X, rows)
+        return stream.encode(self.network, self.mark, rows, n_particles)
 
     def decompress(self, data: bytes) -> Any:
         encoding, header = self.encoding, stream.read_header(data, self.mark)
@@ -51,16 +44,15 @@ class Codec:
             cells[block] = self._cells(states)
         return encoding.table(cells)
 
-    def _cells(self, states: Array) -> Array:
+    def _cells(self, states: Bits) -> Array:
         return states if self.encoding.is_plain else self.encoding.guess(states)
 
     def _check_exact(self, X: Any, rows: Rows) -> None:
         form = self.encoding.form
         for column, labels in intake.read(X).form.labels.items() if form.labels else ():
             if new := [label for label in labels if label not in form.labels.get(column, [])]:
-                raise ValueError(
-                    f"{form.title(column)} holds {new[0]!r}, which training never showed in that spelling."
-                )
+                name = form.title(column)
+                raise ValueError(f"{name} holds {new[0]!r}, which training never showed in that spelling.")
         for first, block in () if rows.state_type == np.uint8 else rows.source.blocks(rows.n_units):
             back = self._cells(self.encoding.encode(block).states.astype(np.uint8, copy=False))
             if len(lost := np.argwhere((back != block) | (np.abs(back) >= 2**53))):

@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from beliefnet.arrays import Array, Bits, Doubles, Floats, Integers
 from beliefnet.backends import backend_for_integers
-from beliefnet.backends.primitives import Array
 from beliefnet.models.layer import Layer
 from beliefnet.models.parameters import Parameters
 from beliefnet.models.units import Bernoulli
@@ -22,7 +22,7 @@ LARGEST_WEIGHT = 2**20
 
 
 @cache
-def falling_exp() -> Array:
+def falling_exp() -> Integers:
     """ONE * exp(-k / NAT), for k up to FARTHEST."""
     ratio = int(sum(Fraction(-1, NAT) ** n / math.factorial(n) for n in range(12)) * 2**96)
     values = [ONE << 64]
@@ -31,7 +31,7 @@ def falling_exp() -> Array:
     return np.array([value >> 64 for value in values], np.int64)
 
 
-def minus_log(probabilities: Array) -> Array:
+def minus_log(probabilities: Integers) -> Integers:
     return np.searchsorted(-falling_exp(), -probabilities)
 
 
@@ -42,7 +42,7 @@ def _sigmoids() -> tuple[Array, Array]:
     return table, minus_log(table).astype(np.int32)
 
 
-def sigmoid(field: Array) -> Array:
+def sigmoid(field: Integers) -> Integers:
     return _sigmoids()[0].take(field + FARTHEST, mode="clip")
 
 
@@ -51,33 +51,33 @@ def _float_tables() -> tuple[Array, Array]:
     return _sigmoids()[0] / ONE, falling_exp().astype(float)
 
 
-def probability(field: Array) -> Array:
+def probability(field: Integers) -> Doubles:
     """`sigmoid` over ONE, which a float holds exactly."""
     return _float_tables()[0].take(field + FARTHEST, mode="clip")
 
 
-def cost_of_bits(field: Array, bits: Array) -> Array:
+def cost_of_bits(field: Integers, bits: Bits) -> Array:
     """-log p of each row."""
     signs = 2 * bits.view(np.int8) - 1
     return _sigmoids()[1].take(field * signs + FARTHEST, mode="clip").sum(axis=-1, dtype=np.int64)
 
 
-def odds(field: Array) -> Array:
-    """In proportion to exp(field) along the last axis: whole numbers, as floats."""
+def odds(field: Integers) -> Doubles:
+    """Give integers, as floats, in proportion to exp(field) along the last axis."""
     largest = np.maximum.reduceat(field.ravel(), np.arange(0, field.size, field.shape[-1]))
     return _float_tables()[1].take(largest.reshape(*field.shape[:-1], 1) - field, mode="clip")
 
 
-def cost_of_groups(field: Array, one_hot: Array) -> Array:
+def cost_of_groups(field: Integers, one_hot: Bits) -> Array:
     """-log p of each row, given arrays of shape (n_rows, n_groups, size)."""
     weights = odds(field).astype(np.int64)
     return minus_log((weights * one_hot).sum(axis=-1) * ONE // weights.sum(axis=-1)).sum(axis=-1)
 
 
-class WholeLayer:
-    """Its numbers are held as floats. Sums of whole numbers within a float's precision are exact in any order."""
+class IntegerLayer:
+    """A layer of integers that are held as floats, whose sums are exact in any order while they are small."""
 
-    def __init__(self, weights: Array, bias: Array, layout: Layout | None = None) -> None:
+    def __init__(self, weights: Floats, bias: Array, layout: Layout | None = None) -> None:
         weights, bias = (np.rint(x * np.float32(NAT)).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT) for x in (weights, bias))
         self.weights, self.bias, self.layout = weights, bias.astype(int), layout or Layout(len(bias))
         is_small = np.max(np.abs(weights).sum(axis=0, dtype=float) + np.abs(bias)) < 2**24
@@ -87,34 +87,34 @@ class WholeLayer:
         # For each size of one-hot group, the units of all that have it, with shape (n_groups, size).
         self.groups = [firsts[sizes == size, None] + np.arange(size) for size in np.unique(sizes)]
 
-    def field(self, bits: Array) -> Array:
+    def field(self, bits: Bits) -> Integers:
         if self._layer:
             return self._layer.backend.values(self._layer.field(bits)).astype(np.int32)
         return (bits.astype(float) @ self.weights).astype(np.int64) + self.bias
 
-    def cost(self, inputs: Array, states: Array) -> Array:
+    def cost(self, inputs: Bits, states: Bits) -> Array:
         field, n_bits = self.field(inputs), self.layout.n_bits
         groups = (cost_of_groups(field[:, units], states[:, units]) for units in self.groups)
         return sum(groups, cost_of_bits(field[:, :n_bits], states[:, :n_bits]))
 
 
-class WholeNetwork(NamedTuple):
+class IntegerNetwork(NamedTuple):
     """generative[l] makes layer l from layer l + 1; the last has no inputs, and is the prior."""
 
-    generative: list[WholeLayer]
-    recognition: list[WholeLayer]
+    generative: list[IntegerLayer]
+    recognition: list[IntegerLayer]
 
     @classmethod
     def rounded(cls, parameters: Parameters, visible: Layout) -> Self:
         w, b, r, c, *_ = parameters
         downward = [*(matrix.T for matrix in w), np.empty((0, len(b[-1])), np.float32)]
-        generative = [WholeLayer(matrix, b[k], None if k else visible) for k, matrix in enumerate(downward)]
-        return cls(generative, [WholeLayer(*pair) for pair in zip(r, c, strict=True)])
+        generative = [IntegerLayer(matrix, b[k], None if k else visible) for k, matrix in enumerate(downward)]
+        return cls(generative, [IntegerLayer(*pair) for pair in zip(r, c, strict=True)])
 
     @property
     def hidden_sizes(self) -> list[int]:
         return [len(layer.bias) for layer in self.recognition]
 
-    def links(self, states: list[Array]) -> Iterator[tuple[WholeLayer, Array, Array]]:
+    def links(self, states: list[Array]) -> Iterator[tuple[IntegerLayer, Array, Array]]:
         """Each generative layer with its inputs and its outputs, from the visible one up."""
         return zip(self.generative, [*states[1:], states[-1][:, :0]], states, strict=True)

@@ -1,15 +1,15 @@
 """An ANS stack that takes and gives arrays of states. Each pop undoes its push, and each push its pop."""
 
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array
-from beliefnet.compression.integers import WholeLayer, odds, probability
+from beliefnet.arrays import Array, Bits, Indices, Integers
+from beliefnet.compression.integers import IntegerLayer, odds, probability
 
 
-def _library() -> Any:
-    """Imported on use, since it is installed only where it has a wheel."""
+def _library() -> ModuleType:
+    """Import constriction on use, since it is installed only where it has a wheel."""
     try:
         import constriction
     except ModuleNotFoundError:
@@ -31,29 +31,29 @@ class Stack:
     def words(self) -> Array:
         return np.asarray(self.coder.get_compressed())
 
-    def push_uniform(self, numbers: Array, sizes: Array | int) -> None:
+    def push_uniform(self, numbers: Integers, sizes: Array | int) -> None:
         self._push(numbers, self._uniform, np.full(numbers.shape, sizes, np.int32).ravel())
 
-    def pop_uniform(self, sizes: Array) -> Array:
+    def pop_uniform(self, sizes: Array) -> Indices:
         return self._pop(self._uniform, sizes.astype(np.int32).ravel()).reshape(sizes.shape)
 
-    def push_choice(self, choices: Array, field: Array) -> None:
-        """By the softmax of the field's last axis."""
+    def push_choice(self, choices: Indices, field: Integers) -> None:
+        """Push choices with the probabilities of the softmax over the field's last axis."""
         if field.shape[-1] > 1:
             self._push(choices, self._group, odds(field).reshape(-1, field.shape[-1]))
 
-    def pop_choice(self, field: Array) -> Array:
+    def pop_choice(self, field: Integers) -> Indices:
         if field.shape[-1] == 1:
             return np.zeros(field.shape[:-1], int)
         return self._pop(self._group, odds(field).reshape(-1, field.shape[-1])).reshape(field.shape[:-1])
 
-    def push_layer(self, layer: WholeLayer, inputs: Array, states: Array) -> None:
+    def push_layer(self, layer: IntegerLayer, inputs: Bits, states: Bits) -> None:
         field, n_bits = layer.field(inputs), layer.layout.n_bits
         for units in reversed(layer.groups):
             self.push_choice(states.take(units, axis=1).argmax(axis=-1), field.take(units, axis=1))
         self._push(states[:, :n_bits], self._bit, probability(field[:, :n_bits]).ravel())
 
-    def pop_layer(self, layer: WholeLayer, inputs: Array) -> Array:
+    def pop_layer(self, layer: IntegerLayer, inputs: Bits) -> Bits:
         field, n_bits = layer.field(inputs), layer.layout.n_bits
         states = np.zeros(field.shape, np.uint8)
         states[:, :n_bits] = self._pop(self._bit, probability(field[:, :n_bits]).ravel()).reshape(len(field), n_bits)
@@ -61,10 +61,10 @@ class Stack:
             states[np.arange(len(states))[:, None], units[:, 0] + self.pop_choice(field.take(units, axis=1))] = 1
         return states
 
-    def _push(self, symbols: Array, family: Any, parameters: Array) -> None:
+    def _push(self, symbols: Array, family: object, parameters: Array) -> None:
         self.coder.encode_reverse(symbols.astype(np.int32).ravel(), family, parameters)
 
-    def _pop(self, family: Any, parameters: Array) -> Array:
+    def _pop(self, family: object, parameters: Array) -> Indices:
         symbols = self.coder.decode(family, parameters)
         self.lowest = min(self.lowest, self.coder.pos()[0])
         return np.asarray(symbols)

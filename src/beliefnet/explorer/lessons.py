@@ -31,7 +31,7 @@ LESSONS = (
         "Wake and sleep",
         "The rows are pictures of bars that all lie one way. Each step is one wake phase and one sleep phase.",
         r"\Delta w = \eta\, x\,(s - p), \qquad C = \mathbb{E}_q\big[-\log_2 p(h) - \log_2 p(v \mid h)\big] - H(q)",
-        r"A weight $w$ moves at the rate $\eta$, by its input $x$ times the gap between a unit's state $s$ and its "
+        r"A weight $w$ moves at the rate $\eta$, by its input $x$ times a unit's state $s$ less its "
         r"predicted probability $p$. $C$ is the description length of a row $v$ with causes $h$ from the recognition "
         r"model $q$, whose entropy $H(q)$ is the bits given back.",
         "Sent as it is, a picture takes 16 bits. After training, its description length is about",
@@ -75,7 +75,7 @@ LESSONS = (
     ),
     Lesson(
         "The upward pass",
-        "Used as a perceptron, the network passes probabilities upward once, through the same weights.",
+        "Used as an MLP, the network passes probabilities upward once, through the same weights.",
         r"q(h_j = 1 \mid v) = \sigma(c_j + w_j v), \qquad p(h \mid v) = \frac{p(h)\, p(v \mid h)}{p(v)}",
         r"$v$ is the effect and $h_j$ a cause, with bias $c_j$ and weight $w_j$. The pass $q$ judges each cause on its "
         r"own. The posterior $p(h \mid v)$ judges them together.",

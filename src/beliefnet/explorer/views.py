@@ -1,16 +1,18 @@
 """What each view shows for the values of its controls: a picture, and a sentence with its figures."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from beliefnet import DBN, RBM, BayesNet, HelmholtzMachine, plots
-from beliefnet.backends.primitives import Array
+from beliefnet.arrays import Array, Bits
 from beliefnet.inference.exact import states_numbered
 from beliefnet.plots.images import mosaic
-from beliefnet.plots.style import BLUE, GREY, ORANGE, axes
+from beliefnet.plots.style import BLUE, GREY, ORANGE, axes, legend_above
 
 SIDE = 4
 PAIRS, TRIPLES = (states_numbered(np.arange(2**n), n) for n in (2, 3))
@@ -21,7 +23,7 @@ class View(NamedTuple):
     text: str
 
 
-def _figure(*widths: float, height: float = 3.3) -> tuple[Figure, Any]:
+def _figure(*widths: float, height: float = 3.3) -> tuple[Figure, list[Axes]]:
     figure = Figure((10, height), layout="constrained")
     figure.get_layout_engine().set(wspace=0.06)
     return figure, [axes(ax) for ax in figure.subplots(1, len(widths), width_ratios=widths, squeeze=False)[0]]
@@ -31,11 +33,16 @@ def _frequencies(rows: Array, states: Array) -> Array:
     return np.array([np.all(rows == state, axis=1).mean() for state in states])
 
 
-def _side_by_side(ax: Any, names: Any, bars: dict[str, Any]) -> None:
+def _side_by_side(ax: Axes, names: Sequence[str] | Bits, bars: dict[str, Any]) -> None:
     for (label, heights), shift, colour in zip(bars.items(), (-0.2, 0.2), (GREY, BLUE), strict=True):
         ax.bar(np.arange(len(heights)) + shift, heights, 0.4, color=colour, label=label)
     ax.set_xticks(range(len(names)), [name if isinstance(name, str) else "".join(map(str, name)) for name in names])
-    ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+    legend_above(ax)
+
+
+def _show_bits(ax: Axes, title: str, images: Array, names: Sequence[str] = ()) -> None:
+    mosaic(ax, images, names, cmap="gray_r", vmin=0, vmax=1)
+    ax.set_title(title)
 
 
 def explaining_away(weight: float, bias: float, sees_sprinkler: bool) -> View:
@@ -59,7 +66,7 @@ def explaining_away(weight: float, bias: float, sees_sprinkler: bool) -> View:
     return View(figure, f"Wet grass takes P(rain) from {rain[0]:.2f} to {rain[1]:.2f}{then}.")
 
 
-def _bars(n_rows: int) -> Array:
+def _bars(n_rows: int) -> Bits:
     """Pictures of bars that all lie one way."""
     rng = np.random.default_rng(0)
     images = np.repeat(rng.random((n_rows, SIDE, 1)) < 0.4, SIDE, axis=2)
@@ -70,40 +77,28 @@ def _bars(n_rows: int) -> Array:
 def _after(n_steps: int) -> HelmholtzMachine:
     """An epoch is one step here. The rate is constant, so a longer run passes through each shorter one."""
     settings: dict[str, Any] = {"batch_size": 200, "learning_rate": 0.04, "schedule": "constant", "weight_decay": 0}
-    return HelmholtzMachine((16, 4), n_particles=1, n_iter=n_steps, pretrain=False, random_state=0, **settings).fit(
-        _bars(200)
-    )
+    model = HelmholtzMachine((16, 4), n_particles=1, n_iter=n_steps, pretrain=False, random_state=0, **settings)
+    return model.fit(_bars(200))
 
 
 def wake_and_sleep(n_steps: int) -> View:
     (figure, (wake, sleep, cost)), model, rows = _figure(1, 1, 1.1), _after(n_steps), _bars(200)
     causes, dreams = model.recognize(rows[:4], random_state=0)[0], model.sample(500, random_state=0)
     explained = np.array([rows[:4], causes, model.inverse_transform(causes, 1)])
-    mosaic(
-        wake,
-        explained.reshape(3, 4, SIDE, SIDE),
-        ["real row", "causes, by q", "p's prediction"],
-        cmap="gray_r",
-        vmin=0,
-        vmax=1,
-    )
-    wake.set_title("Wake: p learns from rows")
-    mosaic(sleep, dreams[:12].reshape(3, 4, SIDE, SIDE), cmap="gray_r", vmin=0, vmax=1)
-    sleep.set_title("Sleep: q learns from dreams")
+    names = ["real row", "causes, by q", "p's prediction"]
+    _show_bits(wake, "Wake: p learns from rows", explained.reshape(3, 4, SIDE, SIDE), names)
+    _show_bits(sleep, "Sleep: q learns from dreams", dreams[:12].reshape(3, 4, SIDE, SIDE))
     plots.description_length(model, rows, cost)
     images = dreams.reshape(-1, SIDE, SIDE)
     are_bars = np.all(images == images[:, :1], axis=(1, 2)) | np.all(images == images[:, :, :1], axis=(1, 2))
     bits = model.description_length(rows, n_particles=10).total.mean()
-    return View(
-        figure, f"After {n_steps:,} steps a row costs {bits:.1f} bits, and {are_bars.mean():.0%} of dreams are bars."
-    )
+    text = f"After {n_steps:,} steps a row costs {bits:.1f} bits, and {are_bars.mean():.0%} of dreams are bars."
+    return View(figure, text)
 
 
 def shape(n_visible: int, *hidden: int) -> View:
-    model, (figure, (ax,)) = (
-        DBN([size for size in hidden if size], n_iter=0).fit(np.eye(n_visible)),
-        _figure(1, height=4),
-    )
+    figure, (ax,) = _figure(1, height=4)
+    model = DBN([size for size in hidden if size], n_iter=0).fit(np.eye(n_visible))
     plots.diagram(model, ax)
     *directed, undirected = (matrix.size for matrix in model.weights_)
     n_biases = sum(map(len, model.biases_))
@@ -112,9 +107,8 @@ def shape(n_visible: int, *hidden: int) -> View:
 
 def settling(n_samples: int) -> View:
     rng, (figure, (graph, bars)) = np.random.default_rng(4), _figure(1, 1.1)
-    model = DBN.from_parameters(
-        [2 * rng.normal(size=size) for size in ((3, 3), (3, 2))], [np.zeros(n) for n in (3, 3, 2)]
-    )
+    weights = [2 * rng.normal(size=size) for size in ((3, 3), (3, 2))]
+    model = DBN.from_parameters(weights, [np.zeros(n) for n in (3, 3, 2)])
     exact, seen = np.exp(model.score_samples(TRIPLES)), _frequencies(model.sample(n_samples, random_state=0), TRIPLES)
     plots.diagram(model, graph)
     _side_by_side(bars, TRIPLES, {"exact probability": exact, "share of the samples": seen})
@@ -130,27 +124,19 @@ def second_rbm(scale: float) -> View:
     hidden = DBN.from_parameters([weights], [visible_bias, hidden_bias]).recognize(rows, random_state=0)[0]
     prior = RBM.from_parameters([weights.T], [hidden_bias, visible_bias])
     second, (figure, (data, bars)) = RBM(4, n_iter=15, learning_rate=0.05, random_state=0).fit(hidden), _figure(1, 4)
-    mosaic(
-        data, rows[[0, 3000, 5000]].reshape(3, 1, 2, 2), ["half", "a third", "a sixth"], cmap="gray_r", vmin=0, vmax=1
-    )
-    data.set_title("The rows")
-    own = {
-        "first RBM's own prior": np.exp(prior.score_samples(TRIPLES)),
-        "what the rows cause": _frequencies(hidden, TRIPLES),
-    }
-    _side_by_side(bars, TRIPLES, own)
+    _show_bits(data, "The rows", rows[[0, 3000, 5000]].reshape(3, 1, 2, 2), ["half", "a third", "a sixth"])
+    expected, caused = np.exp(prior.score_samples(TRIPLES)), _frequencies(hidden, TRIPLES)
+    _side_by_side(bars, TRIPLES, {"first RBM's own prior": expected, "what the rows cause": caused})
     bars.set(xlabel="state of the first hidden layer", ylabel="probability")
     before, after = prior.score(hidden), second.score(hidden)
-    return View(
-        figure, f"These states score {before:.2f} nats under the first RBM's prior, and {after:.2f} under a second RBM."
-    )
+    text = f"These states score {before:.2f} nats under the first RBM's prior, and {after:.2f} under a second RBM."
+    return View(figure, text)
 
 
 def upward_pass(weight: float) -> View:
     causes, prior, (figure, (graph, bars)) = ["cause A", "cause B"], -3.0, _figure(1, 1.6)
-    net = BayesNet.from_weights(
-        {"effect": dict.fromkeys(causes, weight)}, {**dict.fromkeys(causes, prior), "effect": -weight / 2}
-    )
+    biases = {**dict.fromkeys(causes, prior), "effect": -weight / 2}
+    net = BayesNet.from_weights({"effect": dict.fromkeys(causes, weight)}, biases)
     stack = HelmholtzMachine.from_parameters([[[weight, weight]]], [[-weight / 2], [prior, prior]])
     exact = [net.query(dict(zip(causes, state, strict=True)), {"effect": 1}).value for state in PAIRS]
     upward = _frequencies(stack.recognize(np.ones((20_000, 1)), random_state=0)[0], PAIRS)
@@ -158,6 +144,5 @@ def upward_pass(weight: float) -> View:
     _side_by_side(bars, ["neither", "A alone", "B alone", "both"], {"exact posterior": exact, "upward pass": upward})
     bars.set(xlabel="the causes, once the effect is seen", ylabel="probability", ylim=(0, 1))
     means = stack.transform([[1]])[0, 0], net.query("cause A", {"effect": 1}).value
-    return View(
-        figure, "The upward pass gives cause A a probability of {:.2f}; the exact posterior, {:.2f}.".format(*means)
-    )
+    text = "The upward pass gives cause A a probability of {:.2f}; the exact posterior, {:.2f}.".format(*means)
+    return View(figure, text)

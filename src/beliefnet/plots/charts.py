@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from beliefnet.estimators.bayes_net import BayesNet
+from beliefnet.estimators.generative import GenerativeModel
 from beliefnet.plots import comparisons
-from beliefnet.plots.style import BLUE, GREY, INK, ORANGE, axes, plain
+from beliefnet.plots.models import Trained
+from beliefnet.plots.style import BLUE, GREY, INK, ORANGE, axes, legend_above, plain
 
 MOST_MARGINALS = 30
 
 
-def learning_curves(model: Any, ax: Axes | None = None) -> Axes:
+def learning_curves(model: Trained, ax: Axes | None = None) -> Axes:
     """Each stage's measure on training rows and on any validation rows, by epoch."""
     ax, history = axes(ax), model.history_
     if not history:
@@ -25,15 +28,9 @@ def learning_curves(model: Any, ax: Axes | None = None) -> Axes:
         steps = np.diff([0, *(record["epoch"] for record in records)])
         epochs = first + np.cumsum(np.where(steps > 0, steps, [record["epoch"] for record in records]))
         for rows, colour in ("train", BLUE), ("validation", ORANGE):
-            if all(record[rows] is not None for record in records):
+            if None not in (scores := [record[rows] for record in records]):
                 name = rows.replace("train", "training") + " rows" if first == 0 else None
-                ax.plot(
-                    epochs,
-                    [record[rows] for record in records],
-                    "-" if len(records) > 1 else "o",
-                    color=colour,
-                    label=name,
-                )
+                ax.plot(epochs, scores, "-" if len(records) > 1 else "o", color=colour, label=name)
         ax.text(first, 1.01, f" {records[0]['stage']}", transform=ax.get_xaxis_transform(), fontsize=8, va="bottom")
         ax.axvline(first, color=GREY, linewidth=0.6)
         first = int(epochs[-1])
@@ -43,23 +40,22 @@ def learning_curves(model: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def description_length(model: Any, X: Any, ax: Axes | None = None) -> Axes:
+def description_length(model: GenerativeModel, X: Any, ax: Axes | None = None) -> Axes:
     """The mean bits that each layer costs, and those that its free choice gives back."""
     ax, length = axes(ax), model.description_length(X, n_particles=10)
     sent, back = length.by_layer.mean(axis=0), length.bits_back.mean(axis=0)
     names = ["visible", *(f"hidden {layer}" for layer in range(1, len(sent)))]
     ax.bar_label(ax.barh(names, sent, color=BLUE, label="sent"), fmt="%.1f", padding=3)
-    ax.bar_label(
-        ax.barh(names[1:], -back[1:], color=ORANGE, label="given back"), [f"{x:.1f}" for x in back[1:]], padding=3
-    )
+    returned = ax.barh(names[1:], -back[1:], color=ORANGE, label="given back")
+    ax.bar_label(returned, [f"{x:.1f}" for x in back[1:]], padding=3)
     ax.axvline(0, color=INK, linewidth=0.8)
     ax.margins(x=0.15)
     ax.set_xlabel(f"bits for a row; {length.total.mean():.1f} in all")
-    ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+    legend_above(ax)
     return ax
 
 
-def marginals(model: Any, X: Any, ax: Axes | None = None, *, drawn: Any = None) -> Axes:
+def marginals(model: GenerativeModel | BayesNet, X: Any, ax: Axes | None = None, *, drawn: Any = None) -> Axes:
     """The share of rows with each label, or below each quartile, in X and in samples: those `drawn`, or new ones."""
     ax = axes(ax)
     names, real, sampled = comparisons.shares(model, X, model.sample(1000, random_state=0) if drawn is None else drawn)
@@ -69,18 +65,13 @@ def marginals(model: Any, X: Any, ax: Axes | None = None, *, drawn: Any = None) 
         ax.barh(places + 0.2, sampled, 0.4, color=BLUE, label="samples")
         ax.set_yticks(places, [plain(name, 44) for name in names], fontsize=8)
         ax.set(xlabel="share of rows", ylim=(len(names) - 0.4, -0.6))
-        ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+        legend_above(ax)
         return ax
     ax.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
     ax.scatter(real, sampled, 12, BLUE, alpha=0.6, linewidths=0)
     worst = int(np.abs(real - sampled).argmax())
-    style: dict[str, Any] = {"arrowprops": {"arrowstyle": "-", "color": ORANGE}, "color": ORANGE, "fontsize": 8}
-    ax.annotate(
-        f"farthest off: {plain(names[worst], 44)}",
-        (real[worst], sampled[worst]),
-        (0.03, 0.95),
-        textcoords="axes fraction",
-        **style,
-    )
+    style = {"arrowprops": {"arrowstyle": "-", "color": ORANGE}, "color": ORANGE, "fontsize": 8}
+    text = f"farthest off: {plain(names[worst], 44)}"
+    ax.annotate(text, (real[worst], sampled[worst]), (0.03, 0.95), textcoords="axes fraction", **style)
     ax.set(xlabel="share of rows in the data", ylabel="share in the samples")
     return ax

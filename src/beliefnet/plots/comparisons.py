@@ -5,20 +5,22 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from beliefnet.backends.primitives import Array
+from beliefnet.arrays import Doubles, Indices
+from beliefnet.estimators.base import Estimator
+from beliefnet.plots.models import Layered
 from beliefnet.tables.intake import as_array, library_of
 
 ROWS_TO_COUNT, CELLS_TO_COUNT, MOST_LABELS = 20_000, 2**24, 12
 
 
-def rows_at(X: Any, places: Array) -> Any:
+def rows_at(X: Any, places: Indices) -> Any:
     if library_of(X) == "pandas":
         return X.iloc[places]
     return X.tocsr()[places] if sparse.issparse(X) else as_array(X)[places]
 
 
 def some_rows(X: Any, n_rows: int) -> Any:
-    """Evenly spaced, with repeats if there are too few."""
+    """Take evenly spaced rows, with repeats if there are too few."""
     return rows_at(X, np.arange(n_rows) * np.shape(X)[0] // n_rows)
 
 
@@ -27,21 +29,21 @@ def at_most(X: Any, n_rows: int) -> Any:
     return some_rows(X, min(n_there, n_rows, 1 + CELLS_TO_COUNT // n_columns))
 
 
-def as_numbers(model: Any, table: Any) -> Array:
-    """Labels by their number, and NaN in the gaps."""
+def as_numbers(model: Estimator, table: Any) -> Doubles:
+    """Read a table's cells, with labels by their number and NaN for missing values."""
     return np.asarray(model.as_rows(table).source.take(slice(None)), float)
 
 
-def complete_rows(model: Any, X: Any) -> Any:
-    """Those without gaps or new labels; None if there are none."""
+def complete_rows(model: Estimator, X: Any) -> Any:
+    """Take the rows without missing values or new labels; None if there are none."""
     known = model.as_rows(X).take(slice(None)).known
     if known is None:
         return X
     return rows_at(X, places) if len(places := np.flatnonzero(known.all(axis=1))) else None
 
 
-def weights_by_column(model: Any) -> Array:
-    """A column of several units has the mean weight of its values, counted from the lowest."""
+def weights_by_column(model: Layered) -> Doubles:
+    """Give the first layer's weights by column. One of several units has their mean, signed by their rank."""
     matrix, encoding = model.weights_[0], model.encoding_
     sizes = encoding.layout.cell_sizes
     ranks = np.concat([np.linspace(-1, 1, size) if size > 1 else [1] for size in sizes])
@@ -50,19 +52,19 @@ def weights_by_column(model: Any) -> Array:
     return by_column
 
 
-def nearest(model: Any, table: Any, X: Any) -> tuple[Array, Array]:
+def nearest(model: Estimator, table: Any, X: Any) -> tuple[Indices, Doubles]:
     """For each row of a small table, the nearest row of X and its squared distance, in the model's visible units."""
     wanted, rows = model.as_rows(table).take(slice(None)).states.astype(float), model.as_rows(X)
     places, least = np.zeros(len(wanted), int), np.full(len(wanted), np.inf)
     for first in range(0, len(rows), size := 1 + 2**21 // max(rows.n_units, len(wanted))):
         block = rows.take(slice(first, first + size)).states.astype(float)
         distances = (wanted**2).sum(axis=1)[:, None] + (block**2).sum(axis=1) - 2 * wanted @ block.T
-        own = distances.min(axis=1)
-        places, least = np.where(own < least, first + distances.argmin(axis=1), places), np.minimum(least, own)
+        closest = distances.min(axis=1)
+        places, least = np.where(closest < least, first + distances.argmin(axis=1), places), np.minimum(least, closest)
     return places, least
 
 
-def shares(model: Any, X: Any, drawn: Any) -> tuple[list[str], Array, Array]:
+def shares(model: Estimator, X: Any, drawn: Any) -> tuple[list[str], Doubles, Doubles]:
     """Events of single columns, and how often each holds in the two tables."""
     tables = [as_numbers(model, at_most(table, ROWS_TO_COUNT)) for table in (X, drawn)]
     labels, titles, events = model.labels_, model.columns_, []

@@ -7,15 +7,20 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from beliefnet.backends.primitives import Array
+from beliefnet.arrays import Array
+from beliefnet.estimators.base import Estimator
+from beliefnet.estimators.generative import GenerativeModel
 from beliefnet.plots import comparisons
+from beliefnet.plots.models import Layered
 from beliefnet.plots.style import GREY, PALE, axes, plain
 
 MOST_NAMES = 40
 
+Shape = Sequence[int] | None  # of a row as a picture
 
-def image_shape(model: Any, shape: Sequence[int] | None = None) -> tuple[int, int] | None:
-    """The one that is given, or a square one if the rows may be pictures: 16 or more nameless numbers."""
+
+def image_shape(model: Estimator, shape: Shape = None) -> tuple[int, int] | None:
+    """Check the given shape, or choose a square one if the rows may be pictures: 16 or more nameless numbers."""
     n_columns, side = model.n_features_in_, math.isqrt(model.n_features_in_)
     if shape is not None and (len(shape) != 2 or math.prod(shape) != n_columns or model.labels_):
         raise ValueError(f"An image of shape {tuple(shape)} does not fit rows of {n_columns} columns, all numbers.")
@@ -24,8 +29,8 @@ def image_shape(model: Any, shape: Sequence[int] | None = None) -> tuple[int, in
     return None if shape is None else (shape[0], shape[1])
 
 
-def mosaic(ax: Axes, images: Array, names: Sequence[str] = (), **style: Any) -> None:
-    """`images` has the shape (n_down, n_across, height, width). Each row of them may have a name."""
+def mosaic(ax: Axes, images: Array, names: Sequence[str] = (), **style: object) -> None:
+    """Draw a grid of images, of shape (n_down, n_across, height, width). Each row of them may have a name."""
     n_down, n_across, height, width = images.shape
     cells = images.swapaxes(1, 2).reshape(n_down * height, -1)
     ax.imshow(cells, extent=(0, n_across * width, n_down * height, 0), interpolation="nearest", **style)
@@ -38,20 +43,15 @@ def mosaic(ax: Axes, images: Array, names: Sequence[str] = (), **style: Any) -> 
     ax.spines[:].set_visible(True)
 
 
-def _strips(ax: Axes, model: Any, strips: dict[str, Any], shape: Sequence[int] | None) -> Axes:
+def _strips(ax: Axes, model: Estimator, strips: dict[str, Any], shape: Shape) -> Axes:
     """A labelled row of pictures for each table. Rows that are no pictures are drawn as bands of cells."""
     cells = np.array([comparisons.as_numbers(model, table) for table in strips.values()])
     if shape := image_shape(model, shape):
         mosaic(ax, cells.reshape(*cells.shape[:2], *shape), list(strips), cmap="gray_r")
     else:
         low, high = np.fmin.reduce(cells, axis=(0, 1)), np.fmax.reduce(cells, axis=(0, 1))
-        mosaic(
-            ax,
-            ((cells - low) / np.where(high > low, high - low, 1))[:, None],
-            list(strips),
-            cmap="Blues",
-            aspect="auto",
-        )
+        shades = (cells - low) / np.where(high > low, high - low, 1)
+        mosaic(ax, shades[:, None], list(strips), cmap="Blues", aspect="auto")
         ax.set_xlabel("columns, each from its least value (light) to its greatest")
         if model.columns_ and len(model.columns_) <= MOST_NAMES // 2:
             names = [plain(name, 14) for name in model.columns_]
@@ -59,7 +59,7 @@ def _strips(ax: Axes, model: Any, strips: dict[str, Any], shape: Sequence[int] |
     return ax
 
 
-def weights(model: Any, ax: Axes | None = None, *, shape: Sequence[int] | None = None, n_units: int = 48) -> Axes:
+def weights(model: Layered, ax: Axes | None = None, *, shape: Shape = None, n_units: int = 48) -> Axes:
     """The strongest units of the first hidden layer: as pictures, or as a column each. Red is positive."""
     ax, matrix = axes(ax), comparisons.weights_by_column(model)
     matrix = matrix[:, np.argsort(-np.linalg.norm(matrix, axis=0))[:n_units]]
@@ -81,11 +81,11 @@ def weights(model: Any, ax: Axes | None = None, *, shape: Sequence[int] | None =
 
 
 def samples(
-    model: Any,
+    model: GenerativeModel,
     X: Any = None,
     ax: Axes | None = None,
     *,
-    shape: Sequence[int] | None = None,
+    shape: Shape = None,
     n_samples: int = 12,
     random_state: Any = 0,
 ) -> Axes:
@@ -93,17 +93,13 @@ def samples(
     drawn = model.sample(n_samples, random_state=random_state)
     strips = {"samples": drawn}
     if X is not None:
-        rows = comparisons.some_rows(X, n_samples)
-        strips = {
-            "data": rows,
-            **strips,
-            "nearest rows": comparisons.rows_at(X, comparisons.nearest(model, drawn, X)[0]),
-        }
+        nearest = comparisons.rows_at(X, comparisons.nearest(model, drawn, X)[0])
+        strips = {"data": comparisons.some_rows(X, n_samples), **strips, "nearest rows": nearest}
     return _strips(axes(ax, (7, 2.5)), model, strips, shape)
 
 
 def reconstructions(
-    model: Any, X: Any, ax: Axes | None = None, *, shape: Sequence[int] | None = None, n_rows: int = 12
+    model: GenerativeModel, X: Any, ax: Axes | None = None, *, shape: Shape = None, n_rows: int = 12
 ) -> Axes:
     """Some rows, and what comes back from each hidden layer."""
     rows = comparisons.some_rows(X, n_rows)

@@ -1,7 +1,5 @@
 """What the pictures share."""
 
-from typing import Any
-
 from matplotlib.axes import Axes
 
 BLUE, ORANGE, GREY, PALE, INK = "#2a6fb0", "#d9731a", "#9aa3ad", "#c9d1da", "#22272e"
@@ -17,7 +15,11 @@ def axes(ax: Axes | None, size: tuple[float, float] = (7, 4)) -> Axes:
     return ax
 
 
-def plain(text: Any, longest: int = LONGEST_NAME) -> str:
-    """Matplotlib would read what stands between dollar signs as mathematics."""
+def legend_above(ax: Axes) -> None:
+    ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+
+
+def plain(text: object, longest: int = LONGEST_NAME) -> str:
+    """Shorten a label, and escape its dollar signs, between which Matplotlib would read mathematics."""
     text = " ".join(str(text).split())
     return (text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}").replace("$", r"\$")

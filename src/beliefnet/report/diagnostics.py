@@ -5,10 +5,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from beliefnet import RBM, Evaluation
+from beliefnet.estimators.base import Estimator
+from beliefnet.estimators.generative import GenerativeModel
 from beliefnet.plots import comparisons
+from beliefnet.plots.models import Trained
 
 DEAD_SPREAD, MANY_DEAD = 0.01, 0.5
-LARGE_GAP = 0.1  # of what the model gains over independent columns, or of its own measure
+LARGE_DROP = 0.1  # of what the model gains over independent columns, or of its own measure
 FAR_SHARE, FEW_PARTICLES = 0.1, 3
 
 
@@ -18,12 +21,10 @@ class Finding(NamedTuple):
     text: str
 
 
-def dead_units(model: Any, rows: Any) -> Finding:
+def dead_units(model: GenerativeModel, rows: Any) -> Finding:
     layers = [np.asarray(model.transform(rows, layer)) for layer in range(1, len(model.weights_) + 1)]
     dead = [int(np.sum(means.std(axis=0) < DEAD_SPREAD)) for means in layers]
-    counts = "; ".join(
-        f"{n} of {x.shape[1]} in layer {k + 1}" for k, (n, x) in enumerate(zip(dead, layers, strict=True))
-    )
+    counts = "; ".join(f"{dead[k]} of {means.shape[1]} in layer {k + 1}" for k, means in enumerate(layers))
     if len(layers[0]) < 10:
         return Finding("Dead units", "unknown", "There are too few rows to see which units respond to them.")
     if not any(dead):
@@ -34,8 +35,8 @@ def dead_units(model: Any, rows: Any) -> Finding:
     return Finding("Dead units", "look", f"Most units hardly respond to the rows ({counts}). {cure}")
 
 
-def fit_to_rows(model: Any, rows: Any, evaluation: Evaluation) -> Finding:
-    """Independent columns are a model that has not been trained."""
+def fit_to_rows(model: GenerativeModel, rows: Any, evaluation: Evaluation) -> Finding:
+    """Compare the model with independent columns, which are an RBM that has not been trained."""
     encoded = model.as_rows(rows)
     gain = evaluation.log_likelihood - RBM(1, n_iter=0, random_state=0).fit(encoded).score(encoded)
     if gain > 2 * evaluation.standard_error:
@@ -44,12 +45,12 @@ def fit_to_rows(model: Any, rows: Any, evaluation: Evaluation) -> Finding:
     return Finding("Fit", "look", f"It does no better than independent columns ({gain:+.2f} nats a row). {cure}")
 
 
-def overfitting(model: Any) -> Finding:
+def overfitting(model: Trained) -> Finding:
     history = [record for record in model.history_ if record["stage"] == model.history_[-1]["stage"]]
     if history and history[-1]["validation"] is not None:
         last, best = history[-1], max(history, key=lambda record: record["validation"])
         text = "Its {measure} ends at {train:.2f} on training rows and {validation:.2f} on others.".format(**last)
-        if max(last["train"], best["validation"]) - last["validation"] <= LARGE_GAP * abs(last["validation"]):
+        if max(last["train"], best["validation"]) - last["validation"] <= LARGE_DROP * abs(last["validation"]):
             return Finding("Overfitting", "fine", text)
         cure = "If new rows matter, train for fewer epochs or raise weight_decay."
         if last["measure"] == "log-likelihood":
@@ -63,21 +64,15 @@ def overfitting(model: Any) -> Finding:
     return Finding("Overfitting", "unknown", f"No rows were held out in training. {cure}")
 
 
-def mixing(model: Any, evaluation: Evaluation) -> Finding:
+def mixing(evaluation: Evaluation) -> Finding:
     if evaluation.directions_agree is False:
         assert evaluation.reverse_ais is not None
-        gap = abs(evaluation.log_likelihood - evaluation.reverse_ais)
+        apart = abs(evaluation.log_likelihood - evaluation.reverse_ais)
+        text = f"Its chains move poorly: the two directions of annealing end {apart:.1f} nats apart."
         cure = "The likelihood lies between them. More gibbs_steps or weight_decay help."
-        return Finding(
-            "Mixing",
-            "look",
-            f"Its chains move poorly: the two directions of annealing end {gap:.1f} nats apart. {cure}",
-        )
-    if (
-        (n_effective := evaluation.effective_sample_size)
-        and n_effective < FEW_PARTICLES
-        and evaluation.kind == "estimate"
-    ):
+        return Finding("Mixing", "look", f"{text} {cure}")
+    n_effective = evaluation.effective_sample_size
+    if n_effective and n_effective < FEW_PARTICLES and evaluation.kind == "estimate":
         text = f"A row's particles are worth only {n_effective:.1f} independent ones, so the likelihood errs low."
         return Finding("Mixing", "look", f"{text} Train for longer, or with more n_particles.")
     if evaluation.directions_agree:
@@ -85,7 +80,7 @@ def mixing(model: Any, evaluation: Evaluation) -> Finding:
     return Finding("Mixing", "fine", "Its likelihood and its samples need no Markov chain.")
 
 
-def likeness(model: Any, rows: Any, drawn: Any) -> Finding:
+def likeness(model: Estimator, rows: Any, drawn: Any) -> Finding:
     names, real, sampled = comparisons.shares(model, rows, drawn)
     worst, noise = int(np.abs(real - sampled).argmax()), 1 / np.sqrt(np.shape(rows)[0])
     text = f"{names[worst]} holds in {real[worst]:.0%} of the rows and {sampled[worst]:.0%} of the samples."

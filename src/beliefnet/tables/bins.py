@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.special import expit, log_expit, logit
 
-from beliefnet.backends.primitives import Array
+from beliefnet.arrays import Array, Doubles, Indices, Numbers, States
 
 ATOM_SHARE = 0.1
 MOST_INTERVALS = 16
@@ -23,11 +23,11 @@ class Bins:
     """
 
     kind: ClassVar[str] = "binned"
-    columns: Array
+    columns: Indices
     atoms: Array
-    edges: Array  # from -inf to inf
-    centres: Array
-    spreads: Array
+    edges: Doubles  # from -inf to inf
+    centres: Doubles
+    spreads: Doubles
     whole: bool
     low: Array  # the range of the values that are not atoms
     high: Array
@@ -55,13 +55,13 @@ class Bins:
     def levels(self) -> list[tuple[Array, Array]]:
         return [(self.atoms, self.edges[:-1])]
 
-    def log_density(self, cells: Array) -> Array:
+    def log_density(self, cells: Numbers) -> Doubles:
         values = np.nan_to_num(cells.astype(np.float64))
         interval = self._interval(values)
         log_density = self._log_logistic(values, interval) - np.log(self._masses())[interval]
         return np.where(np.isin(values, self.atoms), 0, log_density)
 
-    def draw(self, states: Array, rng: np.random.Generator) -> Array:
+    def draw(self, states: States, rng: np.random.Generator) -> Array:
         levels = states.argmax(axis=1)
         interval = np.maximum(levels - len(self.atoms), 0)
         shares = rng.uniform(*(ends[interval] for ends in self._ends()))
@@ -84,8 +84,8 @@ class Bins:
     def _ends(self) -> list[Array]:
         return [expit((ends - self.centres) / self.spreads) for ends in (self.edges[:-1], self.edges[1:])]
 
-    def _masses(self) -> Array:
-        """Of each interval's logistic distribution, between its ends and off the atoms."""
+    def _masses(self) -> Doubles:
+        """The mass of each interval's logistic distribution, between its ends and off the atoms."""
         lower, upper = self._ends()
         where = self._interval(self.atoms)
         taken = np.bincount(where, np.exp(self._log_logistic(self.atoms, where)), len(lower)) if self.whole else 0

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array
+from beliefnet.arrays import Array, Doubles, Floats, Indices, Numbers
 from beliefnet.caching import cached
 from beliefnet.tables.bins import Bins
 from beliefnet.tables.encoding import Encoding
@@ -30,8 +30,9 @@ MOST_CATEGORIES = 10_000
 def choose_encoding(
     source: Source, visible: Any = "auto", *, for_prediction: bool = False, numbers: str = "gaussian"
 ) -> Encoding:
-    """`for_prediction` needs no density, so it keeps numbers as numbers, and reads grey images as probabilities.
+    """Decide which units stand for each column of a table.
 
+    `for_prediction` needs no density, so it keeps numbers as numbers, and reads grey images as probabilities.
     `numbers` is the kind that "auto" gives a column of plain numbers.
     """
     wanted = _wanted(visible, source)
@@ -39,9 +40,8 @@ def choose_encoding(
     asked, everything, extent = set(wanted), np.arange(source.n_columns), source.extent
     extrapolates = for_prediction and "bernoulli" not in asked
     may_be_plain = not source.form.labels and asked <= {"auto", "bernoulli"}
-    if may_be_plain and (
-        extent.only_bits or (asked == {"bernoulli"} and extent.is_within_bits and not extent.has_missing)
-    ):
+    are_probabilities = asked == {"bernoulli"} and extent.is_within_bits and not extent.has_missing
+    if may_be_plain and (extent.only_bits or are_probabilities):
         means = _smoothed(sample.sum(axis=0, dtype=float), len(sample))
         parts: list[Part] = [Probabilities(everything)]
         return Encoding(source.form, parts, len(source), means, not extent.only_bits, extrapolates=extrapolates)
@@ -54,7 +54,7 @@ def choose_encoding(
         parts, has_fractions = [Probabilities(everything, float(survey.high.max()), strict=False)], True
     else:
         values = _Values(sample)
-        kinds = np.array([_kind(own, j, values, survey, for_prediction) for j, own in enumerate(wanted)])
+        kinds = np.array([_kind(kind, j, values, survey, for_prediction) for j, kind in enumerate(wanted)])
         kinds = np.where((kinds == "gaussian") & (np.array(wanted) == "auto"), numbers, kinds)
         parts, has_fractions = _parts(kinds, values, survey), not survey.whole[kinds == "bernoulli"].all()
     empty, means = np.flatnonzero(survey.n_present == 0).tolist(), np.zeros(1, np.float32)
@@ -68,11 +68,8 @@ def _wanted(visible: Any, source: Source) -> Sequence[str]:
     if isinstance(visible, dict):
         chosen = {source.form.position(key, n_columns): kind for key, kind in visible.items()}
         wanted = [chosen.get(column, "auto") for column in range(n_columns)]
-    if (
-        (not isinstance(visible, str) and np.ndim(wanted) != 1)
-        or len(wanted) != n_columns
-        or not set(wanted) <= set(KINDS)
-    ):
+    is_list = isinstance(visible, str) or np.ndim(wanted) == 1
+    if not (is_list and len(wanted) == n_columns and set(wanted) <= set(KINDS)):
         raise ValueError(
             f"visible must be one of {', '.join(map(repr, KINDS))}; a list of {n_columns} of them, one for each "
             f"column; or a dict from some columns to them. It is {visible!r:.200}."
@@ -81,7 +78,7 @@ def _wanted(visible: Any, source: Source) -> Sequence[str]:
 
 
 def _is_image(survey: Survey) -> bool:
-    """Many columns that start at zero and share a scale."""
+    """Whether there are many columns that start at zero and share a scale, as pixels do."""
     top = survey.high.max()
     starts_at_zero = survey.low.min() >= 0 and np.mean(survey.low == 0) > 0.5
     return bool(len(survey.low) >= IMAGE_COLUMNS and starts_at_zero and np.mean(survey.high >= 0.9 * top) > 0.5)
@@ -89,20 +86,20 @@ def _is_image(survey: Survey) -> bool:
 
 @dataclass
 class _Values:
-    """Those of each column of a sample, in order and without the gaps."""
+    """The values of each column of a sample, in order and without the missing ones."""
 
-    sample: Array
+    sample: Numbers
 
     @cached
     def _sorted(self) -> tuple[Array, Array]:
         ordered = sorted_columns(self.sample)
-        return ordered, np.array([np.searchsorted(own, np.inf) for own in ordered])
+        return ordered, np.array([np.searchsorted(values, np.inf) for values in ordered])
 
     def __getitem__(self, column: int) -> Array:
         ordered, counts = self._sorted
         return ordered[column, : counts[column]]
 
-    def quartiles(self, columns: Array) -> Array:
+    def quartiles(self, columns: Indices) -> Array:
         ordered, counts = self._sorted
         places = np.outer([0.25, 0.5, 0.75], np.maximum(counts[columns] - 1, 0))
         lower, upper = (ordered[columns, end(places).astype(int)].astype(float) for end in (np.floor, np.ceil))
@@ -149,9 +146,7 @@ def _check_labels(column: int, survey: Survey) -> None:
     labels, name = form.labels[column], form.title(column)
     override = f'If they really are labels, pass visible={{{form.name(column)[7:]}: "categorical"}}.'
     if form.types[column] == "text" and len(labels) > 2 * FEW_VALUES:
-        strays = [
-            label for label in labels if not str(label).strip(" +-%$").replace(",", "").replace(".", "").isdigit()
-        ]
+        strays = [x for x in labels if not str(x).strip(" +-%$").replace(",", "").replace(".", "").isdigit()]
         if len(strays) <= len(labels) // 10:
             cause = f"numbers, but also {strays[0]!r}" if strays else f"numbers stored as text, such as {labels[0]!r}"
             raise ValueError(f"{name} holds {cause}. Convert it to numbers, with NaN for what is missing. {override}")
@@ -160,8 +155,8 @@ def _check_labels(column: int, survey: Survey) -> None:
 
 
 def _parts(kinds: Array, sample: _Values, survey: Survey) -> list[Part]:
-    def columns(*own: str) -> Array:
-        return np.flatnonzero([kind in own for kind in kinds.tolist()])
+    def columns(*wanted: str) -> Array:
+        return np.flatnonzero([kind in wanted for kind in kinds.tolist()])
 
     pairs, reals = columns("pair"), columns("gaussian", "both")
     parts: list[Part] = [Probabilities(columns("bernoulli")), Pairs(pairs, survey.low[pairs], survey.high[pairs])]
@@ -175,7 +170,7 @@ def _parts(kinds: Array, sample: _Values, survey: Survey) -> list[Part]:
     return [part for part in parts if len(part.columns)] + ([_reals(reals, sample, survey)] if len(reals) else [])
 
 
-def _reals(columns: Array, sample: _Values, survey: Survey) -> Reals:
+def _reals(columns: Indices, sample: _Values, survey: Survey) -> Reals:
     deviation, quartiles = survey.deviation[columns], sample.quartiles(columns)
     robust = (quartiles[2] - quartiles[0]) / 1.349  # the standard deviation, for a Gaussian
     heavy = (robust > 0) & (deviation > HEAVY * robust)
@@ -184,12 +179,12 @@ def _reals(columns: Array, sample: _Values, survey: Survey) -> Reals:
     return Reals(columns, centre, spread, heavy, survey.whole[columns], survey.low[columns], survey.high[columns])
 
 
-def _smoothed(totals: Array, counts: Any, n_values: Any = 2) -> Array:
+def _smoothed(totals: Doubles, counts: Doubles | int, n_values: Doubles | int = 2) -> Floats:
     return ((totals + 1 / n_values) / (counts + 1)).astype(np.float32)
 
 
-def _means(encoding: Encoding, sample: Array) -> Array:
-    """The encoding's own `means` must be zero."""
+def _means(encoding: Encoding, sample: Numbers) -> Floats:
+    """Find the smoothed mean of each unit. The `means` that the encoding holds so far must be zero."""
     layout = encoding.layout
     totals, counts = np.zeros((2, layout.n_units))
     for first in range(0, len(sample), size := max(1, CELLS_AT_ONCE // layout.n_units)):

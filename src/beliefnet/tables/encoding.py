@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, field, fields, replace
+from types import UnionType
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import entr
 
-from beliefnet.backends.primitives import Array
+from beliefnet.arrays import Array, Doubles, Floats, Indices, Mask, Numbers
 from beliefnet.caching import cached
 from beliefnet.models.batch import Batch
 from beliefnet.models.units.layout import Layout
@@ -31,7 +32,7 @@ def _as_tree(value: "Encoding | Form | Part") -> dict[str, Any]:
 
 
 def _is_sound(part: Part) -> bool:
-    arrays = [getattr(part, own.name) for own in fields(part) if own.type is Array]
+    arrays = [getattr(part, x.name) for x in fields(part) if x.type not in (bool, float)]
     if isinstance(part, Bins):
         are_flat = all(array.ndim == 1 for array in arrays)
         return are_flat and len(part.columns) == 1 and len(part.edges) - 1 == len(part.centres) == len(part.spreads) > 0
@@ -47,7 +48,7 @@ class Encoding:
     form: Form
     parts: list[Part]
     n_rows: int  # that it was chosen from
-    means: Array  # of each unit in those rows
+    means: Floats  # of each unit in those rows
     has_fractions: bool = False  # among its Probabilities
     has_missing: bool = False
     empty_columns: list[int] = field(default_factory=list)  # which had no value to learn from, and so stay empty
@@ -71,20 +72,15 @@ class Encoding:
         return encoding
 
     def _check(self) -> None:
-        """A file may say anything. Kernels trust these sizes."""
+        """Refuse sizes that disagree: a file may say anything, and kernels trust them."""
         order = [_ORDER[type(part)] for part in self.parts]
         columns, form = self.cell_columns, self.form
         is_sound = order == sorted(order) and columns.dtype.kind == "i" and columns.ndim == 1 and columns.min() == 0
         is_sound = is_sound and len(np.unique(columns)) == self.n_columns and all(self.layout.group_sizes)
         is_sound = is_sound and self.means.shape in ((1,), (self.layout.n_units,)) and self.means.dtype == np.float32
-        is_sound = (
-            is_sound and len(form.types) in (1, self.n_columns) and len(form.names or form.types) <= self.n_columns
-        )
-        if not (
-            is_sound
-            and all(map(_is_sound, self.parts))
-            and {*form.labels, *self.empty_columns} <= set(range(self.n_columns))
-        ):
+        is_sound = is_sound and len(form.types) in (1, self.n_columns) and len(form.names or ()) <= self.n_columns
+        is_sound = is_sound and all(map(_is_sound, self.parts))
+        if not (is_sound and {*form.labels, *self.empty_columns} <= set(range(self.n_columns))):
             raise ValueError("its columns do not fit its units")
 
     @cached
@@ -97,11 +93,11 @@ class Encoding:
         )
 
     @cached
-    def cell_columns(self) -> Array:
+    def cell_columns(self) -> Indices:
         return np.concat([part.columns for part in self.parts])
 
     @cached
-    def unit_columns(self) -> Array:
+    def unit_columns(self) -> Indices:
         return np.repeat(self.cell_columns, self.layout.cell_sizes)
 
     @cached
@@ -116,7 +112,7 @@ class Encoding:
 
     @cached
     def only_type(self) -> str | None:
-        """If all the columns are numbers of one type."""
+        """The name of the columns' dtype, if all are numbers of the same one."""
         return self.form.types[0] if len(set(self.form.types)) == 1 and not self.form.labels else None
 
     def kinds(self) -> list[str]:
@@ -124,12 +120,12 @@ class Encoding:
         return [kinds[column] for column in range(self.n_columns)]
 
     def entropy(self) -> float:
-        """Of a row in nats, if the columns were independent."""
+        """The entropy of a row in nats, if the columns were independent."""
         layout, means = self.layout, self.means.astype(np.float64)
         discrete = entr(means[: layout.n_discrete_units]).sum() + entr(1 - means[: layout.n_bits]).sum()
         return float(discrete + len(layout.finest_spreads) * math.log(math.tau * math.e) / 2)
 
-    def encode(self, cells: Array) -> Batch:
+    def encode(self, cells: Numbers) -> Batch:
         batch = self._translation.encode(cells)
         for part, span in self._translation.discrete if self.extrapolates and batch.known is not None else ():
             if isinstance(part, Pairs) and batch.known is not None:
@@ -139,15 +135,15 @@ class Encoding:
                 return Batch(batch.states) if batch.known.all() else batch
         return batch
 
-    def new_cells(self, cells: Array) -> Array:
-        """Whether each holds a value that has no unit."""
+    def new_cells(self, cells: Numbers) -> Mask:
+        """Whether each cell holds a value that has no unit."""
         is_new = self._translation.new_cells(cells)
         for part in self._parts_of(Pairs) if self.extrapolates else ():
             is_new[:, part.columns] &= ~self._is_numeric[part.columns]
         return is_new
 
     def warn_of_new_numbers(self, source: Source) -> None:
-        """For columns of numbers that serve as labels. Text is checked as it is read."""
+        """Warn of unseen values in columns of numbers that serve as labels. Text is checked as it is read."""
         found: dict[int, list[Array]] = {}
         for _, block in source.blocks() if self._is_coded.any() else ():
             for column in np.flatnonzero((is_new := self.new_cells(block)).any(axis=0) & self._is_coded).tolist():
@@ -156,15 +152,13 @@ class Encoding:
             values = np.concat(blocks)
             warn_of_unseen(self.form.title(column), np.unique(values).tolist(), len(values), len(source))
 
-    def emptied(self, cells: Array) -> Array:
-        """With nothing in the columns of which training saw nothing."""
-        return (
-            np.where(np.isin(np.arange(self.n_columns), self.empty_columns), np.nan, cells)
-            if self.empty_columns
-            else cells
-        )
+    def emptied(self, cells: Numbers) -> Array:
+        """Blank the columns in which training saw no value."""
+        if not self.empty_columns:
+            return cells
+        return np.where(np.isin(np.arange(self.n_columns), self.empty_columns), np.nan, cells)
 
-    def log_density(self, cells: Array) -> Array:
+    def log_density(self, cells: Numbers) -> Doubles:
         """For each cell, what to add to the log-probability of its units to get that of its value.
 
         A value that has no unit is read as missing, and costs as much as an event that `n_rows` rows never showed.
@@ -172,33 +166,33 @@ class Encoding:
         terms = np.where(self.new_cells(cells), -math.log(self.n_rows + 1), 0)
         for part, columns, _ in self._translation.others:
             if isinstance(part, Bins | Reals):
-                terms[:, columns] = np.where(np.isnan(own := cells[:, columns]), 0, part.log_density(own))
+                terms[:, columns] = np.where(np.isnan(values := cells[:, columns]), 0, part.log_density(values))
         return terms
 
-    def row_log_density(self, cells: Array, has_missing: bool) -> Array:
+    def row_log_density(self, cells: Numbers, has_missing: bool) -> Array:
         if isinstance(part := self.parts[0], Reals) and not has_missing:  # as a rule, all rows have the same
             return part.log_density(cells).sum(axis=-1)
         return self.log_density(cells).sum(axis=1)
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
-        return self._translation.decode(states, lambda part, own: part.draw(own, rng))
+        return self._translation.decode(states, lambda part, units: part.draw(units, rng))
 
     def guess(self, means: Array) -> Array:
-        """The likeliest label, or the mean of a quantity."""
-        return self._translation.decode(means, lambda part, own: part.guess(own, self.has_fractions))
+        """Turn the units' means into cells: the likeliest label, or the mean of a quantity."""
+        return self._translation.decode(means, lambda part, units: part.guess(units, self.has_fractions))
 
     def expect(self, means: Array) -> Array:
         """The mean of each numeric column, and the likeliest label of the others."""
 
-        def expected(part: Any, own: Array) -> Array:
+        def expected(part: Any, units: Array) -> Array:
             if not (self.form.labels and isinstance(part, Pairs)):
-                return part.expect(own)
-            return np.where(self._is_numeric[part.columns], part.expect(own), part.guess(own, False))
+                return part.expect(units)
+            return np.where(self._is_numeric[part.columns], part.expect(units), part.guess(units, False))
 
         return self._translation.decode(means, expected, self._is_numeric)
 
-    def table(self, cells: Array, *, keep_types: bool = True) -> Any:
-        """Cells in the form of the training table."""
+    def table(self, cells: Numbers, *, keep_types: bool = True) -> Any:
+        """Put cells into the form of the training table."""
         if self.form.library == "numpy" and self.only_type:
             return cells.astype(self.form.types[0], copy=False) if keep_types else cells
         from beliefnet.tables.text import as_table
@@ -206,7 +200,7 @@ class Encoding:
         return as_table(cells, self.form, keep_types=keep_types)
 
     def widened(self, source: Source) -> Self:
-        """For more rows to train on: the same, but for the ranges that results stay within, and the empty columns."""
+        """Take in more training rows. Only the ranges that results stay within, and the empty columns, can change."""
         if self.is_plain and not self.empty_columns:
             return self
         source.check_finite()
@@ -216,8 +210,8 @@ class Encoding:
         for _, block in source.blocks() if empty or isinstance(parts[-1], Reals) else ():
             empty = [column for column in empty if np.isnan(block[:, column]).all()]
             if isinstance(reals := parts[-1], Reals):
-                own = block[:, reals.columns]
-                low, high = np.fmin(reals.low, np.fmin.reduce(own)), np.fmax(reals.high, np.fmax.reduce(own))
+                values = block[:, reals.columns]
+                low, high = np.fmin(reals.low, np.fmin.reduce(values)), np.fmax(reals.high, np.fmax.reduce(values))
                 parts[-1] = replace(reals, low=low, high=high)
         return replace(self, parts=parts, empty_columns=empty)
 
@@ -231,21 +225,21 @@ class Encoding:
                 'fixed its units. Start with rows that show its values, or declare it "gaussian" in visible.'
             )
 
-    def _parts_of(self, kind: Any) -> list[Any]:
-        return [part for part in self.parts if isinstance(part, kind)]
+    def _parts_of(self, classes: type | UnionType) -> list[Any]:
+        return [part for part in self.parts if isinstance(part, classes)]
 
     @cached
     def _translation(self) -> Translation:
         return Translation(self.parts, self.means, self.n_columns)
 
     @cached
-    def _is_numeric(self) -> Array:
+    def _is_numeric(self) -> Mask:
         is_numeric = np.ones(self.n_columns, bool)
         is_numeric[list(self.form.labels)] = False
         return is_numeric
 
     @cached
-    def _is_coded(self) -> Array:
+    def _is_coded(self) -> Mask:
         """Whether each column holds several numbers that are read as labels."""
         is_coded = np.zeros(self.n_columns, bool)
         for part in self._parts_of(Pairs | Categories):

@@ -1,4 +1,4 @@
-"""Cells from a network, in the user's own table: samples, filled gaps and surprises."""
+"""Cells from a network, in the user's own table: samples, imputed values and surprises."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from beliefnet.backends.primitives import Array
+from beliefnet.arrays import Array, Doubles
 from beliefnet.inference import sampling
 from beliefnet.inference.missing import Conditional
 from beliefnet.limits import check_rows
@@ -21,13 +21,7 @@ ROWS_AT_ONCE = 4096
 
 
 def sample(
-    conditional: Conditional,
-    encoding: Encoding,
-    n_rows: int,
-    given: Mapping[Any, Any],
-    seed: int,
-    n_sweeps: int,
-    means: bool,
+    conditional: Conditional, encoding: Encoding, n_rows: int, given: Mapping, seed: int, n_sweeps: int, means: bool
 ) -> Any:
     check_rows(n_rows, encoding.n_columns, are_bits=encoding.is_plain and not means)
     network, rng, fixed = conditional.network, np.random.default_rng(seed), given_row(encoding, given)
@@ -43,17 +37,17 @@ def sample(
             for x in batches
         )
     cells, first, keeps_types = None, 0, not means and _types_hold(encoding, fixed)
-    state_type = keeps_types and encoding.only_type
+    dtype = keeps_types and encoding.only_type
     for block in blocks:
-        own = encoding.emptied(encoding.expect(block) if means else encoding.draw(block, rng))
-        own = np.where(np.isnan(fixed), own, fixed) if given else own
-        cells = np.empty((n_rows, encoding.n_columns), state_type or own.dtype) if cells is None else cells
-        cells[first : (first := first + len(own))] = own
+        drawn = encoding.emptied(encoding.expect(block) if means else encoding.draw(block, rng))
+        drawn = np.where(np.isnan(fixed), drawn, fixed) if given else drawn
+        cells = np.empty((n_rows, encoding.n_columns), dtype or drawn.dtype) if cells is None else cells
+        cells[first : (first := first + len(drawn))] = drawn
     assert cells is not None
     return encoding.table(cells, keep_types=keeps_types)
 
 
-def _types_hold(encoding: Encoding, fixed: Array) -> bool:
+def _types_hold(encoding: Encoding, fixed: Doubles) -> bool:
     """Whether the given values fit their columns' types, as a fraction or 300 does not fit a byte."""
     types, (columns,) = encoding.form.types, np.nonzero(fixed[0] == fixed[0])
     pairs = ((types[column % len(types)], fixed[0, column]) for column in columns)
@@ -61,8 +55,8 @@ def _types_hold(encoding: Encoding, fixed: Array) -> bool:
     return all(value % 1 == 0 and np.iinfo(name).min <= value <= np.iinfo(name).max for name, value in whole)
 
 
-def given_row(encoding: Encoding, given: Mapping[Any, Any]) -> Array:
-    """With NaN in the columns that are free."""
+def given_row(encoding: Encoding, given: Mapping) -> Doubles:
+    """Make one row of cells from the given values, with NaN in the columns that are free."""
     if not isinstance(given, Mapping):
         raise ValueError(f"given must map columns to values, such as {{0: 1}}, not {given!r}.")
     form, row = encoding.form, np.full((1, encoding.n_columns), np.nan)
@@ -82,16 +76,15 @@ def given_row(encoding: Encoding, given: Mapping[Any, Any]) -> Array:
 
 
 def impute(conditional: Conditional, X: Any, rows: Rows, rng: np.random.Generator | None = None) -> Any:
-    """With the best guesses or, given `rng`, with draws."""
+    """Fill the missing values of X with the best guesses or, given `rng`, with draws."""
     encoding, backend, cells = rows.encoding, conditional.backend, rows.source.parts[0].copy()
     for first, block in rows.source.blocks(rows.n_units) if rows.source.extent.has_missing else ():
-        if len(own := np.flatnonzero((gaps := np.isnan(block)).any(axis=1))):
-            batch = encoding.encode(block[own]).each(backend.array)
-            fills = (
-                encoding.draw(conditional.draws(batch, rng), rng) if rng else encoding.guess(conditional.means(batch))
-            )
-            which, columns = np.divmod(np.flatnonzero(gaps[own]), encoding.n_columns)
-            cells[first + own[which], columns] = encoding.emptied(fills)[which, columns]
+        if len(places := np.flatnonzero((missing := np.isnan(block)).any(axis=1))):
+            batch = encoding.encode(block[places]).each(backend.array)
+            units = conditional.draws(batch, rng) if rng else conditional.means(batch)
+            fills = encoding.emptied(encoding.draw(units, rng) if rng else encoding.guess(units))
+            which, columns = np.divmod(np.flatnonzero(missing[places]), encoding.n_columns)
+            cells[first + places[which], columns] = fills[which, columns]
     if library_of(X) == "numpy" and not encoding.form.labels and len(rows.source.form.types) == 1:
         return cells if sparse.issparse(cells) else np.asarray(cells)
     from beliefnet.tables.text import with_gaps_filled
@@ -103,12 +96,11 @@ def surprise(conditional: Conditional, X: Any, rows: Rows) -> Any:
     encoding = rows.encoding
     by_column, order = np.empty((len(rows), encoding.n_columns)), np.argsort(encoding.cell_columns)
     for first, block in rows.source.blocks():
-        own = Rows(Source(encoding.form, block), encoding).map(conditional.network, conditional.surprise)
+        nats = Rows(Source(encoding.form, block), encoding).map(conditional.network, conditional.surprise)
         if not encoding.is_plain:
-            own = np.where(encoding.new_cells(block), 0, own.take(order, axis=1)) - encoding.log_density(block)
-        by_column[first : first + len(block)] = (
-            np.where(block == block, own, np.nan) if rows.source.extent.has_missing else own
-        )
+            nats = np.where(encoding.new_cells(block), 0, nats.take(order, axis=1)) - encoding.log_density(block)
+        nats = np.where(block == block, nats, np.nan) if rows.source.extent.has_missing else nats
+        by_column[first : first + len(block)] = nats
     if library_of(X) == "numpy":
         return by_column
     plain = replace(rows.source.form, types=["float64"] * encoding.n_columns, labels={})

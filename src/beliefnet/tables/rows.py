@@ -2,12 +2,12 @@
 
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
+from beliefnet.arrays import Array, Indices
 from beliefnet.backends.interface import Backend
-from beliefnet.backends.primitives import Array
 from beliefnet.models.batch import Batch
 from beliefnet.ranks import Ranks, current_ranks
 from beliefnet.tables import kernels
@@ -26,23 +26,18 @@ class Model(Protocol):
 
     @property
     def sizes(self) -> list[int]:
-        """Of its layers."""
+        """The number of units in each layer."""
 
 
 class Rows:
-    """With `targets`, each row comes with what is to be predicted from it."""
+    """A table's rows as visible states. With `targets`, each comes with what is to be predicted from it."""
 
     def __init__(self, source: Source, encoding: Encoding, targets: "Rows | None" = None) -> None:
         self.source, self.encoding, self.targets = source, encoding, targets
         self.n_units, self.state_type = encoding.layout.n_units, None  # where the cells themselves are the states
         source.check_finite()
-        first = encoding.parts[0]
-        if (
-            isinstance(first, Probabilities)
-            and not source.extent.is_within_bits
-            and first.strict
-            and not encoding.extrapolates
-        ):
+        first, may_stray = encoding.parts[0], not (source.extent.is_within_bits or encoding.extrapolates)
+        if may_stray and isinstance(first, Probabilities) and first.strict:
             self._check_range(first.columns)
         if encoding.is_plain and source.extent.is_within_bits and not source.extent.has_missing:
             self.state_type = np.uint8 if source.extent.only_bits else np.float32
@@ -50,37 +45,36 @@ class Rows:
     def __len__(self) -> int:
         return len(self.source)
 
-    def take(self, indices: Array | slice) -> Batch:
+    def take(self, indices: Indices | slice) -> Batch:
         if self.state_type:
             states = self.source.take(indices, self.state_type)
             batch = Batch(states if states.flags.writeable else states.copy())  # or kernels would compile anew
         else:
             batch = self.encoding.encode(self.source.take(indices))
-        if self.encoding.is_plain and batch.states.dtype != np.uint8 and not _kinds(batch).any():
+        if self.encoding.is_plain and batch.states.dtype != np.uint8 and not _contents(batch).any():
             batch = Batch(batch.states.astype(np.uint8))
         return Batch(*batch[:2], *self.targets.take(indices)[:2]) if self.targets else batch
 
-    def map(self, model: Model, function: Callable[[Batch], Any], ranks: Ranks = ALONE) -> Array:
-        """Apply a function that treats each row on its own, and gives NumPy arrays. Any `ranks` share the rows."""
-        backend, own, results = model.backend, ranks.share(len(self)), None
+    def map(self, model: Model, function: Callable[[Batch], Array], ranks: Ranks = ALONE) -> Array:
+        """Apply a function that treats each row on its share, and gives NumPy arrays. Any `ranks` share the rows."""
+        backend, share, results = model.backend, ranks.share(len(self)), None
         size = max(1, backend.cells_at_once // max(model.sizes))
-        for first in range(own.start, own.stop, size):
-            end = min(first + size, own.stop)
-            for places, batch in self._by_kind(self.take(slice(first, end))):
+        for first in range(share.start, share.stop, size):
+            end = min(first + size, share.stop)
+            for places, batch in self._by_content(self.take(slice(first, end))):
                 block = function(batch.each(backend.array))
                 if results is None:
-                    if len(block) == own.stop - own.start:
+                    if len(block) == share.stop - share.start:
                         return ranks.join(block)
-                    results = np.empty((own.stop - own.start, *block.shape[1:]), block.dtype)
-                results[first - own.start : end - own.start][places] = block
+                    results = np.empty((share.stop - share.start, *block.shape[1:]), block.dtype)
+                results[first - share.start : end - share.start][places] = block
         return ranks.join(results)
 
     def add_log_density(self, values: Array, factor: float = 1.0) -> Array:
         """Add to each row's value, in place, what turns the log-probability of its units into that of its cells."""
         for first, block in () if self.encoding.is_plain else self.source.blocks():
-            values[first : first + len(block)] += factor * self.encoding.row_log_density(
-                block, self.source.extent.has_missing
-            )
+            log_density = self.encoding.row_log_density(block, self.source.extent.has_missing)
+            values[first : first + len(block)] += factor * log_density
         return values
 
     def check_ranks_agree(self) -> None:
@@ -88,20 +82,21 @@ class Rows:
             cells = np.asarray(self.source.spaced(ROWS_TO_COMPARE), np.float64)
             ranks.check_same("rows", (len(self), zlib.crc32(cells.tobytes())))
 
-    def _by_kind(self, batch: Batch) -> Iterator[tuple[Any, Batch]]:
-        """Rows with gaps, rows of bits and the others, so that a row takes the same path in any company."""
+    def _by_content(self, batch: Batch) -> Iterator[tuple[Indices | slice, Batch]]:
+        """Part incomplete rows, rows of bits and the others, so that a row takes the same path in any batch."""
         has_gaussians = bool(self.encoding.layout.finest_spreads)
         if batch.states.dtype == np.uint8 or (has_gaussians and batch.known is None):
             yield slice(None), batch
             return
-        kinds = np.maximum(_kinds(batch), kernels.NUMBERS * has_gaussians)
-        for kind, count in enumerate(np.bincount(kinds).tolist()):
+        contents = np.maximum(_contents(batch), kernels.NUMBERS * has_gaussians)
+        for content, count in enumerate(np.bincount(contents).tolist()):
             if count:
-                places = slice(None) if count == len(kinds) else np.flatnonzero(kinds == kind)
-                states = batch.states[places].astype(np.uint8 if kind == kernels.ONLY_BITS else np.float32, copy=False)
-                yield places, Batch(states, batch.known[places] if kind == kernels.INCOMPLETE else None)  # type: ignore[index]
+                places = slice(None) if count == len(contents) else np.flatnonzero(contents == content)
+                dtype = np.uint8 if content == kernels.ONLY_BITS else np.float32
+                known = batch.known[places] if batch.known is not None and content == kernels.INCOMPLETE else None
+                yield places, Batch(batch.states[places].astype(dtype, copy=False), known)
 
-    def _check_range(self, columns: Array) -> None:
+    def _check_range(self, columns: Indices) -> None:
         for first_row, block in self.source.blocks():
             cells = block if self.encoding.is_plain else block[:, columns]
             if len(faults := np.argwhere((cells < 0) | (cells > 1))):
@@ -113,9 +108,8 @@ class Rows:
                 )
 
 
-def _kinds(batch: Batch) -> Array:
-    kinds, known = np.empty(len(batch.states), np.uint8), ALL_KNOWN if batch.known is None else batch.known
-    kernels.classify_rows(
-        kernels.job(batch.states)[0], known.size + len(kinds), batch.states, known.view(np.uint8), kinds
-    )
-    return kinds
+def _contents(batch: Batch) -> Array:
+    states, known = batch.states, (ALL_KNOWN if batch.known is None else batch.known).view(np.uint8)
+    contents = np.empty(len(states), np.uint8)
+    kernels.classify_rows(kernels.job(states)[0], known.size + len(states), states, known, contents)
+    return contents

@@ -10,7 +10,7 @@ import numpy as np
 
 from beliefnet.backends.primitives import Array
 from beliefnet.caching import cached
-from beliefnet.jit.vectors import LANES
+from beliefnet.jit import LANES
 from beliefnet.tables import kernels
 
 CELLS_AT_ONCE, CELLS_TO_SCAN = 2**19, 2**21
@@ -113,8 +113,8 @@ class Source:
         extents = [_extent(cells) for part in self.parts for cells in _stored_cells(part)]
         if len(extents) == 1:
             return extents[0]
-        lows, highs, gaps, bits = zip((0, 0, False, True), *extents, strict=True)
-        return Extent(min(lows), max(highs), any(gaps), all(bits))
+        lows, highs, missing, bits = zip((0, 0, False, True), *extents, strict=True)
+        return Extent(min(lows), max(highs), any(missing), all(bits))
 
     def check_finite(self) -> None:
         if max(-self.extent.low, self.extent.high) <= LARGEST_VALUE:
@@ -148,8 +148,8 @@ def _extent(cells: Array) -> Extent:
         return Extent(low, high, False, low == 0 and high <= 1)
     found = np.empty((1 + cells.size // CELLS_AT_ONCE * 8, 4, LANES))
     kernels.extent(len(found), cells.size // 4, kernels.as_floats(cells).ravel(), found)
-    depth, high, off_bits, gaps = np.maximum.reduce(found, (0, 2)).tolist()
-    return Extent(-depth, high, gaps != gaps, off_bits == gaps == 0)
+    depth, high, off_bits, missing = np.maximum.reduce(found, (0, 2)).tolist()
+    return Extent(-depth, high, missing != missing, off_bits == missing == 0)
 
 
 def _stored_cells(part: Any) -> Iterator[Array]:

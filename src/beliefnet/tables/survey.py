@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array
-from beliefnet.jit.vectors import LANES
+from beliefnet.arrays import Array, Doubles, Indices, Numbers
+from beliefnet.jit import LANES
 from beliefnet.tables import kernels
 from beliefnet.tables.source import Source
 
@@ -22,32 +22,30 @@ class Survey:
         self.is_pair, self.mean = n_between == 0, rough_mean + total / counts  # a pair has two values at most
         self.deviation = np.sqrt(np.maximum(squares / counts - (total / counts) ** 2, 0))
 
-    def _pass(self, known: Array) -> Array:
+    def _pass(self, known: Doubles) -> Doubles:
         found = np.zeros((7, self.source.n_columns))
         found[0], found[1] = np.inf, -np.inf
         for _, block in self.source.blocks():
             kernels.survey(-(-block.shape[1] // LANES), block.size, kernels.as_floats(block), known, found)
         return found
 
-    def distinct(self, columns: Array, most: int) -> dict[int, Array]:
+    def distinct(self, columns: Indices, most: int) -> dict[int, Array]:
         """The sorted values of some columns."""
         found = {column: self.low[column : column + 1] for column in columns.tolist()}
         for _, block in self.source.blocks() if found else ():
             ordered = sorted_columns(block[:, columns])
             is_first = np.column_stack([ordered[:, 0] == ordered[:, 0], ordered[:, 1:] > ordered[:, :-1]])
-            for (column, values), own, firsts in zip(found.items(), ordered, is_first, strict=True):
-                if not np.array_equal(values, own := own[firsts]):
-                    found[column] = values = np.union1d(values, own)
+            for (column, values), cells, firsts in zip(found.items(), ordered, is_first, strict=True):
+                if not np.array_equal(values, seen := cells[firsts]):
+                    found[column] = values = np.union1d(values, seen)
                 if len(values) > most:
-                    name = self.source.form.title(column)
-                    raise ValueError(
-                        f"{name} has more than {most:,} categories, which is the limit. Merge the rare ones."
-                    )
+                    fault = f"{self.source.form.title(column)} has more than {most:,} categories, which is the limit."
+                    raise ValueError(f"{fault} Merge the rare ones.")
         return found
 
 
-def sorted_columns(cells: Array) -> Array:
-    """As rows, with any gaps last."""
+def sorted_columns(cells: Numbers) -> Array:
+    """Sort each column into a row of the result, with any missing values last."""
     ordered = np.array(kernels.as_floats(cells).T, order="C")
     ordered.sort()
     return ordered

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array
+from beliefnet.arrays import Array, Doubles, Floats, Indices, Mask, Numbers
 from beliefnet.caching import cached
 from beliefnet.models.batch import Batch
 from beliefnet.tables import kernels
@@ -18,8 +18,8 @@ Part: TypeAlias = Probabilities | Pairs | Categories | Bins | Reals
 ALL_KNOWN = np.empty((0, 0), np.uint8)
 
 
-def as_index(columns: Array) -> Any:
-    """A slice where that is the same, since it copies nothing."""
+def as_index(columns: Indices) -> Indices | slice:
+    """Turn consecutive columns into a slice, which copies nothing."""
     is_run = np.array_equal(columns, np.arange(columns[0], columns[0] + len(columns)))
     return slice(columns[0], columns[0] + len(columns)) if is_run else columns
 
@@ -27,17 +27,15 @@ def as_index(columns: Array) -> Any:
 class Translation:
     """The `parts` are in the order of their units: Probabilities, Pairs, groups, Reals."""
 
-    def __init__(self, parts: Sequence[Part], means: Array, n_columns: int) -> None:
+    def __init__(self, parts: Sequence[Part], means: Floats, n_columns: int) -> None:
         edges = list(accumulate((getattr(part, "size", len(part.columns)) for part in parts), initial=0))
         self.spans = [(part, slice(first, end)) for part, first, end in zip(parts, edges, edges[1:], strict=False)]
         self.n_units, self.n_columns, self.means = edges[-1], n_columns, np.resize(means, edges[-1])
-        self.others = [
-            (part, as_index(part.columns), span) for part, span in self.spans if not isinstance(part, Categories)
-        ]
-        self.numbers = [own for own in self.others if isinstance(own[0], Probabilities | Reals)]
+        self.others = [(x, as_index(x.columns), span) for x, span in self.spans if not isinstance(x, Categories)]
+        self.numbers = [(x, columns, span) for x, columns, span in self.others if isinstance(x, Probabilities | Reals)]
         self.discrete = [(part, span) for part, span in self.spans if isinstance(part, Pairs | Categories | Bins)]
 
-    def encode(self, cells: Array) -> Batch:
+    def encode(self, cells: Numbers) -> Batch:
         cells = kernels.as_floats(cells)
         levels = self.levels(cells) if self.discrete else None
         has_missing = (levels is not None and levels.min() < 0) or (bool(self.numbers) and np.isnan(cells.min()))
@@ -45,8 +43,8 @@ class Translation:
         states: Array = (np.zeros if self.discrete else np.empty)(shape, dtype)
         known = np.ones(shape, np.uint8) if has_missing else ALL_KNOWN
         for part, columns, span in self.numbers:
-            own = np.ascontiguousarray(cells[:, columns])
-            kernels.scale(*kernels.job(own), own, part.line, span.start, self.means, states, known)  # type: ignore[union-attr]
+            values = np.ascontiguousarray(cells[:, columns])
+            kernels.scale(*kernels.job(values), values, part.line, span.start, self.means, states, known)
             if isinstance(part, Reals) and len(part.heavy_places):
                 heavy = span.start + part.heavy_places
                 drawn = part.drawn_in(states[:, heavy])
@@ -55,20 +53,20 @@ class Translation:
             kernels.one_hot(*kernels.job(levels), levels, *self._cell_edges, self.means, states, known)
         return Batch(states, known.view(bool) if has_missing else None)
 
-    def levels(self, cells: Array) -> Array:
-        """Of the `discrete_columns`: -1 where a cell is missing, or has no unit."""
+    def levels(self, cells: Numbers) -> Indices:
+        """Find the level of each cell of the `discrete_columns`: -1 where it is missing, or has no unit."""
         levels = np.empty((len(cells), len(self.discrete_columns)), np.int32)
         kernels.find_levels(*kernels.job(cells), kernels.as_floats(cells), *self._lookup, levels)
         return levels
 
-    def new_cells(self, cells: Array) -> Array:
+    def new_cells(self, cells: Numbers) -> Mask:
         is_new = np.zeros(cells.shape, bool)
         if self.discrete and (levels := self.levels(cells)).min() < 0:
             is_new[:, self.discrete_columns] = levels < 0
             is_new &= cells == cells
         return is_new
 
-    def decode(self, states: Array, decode: Callable[[Any, Array], Array], wants_mean: Array | bool = False) -> Array:
+    def decode(self, states: Array, decode: Callable[[Any, Array], Array], wants_mean: Mask | bool = False) -> Array:
         """Each of the Categories gives its likeliest value or, if it `wants_mean`, that."""
         if len(self.spans) == len(self.others) == 1:
             return decode(self.others[0][0], states)
@@ -82,11 +80,11 @@ class Translation:
         return cells
 
     @cached
-    def discrete_columns(self) -> Array:
+    def discrete_columns(self) -> Indices:
         return np.concat([part.columns for part, _ in self.discrete])
 
     @cached
-    def _lookup(self) -> tuple[Array, Array]:
+    def _lookup(self) -> tuple[Indices, Doubles]:
         arrays = [array for part, _ in self.discrete for pair in part.levels() for array in pair]
         ends = np.cumsum([0, *map(len, arrays)])
         places = np.column_stack([self.discrete_columns, ends[:-1:2], ends[1::2], ends[2::2]])
@@ -99,7 +97,7 @@ class Translation:
         return np.array([*firsts, self.discrete[-1][1].stop]), n_pairs
 
     @cached
-    def _groups(self) -> tuple[Array, Array]:
+    def _groups(self) -> tuple[Indices, Doubles]:
         values, places = np.zeros(self.n_units), []
         for part, span in self.spans:
             if isinstance(part, Categories):

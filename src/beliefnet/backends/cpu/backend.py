@@ -154,7 +154,7 @@ class CpuBackend(Primitives[TiledWeights, Array]):
         states = np.empty((len(field) * repeats, field.shape[1]), np.float32 if has_gaussians else np.uint8)
         noise.counter += bool(cells.edges[0]) + (len(cells.edges) > 1) + 2 * (has_gaussians and not observes)
         scratch = _by_unit(1, field.shape[1]), np.empty((N_THREADS, 2, LANES), np.uint64)
-        arguments = _floats(field), cells[:], (noise.keys, counter), observes, states, scratch
+        arguments = (_floats(field), observes), cells[:], (noise.keys, counter), states, scratch
         mixed.draw(-(-len(states) // LANES), states.size, *arguments)
         return states
 

@@ -18,6 +18,7 @@ HALF_LOG_TAU = math.log(math.tau) / 2
 Units = tuple[Indices, Floats]  # the fields of `Cells`
 Given = tuple[States, Bits]  # states, and which are known
 Results = tuple[Floats, Floats, Doubles]  # slopes, and log-probabilities by cell and by row
+Source = tuple[Floats, bool]  # a field, and whether the layer `observes` it
 Scratch = tuple[Floats, Keys]
 
 
@@ -124,17 +125,10 @@ def uniform(seeds: tuple[Vector, Vector], number: int) -> Vector:
 
 @parallel
 def draw(
-    task: int,
-    thread: int,
-    field: Floats,
-    units: Units,
-    noise: Position,
-    observes: bool,
-    states: States,
-    scratch: Scratch,
+    task: int, thread: int, source: Source, units: Units, noise: Position, states: States, scratch: Scratch
 ) -> None:
     """If it `observes`, the field is rows of data. Each type takes the counters that it would take on its own."""
-    (edges, log_scale), (keys, counter) = units, noise
+    (field, observes), (edges, log_scale), (keys, counter) = source, units, noise
     first_row, values, words = task * LANES, scratch[0][thread, 0], scratch[1][thread]
     gather(field, first_row, len(states), values)
     for lane in range(words.shape[1]):
