@@ -76,6 +76,18 @@ def test_diagnostics_find_what_was_planted(digits):
     assert [diagnostics.mixing(x).verdict for x in (hasty, sound.evaluate(digits))] == ["look", "fine"]
 
 
+def test_a_predictor_says_whether_it_was_cross_validated():
+    X, y = np.random.default_rng(0).normal(size=(30, 2)), np.arange(30) % 2
+    fits = (DBNClassifier((4,), pretrain=False, n_iter=n_iter, random_state=0).fit(X, y) for n_iter in ("auto", 2))
+    assert ["Cross-validation" in diagnostics.overfitting(model).text for model in fits] == [True, False]
+
+
+@pytest.mark.parametrize("n_hidden", [2, 24])
+def test_gaussian_hidden_units_have_a_report(n_hidden, digits):
+    model = RBM(n_hidden, hidden_units="gaussian", n_iter=3, random_state=0).fit(digits[:100])
+    assert as_html(model, digits[:30]).count("<img") == 7
+
+
 def test_every_kind_of_model_has_a_report():
     table, labels = mixed_table(60, gaps=0.05), np.arange(60) % 2
     models = DBNClassifier((4,), n_iter=3, pretrain_iter=1), GenerativeClassifier(RBM(3, n_iter=1))

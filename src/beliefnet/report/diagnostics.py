@@ -7,8 +7,10 @@ import numpy as np
 from beliefnet import RBM, Evaluation
 from beliefnet.estimators.base import Estimator
 from beliefnet.estimators.generative import GenerativeModel
+from beliefnet.estimators.predictor import Predictor
 from beliefnet.plots import comparisons
 from beliefnet.plots.models import Trained
+from beliefnet.selection.predictor_rules import ROWS_TO_STOP_EARLY, PredictorRules
 
 DEAD_SPREAD, MANY_DEAD = 0.01, 0.5
 LARGE_DROP = 0.1  # of what the model gains over independent columns, or of its own measure
@@ -45,6 +47,14 @@ def fit_to_rows(model: GenerativeModel, rows: Any, evaluation: Evaluation) -> Fi
     return Finding("Fit", "look", f"It does no better than independent columns ({gain:+.2f} nats a row). {cure}")
 
 
+def _was_cross_validated(model: Trained) -> bool:
+    """Only a fit in this process has a `recipe_`. A file may be from a release that did not cross-validate."""
+    if not (isinstance(model, Predictor) and hasattr(model, "recipe_")):
+        return False
+    n_rows = min(model.encoding_.n_rows, ROWS_TO_STOP_EARLY - 1)  # more were unlabelled, or some would be held out
+    return PredictorRules(model.get_params(), model.encoding_, model.output_encoding_, n_rows).cross_validates()
+
+
 def overfitting(model: Trained) -> Finding:
     history = [record for record in model.history_ if record["stage"] == model.history_[-1]["stage"]]
     if history and history[-1]["validation"] is not None:
@@ -60,8 +70,11 @@ def overfitting(model: Trained) -> Finding:
         best = max(trial["validation"] for trial in trials)
         text = f"Its length and penalties come from {len(trials)} trials on held-out rows; the best scored {best:.2f}."
         return Finding("Overfitting", "fine", f"{text} Rows that it was trained on score higher than new ones will.")
+    if _was_cross_validated(model):
+        text = "Cross-validation chose its length of training and its penalty, and the final fit took all the rows."
+        return Finding("Overfitting", "fine", f"{text} Rows that it was trained on score higher than new ones will.")
     cure = "Fit with validation rows, or compare this page for the training rows and for new ones."
-    return Finding("Overfitting", "unknown", f"No rows were held out in training. {cure}")
+    return Finding("Overfitting", "unknown", f"It keeps no score of held-out rows. {cure}")
 
 
 def mixing(evaluation: Evaluation) -> Finding:
