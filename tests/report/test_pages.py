@@ -50,6 +50,11 @@ def test_the_nearest_row_to_a_copy_is_its_original(fitted, digits):
     assert (digits[places].tolist(), distances.tolist()) == (digits[[5, 900]].tolist(), [0, 0])
 
 
+def test_reconstructions_of_numbered_labels_raise_no_warning(ax):
+    X = np.random.default_rng(0).integers(3, size=(60, 2))
+    plots.reconstructions(RBM(2, n_iter=1, visible="categorical", random_state=0).fit(X), X, ax)
+
+
 def test_the_diagram_counts_the_links_that_exist(ax):
     model = DBN((3, 2), n_iter=0, masks=[np.eye(4, 3), None]).fit(np.eye(4))
     assert {text.get_text() for text in plots.diagram(model, ax).texts} >= {"3 directed links", "6 undirected links"}

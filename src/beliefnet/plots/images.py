@@ -1,6 +1,7 @@
 """Weights and rows, as pictures where the rows are pictures."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from beliefnet.estimators.generative import GenerativeModel
 from beliefnet.plots import comparisons
 from beliefnet.plots.models import Layered
 from beliefnet.plots.style import GREY, PALE, axes, plain
+from beliefnet.tables.unseen import UnseenLabelWarning
 
 MOST_NAMES = 40
 
@@ -45,7 +47,9 @@ def mosaic(ax: Axes, images: Array, names: Sequence[str] = (), **style: object) 
 
 def _strips(ax: Axes, model: Estimator, strips: dict[str, Any], shape: Shape) -> Axes:
     """A labelled row of pictures for each table. Rows that are no pictures are drawn as bands of cells."""
-    cells = np.array([comparisons.as_numbers(model, table) for table in strips.values()])
+    # A reconstruction holds means, which lie between the values of a column of numbered labels.
+    with warnings.catch_warnings(action="ignore", category=UnseenLabelWarning):
+        cells = np.array([comparisons.as_numbers(model, table) for table in strips.values()])
     if shape := image_shape(model, shape):
         mosaic(ax, cells.reshape(*cells.shape[:2], *shape), list(strips), cmap="gray_r")
     else:
