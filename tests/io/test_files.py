@@ -20,8 +20,8 @@ from pandas.testing import assert_frame_equal
 from beliefnet import read_table
 from beliefnet.io.formats import open_sheet
 from beliefnet.io.options import Options
-from beliefnet.io.roles import is_identifier
 from beliefnet.io.writing import write_table
+from beliefnet.tables.identifiers import what_it_identifies
 
 HEADER = "sky,rain,wind,sun\n"
 BODY = "grey,0,1200,0.5\nblue,1,-3,1.25\ngrey,1,?,2.0\n?,0,7,0.75\nblue,1,15000,3.5\n"
@@ -454,7 +454,7 @@ def test_text_stays_text_in_a_spreadsheet_and_reads_back(read):
     ],
 )
 def test_identifiers(name, cells, expected):
-    assert is_identifier(name, np.array(cells, object if isinstance(cells[0], str) else None)) == expected
+    assert bool(what_it_identifies(name, np.array(cells, object if isinstance(cells[0], str) else None))) == expected
 
 
 def test_too_many_columns_are_refused_before_they_are_split(read):

@@ -20,9 +20,10 @@ from beliefnet.cli.reading import MatchedFile, lies_outside, outside_column
 from beliefnet.io.columns import FEW_LABELS
 from beliefnet.io.formats import open_sheet
 from beliefnet.io.options import Options
-from beliefnet.io.roles import Roles, grouping_column, is_identifier, names_entities, unnamed_identifier
+from beliefnet.io.roles import Roles
 from beliefnet.io.sheet import ReadAs, Sheet, find_name, narrowed
 from beliefnet.io.spelling import is_code
+from beliefnet.tables.identifiers import find_identifiers, grouping_column, what_it_identifies
 from beliefnet.training.progress import say
 
 NAMES_SHOWN = 8
@@ -144,20 +145,12 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
             columns[place] = columns[place].astype(float)
 
     taken, forced = {*targets, *dropped, *special.values()}, {*kept, *labels, *numbers}
-    candidates = () if sheet.is_array else (place for place in columns if place not in taken and place not in kept)
-    empty = [place for place in candidates if pd.isna(columns[place][0]) and pd.isna(columns[place]).all()]
-    taken.update(empty)
-    identifiers = [
-        place
-        for place, cells in columns.items()
-        if place not in taken and place not in forced
-        if place in sheet.identifiers or (not sheet.is_array and is_identifier(sheet.name(place), cells))
-    ]
-    taken.update(identifiers)
-    names, rest = {j: sheet.name(j) for j in columns}, {j: cells for j, cells in columns.items() if j not in taken}
-    if (unnamed := unnamed_identifier(names, rest, () if sheet.is_array else rest.keys() - forced)) is not None:
-        identifiers.append(unnamed)
-        taken.add(unnamed)
+    names = list(map(sheet.name, range(sheet.width)))
+    free = {} if sheet.is_array else {place: cells for place, cells in columns.items() if place not in taken}
+    empty = [j for j, cells in free.items() if j not in kept and pd.isna(cells[0]) and pd.isna(cells).all()]
+    found = find_identifiers(names, {j: free[j] for j in sorted(free.keys() - empty)}, forced)
+    identifiers = sorted(found.keys() | (free.keys() - forced) & set(sheet.identifiers))
+    taken.update(empty, identifiers)
     if not (inputs := [place for place in columns if place not in taken]):
         raise ValueError(
             f"{sheet.title} has no column left to learn from. Use --keep for one that looks like an identifier."
@@ -175,12 +168,11 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
     ):
         if places:
             more = f" and {len(places) - NAMES_SHOWN:,} more" * (len(places) > NAMES_SHOWN)
-            say(f"{title}: {', '.join(repr(sheet.name(place)) for place in places[:NAMES_SHOWN])}{more}")
-    unmodelled = {place: columns[place] for place in identifiers}
-    if not sheet.is_array:
-        unmodelled |= {place: pd.Series(columns[place]).replace("", None).to_numpy() for place in dropped}
-    entities = {j: cells for j, cells in unmodelled.items() if j == unnamed or names_entities(names[j], cells)}
-    grouping = grouping_column(names, entities, [*answers, *(columns[place] for place in inputs)])
+            say(f"{title}: {', '.join(repr(names[place]) for place in places[:NAMES_SHOWN])}{more}")
+    unmodelled = {j: pd.Series(columns[j]).replace("", None).to_numpy() for j in dropped if not sheet.is_array}
+    entities = found | {j: what_it_identifies(names[j], cells) for j, cells in unmodelled.items()}
+    columns |= unmodelled
+    grouping = grouping_column(entities, columns, [*answers, *(columns[place] for place in inputs)])
     units = {place: unit for place, unit in sheet.units.items() if unit}
     return Training(
         Roles(sheet.names, sheet.width, inputs, targets, sheet.decimal, units, [*sheet.options.missing], sheet.truths),
@@ -194,7 +186,7 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
             if place in labels or _must_be_labels(columns[place], place in kept)
         ],
         {name: columns[place] for name, place in special.items()},
-        None if grouping is None else (sheet.name(grouping), unmodelled[grouping]),
+        None if grouping is None else (names[grouping], columns[grouping]),
     )
 
 

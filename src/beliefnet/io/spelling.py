@@ -1,4 +1,4 @@
-"""What a cell's text may stand for: a missing value, a number in some country's spelling, a date or a formula."""
+"""What a cell's text may stand for: a missing value, a number in some country's spelling or a formula."""
 
 import re
 import unicodedata
@@ -22,10 +22,6 @@ _SPELLINGS = {
 }
 # A quantity, or signs such as +/- with nothing to work on.
 _HARMLESS = re.compile(r" *[+-][$€£]?[\d., ]*\d\.?([eE][+-]?\d+)? ?([^\W\d]|[%°‰$€£/])* *|[-+=@/*<>±?. ]*")
-_DATE = re.compile(
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d?[ -][A-Za-z]{3,9}[ -](\d\d){1,2}"
-    r"|[A-Za-z]{3,9} \d\d?, \d{4})([T ]\d\d?:.*)?"
-)
 
 
 class Number(NamedTuple):
@@ -61,10 +57,6 @@ def as_number(text: str) -> Number | None:
         for mark, spelling in _SPELLINGS.items()
     )
     return None if by_point is None and by_comma is None else Number(by_point, by_comma, currency + unit)
-
-
-def is_date(text: str) -> bool:
-    return bool(_DATE.fullmatch(text))
 
 
 def is_code(text: str) -> bool:
