@@ -21,9 +21,10 @@ from beliefnet.io.columns import FEW_LABELS
 from beliefnet.io.formats import open_sheet
 from beliefnet.io.options import Options
 from beliefnet.io.roles import Roles
-from beliefnet.io.sheet import ReadAs, Sheet, find_name, narrowed
+from beliefnet.io.sheet import ReadAs, Sheet, narrowed
 from beliefnet.io.spelling import is_code
 from beliefnet.tables.identifiers import find_identifiers, grouping_column, what_it_identifies
+from beliefnet.tables.source import has_name
 from beliefnet.training.progress import say
 
 NAMES_SHOWN = 8
@@ -119,9 +120,7 @@ def _as_targets(y: pd.DataFrame | None) -> Any:
 
 def _positions(sheet: Sheet, keys: Sequence[str]) -> list[int]:
     """Find the columns that an option names. Commas part several, unless a column has that very name."""
-    parts = (
-        part for key in keys for part in ([key] if find_name(key, sheet.names or []) is not None else key.split(","))
-    )
+    parts = (part for key in keys for part in ([key] if has_name(key, sheet.names) else key.split(",")))
     return list(dict.fromkeys(sheet.position(part.strip()) for part in parts))
 
 

@@ -12,8 +12,9 @@ from beliefnet.io.formats import open_sheet
 from beliefnet.io.options import Expected, Options
 from beliefnet.io.originals import filled
 from beliefnet.io.roles import Roles
-from beliefnet.io.sheet import ReadAs, Sheet, find_name, narrowed
+from beliefnet.io.sheet import ReadAs, Sheet, narrowed
 from beliefnet.io.writing import Dialect, Holds, as_frame
+from beliefnet.tables.source import has_name
 from beliefnet.tables.text import numbers_of
 from beliefnet.tables.unseen import describe_unseen
 from beliefnet.training.progress import say
@@ -23,7 +24,7 @@ FEWEST_TO_JUDGE = 10  # cells; among fewer, most may be new labels by chance
 
 def lies_outside(key: str, data: Path, sheet: Sheet) -> bool:
     """Whether a target is a file of its own, or another array of the same .npz file."""
-    if find_name(key, sheet.names or []) is not None or key.replace("-", "").replace(",", "").isdecimal():
+    if has_name(key, sheet.names) or key.replace("-", "").replace(",", "").isdecimal():
         return False
     return Path(key).is_file() or data.suffix.lower() == ".npz"
 

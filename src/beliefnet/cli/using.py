@@ -17,9 +17,9 @@ from beliefnet.cli import facts
 from beliefnet.cli.output import check_output, format_name, opened, write
 from beliefnet.cli.reading import MatchedFile
 from beliefnet.io.roles import Roles
-from beliefnet.io.sheet import find_name, position_of
 from beliefnet.io.spelling import as_number, spelled_like
 from beliefnet.io.writing import Dialect, Holds, as_frame, format_holds
+from beliefnet.tables.source import has_name
 from beliefnet.training.progress import progress_bars, say
 
 ROWS_AT_ONCE = 8192
@@ -201,7 +201,7 @@ def sample(job: Job, n_rows: int, given: Sequence[str], seed: int | None, means:
     pairs = [_column_and_value(text, roles.names or []) for text in given]
     if hasattr(model, "classes_"):
         labels = {str(label).casefold(): label for label in model.classes_.tolist()}
-        if len(pairs) != 1 or (roles.targets and [position_of(pairs[0][0], roles.names, roles.width)] != roles.targets):
+        if len(pairs) != 1 or (roles.targets and [roles.position(pairs[0][0])] != roles.targets):
             raise ValueError("This model draws rows of one class at a time. Name it with --given TARGET=LABEL.")
         conditions: dict[str, Any] = {"label": labels.get(pairs[0][1].casefold(), pairs[0][1])}
     else:
@@ -253,7 +253,7 @@ def _column_and_value(text: str, names: Sequence[Any]) -> tuple[str, str]:
     splits = [(text[:place].strip(), text[place + 1 :].strip()) for place, mark in enumerate(text) if mark == "="]
     if not splits:
         raise ValueError(f"--given takes COLUMN=VALUE, such as party=democrat, not {text!r}.")
-    return next((split for split in splits if find_name(split[0], names) is not None), splits[0])
+    return next((split for split in splits if has_name(split[0], names)), splits[0])
 
 
 def _number(text: str) -> Any:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from beliefnet.io.clues import HeaderClues, Row
 from beliefnet.io.options import Options
-from beliefnet.io.spelling import cleaned, name_key
+from beliefnet.io.spelling import cleaned
+from beliefnet.tables.source import name_key
 
 MOST_TITLE_ROWS = 50
 

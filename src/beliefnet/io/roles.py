@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import pandas as pd
 
-from beliefnet.io.sheet import Sheet, position_of
-from beliefnet.io.spelling import name_key
+from beliefnet.io.sheet import Sheet
+from beliefnet.tables.source import name_key, position_of
 
 
 @dataclass
@@ -33,9 +33,12 @@ class Roles:
     def name(self, column: int) -> Any:
         return self.names[column] if self.names else column
 
+    def position(self, key: Any) -> int:
+        return position_of(key, self.names, self.width, loosely=True)
+
     def input_number(self, key: Any) -> int:
         """Give a column's position among the model's inputs."""
-        if (column := position_of(key, self.names, self.width)) not in self.inputs:
+        if (column := self.position(key)) not in self.inputs:
             raise ValueError(f"The model leaves out column {self.name(column)!r}.")
         return self.inputs.index(column)
 

@@ -10,11 +10,10 @@ import pandas as pd
 from beliefnet.backends.primitives import Array
 from beliefnet.io.columns import TextColumn
 from beliefnet.io.options import Options
-from beliefnet.io.spelling import MISSING, TRUTHS, name_key
+from beliefnet.io.spelling import MISSING, TRUTHS
+from beliefnet.tables.source import position_of
 
 ReadAs: TypeAlias = Literal["auto", "numbers", "labels", "verbatim"]
-
-MOST_NAMES_SHOWN = 20
 
 
 @contextmanager
@@ -24,23 +23,6 @@ def blaming(title: str) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"{title}: {str(error).strip()}") from error
-
-
-def position_of(key: Any, names: Sequence[Any] | None, width: int) -> int:
-    """Find a column that is given by name, exactly or in another spelling, or by its position from 0."""
-    if (found := find_name(key, names or [])) is not None:
-        return found
-    if str(key).removeprefix("-").isdecimal() and -width <= int(key) < width:
-        return int(key) % width
-    known = f"one of {', '.join(map(repr, names[:MOST_NAMES_SHOWN]))} or " if names else ""
-    raise ValueError(f"There is no column {key!r}. Give {known}a position from 0 to {width - 1}.")
-
-
-def find_name(key: Any, names: Sequence[Any]) -> int | None:
-    if key in names:
-        return names.index(key)
-    keys = list(map(name_key, names))
-    return keys.index(name_key(key)) if keys.count(name_key(key)) == 1 else None
 
 
 class Sheet:
@@ -69,7 +51,7 @@ class Sheet:
 
     def position(self, key: Any) -> int:
         with blaming(self.title):
-            return position_of(key, self.names, self.width)
+            return position_of(key, self.names, self.width, loosely=True)
 
     def name(self, column: int) -> Any:
         return self.names[column] if self.names else column

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
-from functools import lru_cache
 from typing import NamedTuple
 
 MISSING = frozenset(["", "?", "NA", "na", "N/A", "n/a", "N/a", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "<NA>"])
@@ -105,9 +104,3 @@ def cleaned(text: str) -> str:
     """Strip the spaces around a cell, and an apostrophe that keeps it from being a formula."""
     text = text.strip()
     return text[1:] if text[:1] == "'" and text[1:].startswith(FORMULA_STARTS) else text
-
-
-@lru_cache(2**18)
-def name_key(name: object) -> str:
-    """Reduce a column's name to what stays when another file writes it in other letter case, or as words."""
-    return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", str(name)).casefold())

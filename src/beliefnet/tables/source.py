@@ -1,8 +1,11 @@
 """A table as one matrix of numbers, in which text is numbered and a missing cell is NaN."""
 
 import math
-from collections.abc import Iterator
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import accumulate, compress
 from typing import Any, NamedTuple
 
@@ -15,7 +18,7 @@ from beliefnet.tables import kernels
 
 CELLS_AT_ONCE, CELLS_TO_SCAN = 2**19, 2**21
 LARGEST_VALUE = 1e150  # its square fits float64
-MOST_COLUMNS = 2**22
+MOST_COLUMNS, MOST_NAMES_SHOWN = 2**22, 20
 
 
 @dataclass
@@ -36,12 +39,29 @@ class Form:
 
     def position(self, key: Any, n_columns: int) -> int:
         """Of a column that is given by name or by position."""
-        if self.names and key in self.names:
-            return self.names.index(key)
-        if isinstance(key, int | np.integer) and -n_columns <= key < n_columns:
-            return int(key) % n_columns
-        known = f"one of {', '.join(map(repr, self.names[:20]))} or " if self.names else ""
-        raise ValueError(f"There is no column {key!r}. Give {known}a position from 0 to {n_columns - 1}.")
+        return position_of(key, self.names, n_columns)
+
+
+def position_of(key: Any, names: Sequence[Any] | None, width: int, *, loosely: bool = False) -> int:
+    """Find a column by name, or by position from 0. `loosely` allows any spelling of either, as a user may type it."""
+    if names and (key in names or (loosely and has_name(key, names))):
+        return names.index(key) if key in names else list(map(name_key, names)).index(name_key(key))
+    is_position = str(key).removeprefix("-").isdecimal() if loosely else isinstance(key, int | np.integer)
+    if is_position and -width <= int(key) < width:
+        return int(key) % width
+    known = f"one of {', '.join(map(repr, names[:MOST_NAMES_SHOWN]))} or " if names else ""
+    raise ValueError(f"There is no column {key!r}. Give {known}a position from 0 to {width - 1}.")
+
+
+def has_name(key: Any, names: Sequence[Any] | None) -> bool:
+    """Whether one column has this name, exactly or in another spelling."""
+    return names is not None and (key in names or list(map(name_key, names)).count(name_key(key)) == 1)
+
+
+@lru_cache(2**18)
+def name_key(name: object) -> str:
+    """Reduce a column's name to what stays when another file writes it in other letter case, or as words."""
+    return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
 class Extent(NamedTuple):
