@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from beliefnet.inference.evaluation import Evaluation
     from beliefnet.io.formats import read_table
     from beliefnet.io.storage import ModelFileError
-    from beliefnet.tables.unseen import UnseenLabelWarning
+    from beliefnet.tables.labels import UnseenLabelWarning
 
 __all__ = [
     "DBN",
@@ -52,7 +52,7 @@ _HOMES = {
     "Evaluation": "inference.evaluation",
     "HelmholtzMachine": "estimators.helmholtz",
     "ModelFileError": "io.storage",
-    "UnseenLabelWarning": "tables.unseen",
+    "UnseenLabelWarning": "tables.labels",
     "load": "estimators.saving",
     "read_table": "io.formats",
 }

@@ -14,9 +14,8 @@ from beliefnet.io.originals import filled
 from beliefnet.io.roles import Roles
 from beliefnet.io.sheet import ReadAs, Sheet, narrowed
 from beliefnet.io.writing import Dialect, Holds, as_frame
+from beliefnet.tables.labels import describe_unseen, numbers_of
 from beliefnet.tables.source import has_name
-from beliefnet.tables.text import numbers_of
-from beliefnet.tables.unseen import describe_unseen
 from beliefnet.training.progress import say
 
 FEWEST_TO_JUDGE = 10  # cells; among fewer, most may be new labels by chance

@@ -19,6 +19,7 @@ from beliefnet.cli.reading import MatchedFile
 from beliefnet.io.roles import Roles
 from beliefnet.io.spelling import as_number, spelled_like
 from beliefnet.io.writing import Dialect, Holds, as_frame, format_holds
+from beliefnet.tables.labels import numbers_of
 from beliefnet.tables.source import has_name
 from beliefnet.training.progress import progress_bars, say
 
@@ -200,10 +201,10 @@ def sample(job: Job, n_rows: int, given: Sequence[str], seed: int | None, means:
     roles = Roles.of(model)
     pairs = [_column_and_value(text, roles.names or []) for text in given]
     if hasattr(model, "classes_"):
-        labels = {str(label).casefold(): label for label in model.classes_.tolist()}
         if len(pairs) != 1 or (roles.targets and [roles.position(pairs[0][0])] != roles.targets):
             raise ValueError("This model draws rows of one class at a time. Name it with --given TARGET=LABEL.")
-        conditions: dict[str, Any] = {"label": labels.get(pairs[0][1].casefold(), pairs[0][1])}
+        (number,) = numbers_of([pairs[0][1]], classes := model.classes_.tolist(), learn=False)
+        conditions: dict[str, Any] = {"label": classes[number] if number >= 0 else pairs[0][1]}
     else:
         texts = {roles.input_number(key): value for key, value in pairs}
         values = {column: value if column in model.labels_ else _number(value) for column, value in texts.items()}

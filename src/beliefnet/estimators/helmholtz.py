@@ -15,7 +15,7 @@ from beliefnet.estimators.deep import DeepModel
 from beliefnet.models import IndependentPrior
 from beliefnet.selection.layers import helmholtz_widths
 from beliefnet.selection.settings import Auto, is_auto
-from beliefnet.tables.unseen import UnseenLabelWarning
+from beliefnet.tables.labels import UnseenLabelWarning
 
 ROWS_FOR_A_UNIT = 6  # several particles save about two bits a row, or more
 

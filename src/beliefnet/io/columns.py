@@ -12,10 +12,10 @@ from beliefnet.backends.primitives import Array
 from beliefnet.caching import cached
 from beliefnet.io.options import Options
 from beliefnet.io.spelling import Number, as_number, cleaned, is_code
+from beliefnet.tables.labels import usual_spellings
 
 FEW_LABELS, FEW_UNITS = 16, 3
 FREQUENT_ROWS, FREQUENT_SHARE = 5, 0.02  # a word among a few numbers that comes this often, such as "3+", is no slip
-SHORTEST_WORD, RARE_SPELLING = 3, 0.05  # shorter labels, such as the alleles Aa and aa, may differ in case alone
 ABBREVIATION = re.compile(r"[A-Z]{2,5}")
 GENOTYPE = re.compile(r"[ACGT]+|[AB]{2}")
 ANSWER = re.compile(r"YES|TRUE|FALSE|MALE|LOW|HIGH|POS|NEG|GOOD|BAD|PASS|FAIL|DEAD|ALIVE")
@@ -147,23 +147,11 @@ class TextColumn:
         side = ".,".index(self.decimal_mark(usual_mark))
         return np.array([*(number[side] for number in self._numbers), np.nan])[self.codes]
 
-    def as_typed(self) -> Array:
-        return self._in_rows(self.texts)
-
-    def labels(self) -> Array:
-        """Read the column as labels. A label in another letter case becomes its usual spelling."""
-        labels, usual = self.texts.copy(), dict[str, int]()
-        for label in np.argsort(-self.counts, kind="stable").tolist():
-            other = usual.setdefault(labels[label].casefold(), label)
-            if other != label and (
-                len(labels[label]) >= SHORTEST_WORD or self.counts[label] <= RARE_SPELLING * self.counts[other]
-            ):
-                self.notes.append(f"In column {self.title}, {labels[label]!r} is read as {labels[other]!r}.")
-                labels[label] = labels[other]
-        return self._in_rows(labels)
-
-    def _in_rows(self, texts: Array) -> Array:
-        return np.array([*texts, None], object)[self.codes]
+    def labels(self, *, respells: bool) -> Array:
+        """Read the column as labels. If it `respells`, a label in another letter case becomes its usual spelling."""
+        usual = usual_spellings(self.texts, self.counts.tolist()) if respells else {}
+        self.notes += [f"In column {self.title}, {label!r} is read as {other!r}." for label, other in usual.items()]
+        return np.array([*(usual.get(text, text) for text in self.texts), None], object)[self.codes]
 
     def _error(self, is_wrong: Array | list[bool], cause: str) -> ValueError:
         row = int(np.append(is_wrong, False)[self.codes].argmax())

@@ -80,7 +80,7 @@ class Sheet:
                 if len(text.texts) and all(cell.lower() in TRUTHS for cell in text.texts):
                     self.truths[column] = text.texts[0]
             for column in texts.keys() - numeric.keys():
-                columns[column] = texts[column].as_typed() if column in labels else texts[column].labels()
+                columns[column] = texts[column].labels(respells=column not in labels)
         return columns
 
     def table(self, columns: Mapping[int, Array], wanted: Sequence[int], names: Sequence[Any] | None = None) -> Any:

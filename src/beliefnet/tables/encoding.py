@@ -14,9 +14,9 @@ from beliefnet.models.batch import Batch
 from beliefnet.models.units.layout import Layout
 from beliefnet.tables.bins import Bins
 from beliefnet.tables.kinds import Categories, Pairs, Probabilities, Reals
+from beliefnet.tables.labels import warn_of_unseen
 from beliefnet.tables.source import CELLS_AT_ONCE, Form, Source
 from beliefnet.tables.translation import Part, Translation
-from beliefnet.tables.unseen import warn_of_unseen
 
 FINEST_SPREAD = 0.1  # of a Gaussian unit, as a share of its column's
 FINEST_STEPS = 0.6  # the same in steps of a whole column, whose densities then add up to 1 within 0.2%

@@ -14,6 +14,7 @@ from beliefnet.inference.missing import Conditional
 from beliefnet.limits import check_rows
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.intake import as_array, library_of
+from beliefnet.tables.labels import numbers_of
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
 
@@ -63,8 +64,6 @@ def given_row(encoding: Encoding, given: Mapping) -> Doubles:
     for key, value in given.items():
         column = form.position(key, encoding.n_columns)
         if column in form.labels:
-            from beliefnet.tables.text import numbers_of
-
             row[0, column] = numbers_of([value], form.labels[column], learn=False)[0]
         elif isinstance(value, Real | np.bool_):
             row[0, column] = value

@@ -10,8 +10,8 @@ import pandas as pd
 from beliefnet.backends.primitives import Array
 from beliefnet.tables.identifiers import MANY_VALUES
 from beliefnet.tables.intake import library_of, name_of, widened
+from beliefnet.tables.labels import numbers_of, warn_of_unseen
 from beliefnet.tables.source import Form
-from beliefnet.tables.unseen import warn_of_unseen
 
 NUMERIC = "floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"
 FEW_ROWS = 32
@@ -98,26 +98,6 @@ def _numbered(series: pd.Series, form: Form, place: int, learn_labels: bool) -> 
     if unseen := [label for label, number in zip(found.tolist(), numbers, strict=True) if number < 0]:
         warn_of_unseen(form.title(place), unseen, np.sum(numbered < 0), np.sum(codes >= 0), form.labels[place])
     return numbered
-
-
-def numbers_of(found: list[Any], labels: list[Any], *, learn: bool) -> list[int]:
-    """The place of each in `labels`. One that is new is added to them if we `learn`, and otherwise gets -1."""
-    exact = {label: number for number, label in enumerate(labels)}
-    if all(type(label) is str and label in exact for label in found):
-        return [exact[label] for label in found]
-    loose = {_loosely(label): number for number, label in enumerate(labels)}
-    numbers = []
-    for label in found:
-        label = label if isinstance(label, str | int | float) else str(label)
-        numbers.append(exact.get(label, loose.get(_loosely(label), len(labels) if learn else -1)))
-        if numbers[-1] == len(labels):
-            labels.append(label)
-    return numbers
-
-
-def _loosely(label: Any) -> str:
-    """Another file may spell a known label with other spaces or letter case, or end it with a full stop."""
-    return str(label).strip().removesuffix(".").casefold() or "."
 
 
 def as_values(numbers: Array, place: int, form: Form, *, keep_type: bool) -> Any:
