@@ -6,14 +6,15 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from beliefnet.cli import options
-from beliefnet.cli.options import COLUMNS, AsJson, Data, Device, Model, ModelName, Output, Quiet, Seed
+if TYPE_CHECKING:
+    from beliefnet.cli.using import Job
 
 app = typer.Typer(
     help="Train, sample and score Helmholtz machines, restricted Boltzmann machines and deep belief networks.",
@@ -25,14 +26,42 @@ app = typer.Typer(
 
 Command = Callable[..., None]
 EXTRAS = {"pyarrow": "parquet", "matplotlib": "plots", "jinja2": "plots", "marimo": "explore"}
+COLUMNS = "Columns, by name or by position from 0"
+
+Data = Annotated[Path, Argument(metavar="DATA", help="Text, Excel, Parquet, NumPy, IDX or FASTA; - is standard input.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A file that fit wrote.")]
+Output = Annotated[
+    Path | None, Option("--output", "-o", help="A .csv, .tsv, .xlsx, .parquet, .npy or .fasta file; else CSV here.")
+]
+Seed = Annotated[int | None, Option(min=0, max=2**32 - 1, metavar="N", help="Makes the result repeatable.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
+Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda or cuda:1.")]
+
+
+class ModelName(StrEnum):
+    RBM = "rbm"
+    DBN = "dbn"
+    HELMHOLTZ = "helmholtz"
+    CLASSIFIER = "classifier"
+    REGRESSOR = "regressor"
+    GENERATIVE = "generative"
+    JOINT = "joint"
+
+
+def _about_file(text: str, *names: str, metavar: str | None = None) -> Any:
+    return Option(*names, metavar=metavar, help=text, rich_help_panel="Reading the file")
 
 
 def _reading_options(
-    part: options.Part = None,
-    header: options.Header = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    missing: options.Missing = None,
+    part: Annotated[
+        str | None, _about_file("Of an .npz file or a workbook.", "--array", "--sheet", metavar="NAME")
+    ] = None,
+    header: Annotated[bool | None, _about_file("Whether the table has names on top.", "--header/--no-header")] = None,
+    separator: Annotated[str | None, _about_file("Between cells; also tab or space.", metavar="MARK")] = None,
+    decimal: Annotated[str | None, _about_file("The decimal mark: . or ,", metavar="MARK")] = None,
+    missing: Annotated[
+        list[str] | None, _about_file("Another word for a missing value. May be repeated.", metavar="TEXT")
+    ] = None,
 ) -> dict[str, Any]:
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
@@ -42,24 +71,42 @@ def _reading_options(
     return {"part": part, "header": header, "separator": separator, "decimal": decimal, "missing": missing or ()}
 
 
+def _job(
+    model: Model,
+    data: Data,
+    reading: dict[str, Any],
+    output: Output = None,
+    device: Device = "cpu",
+    as_json: AsJson = False,
+) -> "Job":
+    from beliefnet.cli.using import Job
+
+    return Job(model, data, reading, device, output, as_json)
+
+
+SHARED: dict[str, Callable[..., Any]] = {"reading": _reading_options, "job": _job}
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """List a function's parameters, with those of the function that makes a `SHARED` one in its place."""
+    listed = inspect.signature(function).parameters.items()
+    return [x for name, given in listed for x in (_parameters(SHARED[name]) if name in SHARED else [given])]
+
+
+def _call(function: Callable[..., Any], given: dict[str, Any]) -> Any:
+    names = inspect.signature(function).parameters
+    return function(**{name: _call(SHARED[name], given) if name in SHARED else given[name] for name in names})
+
+
 def command(example: str) -> Callable[[Command], Command]:
-    """A command with a `reading` argument gets every option about its file in that."""
+    """Register a command. An argument named `reading` or `job` stands for the options that make one."""
 
     def register(function: Command) -> Command:
-        parameters, shared = (
-            dict(inspect.signature(function).parameters),
-            inspect.signature(_reading_options).parameters,
-        )
-        if parameters.pop("reading", None) is None:
-            return app.command(epilog=f"Example: beliefnet {example}")(function)
-
-        @functools.wraps(function)
-        def run(**given: Any) -> None:
-            function(reading=_reading_options(**{name: given.pop(name) for name in shared}), **given)
-
-        run.__signature__ = inspect.Signature([*parameters.values(), *shared.values()])  # type: ignore[attr-defined]
-        run.__annotations__ = {name: parameter.annotation for name, parameter in (parameters | shared).items()}
-        return app.command(epilog=f"Example: beliefnet {example}")(run)
+        run: Any = functools.wraps(function)(lambda **given: _call(function, given))
+        run.__signature__ = inspect.Signature([x.replace(kind=x.KEYWORD_ONLY) for x in _parameters(function)])
+        run.__annotations__ = {x.name: x.annotation for x in _parameters(function)}
+        app.command(epilog=f"Example: beliefnet {example}")(run)
+        return function
 
     return register
 
@@ -86,7 +133,7 @@ def fit(
     checkpoint: Annotated[Path | None, Option(metavar="FILE", help="Keep the progress in this file.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint, if there is one yet.")] = False,
     device: Device = "cpu",
-    quiet: Quiet = False,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
     as_json: AsJson = False,
     target: Annotated[list[str] | None, _columns("What to predict; or a file, or an array of the .npz.")] = None,
     drop: Annotated[list[str] | None, _columns("Leave it out.", "--drop", "--ignore")] = None,
@@ -127,67 +174,45 @@ def score(
 
 @command("predict model.safetensors new.xlsx --probabilities -o predictions.xlsx")
 def predict(
-    model: Model,
-    data: Data,
-    reading: dict[str, Any],
-    output: Output = None,
+    job: "Job",
     probabilities: Annotated[bool, Option("--probabilities", "--proba", help="Add each label's probability.")] = False,
     interval: Annotated[float | None, Option(metavar="SHARE", help="Add an interval that covers such as 0.9.")] = None,
-    device: Device = "cpu",
-    as_json: AsJson = False,
 ) -> None:
     """Predict the target of each row."""
     from beliefnet.cli import using
 
-    using.predict(using.Job(model, data, reading, device, output, as_json), probabilities, interval)
+    using.predict(job, probabilities, interval)
 
 
 @command("impute model.safetensors votes.csv -o filled.csv")
 def impute(
-    model: Model,
-    data: Data,
-    reading: dict[str, Any],
-    output: Output = None,
+    job: "Job",
     draws: Annotated[int | None, Option(min=1, metavar="N", help="So many random fillings, not the best.")] = None,
     seed: Seed = None,
-    device: Device = "cpu",
-    as_json: AsJson = False,
 ) -> None:
     """Fill the missing cells."""
     from beliefnet.cli import using
 
-    using.impute(using.Job(model, data, reading, device, output, as_json), draws, seed)
+    using.impute(job, draws, seed)
 
 
 @command("surprise model.safetensors readings.csv -o surprises.csv")
-def surprise(
-    model: Model,
-    data: Data,
-    reading: dict[str, Any],
-    output: Output = None,
-    device: Device = "cpu",
-    as_json: AsJson = False,
-) -> None:
+def surprise(job: "Job") -> None:
     """Say how odd each cell is, given the rest of its row, in nats."""
     from beliefnet.cli import using
 
-    using.surprise(using.Job(model, data, reading, device, output, as_json))
+    using.surprise(job)
 
 
 @command("transform model.safetensors images.npy --layer 1 -o features.npy")
 def transform(
-    model: Model,
-    data: Data,
-    reading: dict[str, Any],
-    output: Output = None,
+    job: "Job",
     layer: Annotated[int | None, Option(metavar="N", help="Which hidden layer, from 1; else the top one.")] = None,
-    device: Device = "cpu",
-    as_json: AsJson = False,
 ) -> None:
     """Give the probabilities of the hidden units for each row."""
     from beliefnet.cli import using
 
-    using.transform(using.Job(model, data, reading, device, output, as_json), layer)
+    using.transform(job, layer)
 
 
 @command("sample model.safetensors -n 100 --given party=democrat -o new.csv")

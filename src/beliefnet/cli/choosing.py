@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import beliefnet
-from beliefnet.cli.options import ModelName
+from beliefnet.cli.app import ModelName
 from beliefnet.io.formats import read_table
 from beliefnet.training.progress import say
 

@@ -4,10 +4,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from beliefnet.io.storage import is_stream, replacing, writable
-from beliefnet.io.writing import Dialect, check_writable, write_table
+from beliefnet.io.writing import check_writable
 
 
 def check_output(output: Path | None, *inputs: Path | None) -> None:
@@ -30,14 +30,3 @@ def opened(output: Path | None) -> Iterator[IO[bytes]]:
     else:
         with replacing(output) as file:
             yield file
-
-
-def format_name(output: Path | None, as_json: bool) -> str:
-    """The file name whose suffix tells the format."""
-    name = output.name if output else ""
-    return "out.json" if as_json and "." not in name else name
-
-
-def write(output: Path | None, table: Any, dialect: Dialect, *, as_json: bool = False) -> None:
-    with opened(output) as file:
-        write_table(file, table, format_name(output, as_json), dialect)

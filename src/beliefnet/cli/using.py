@@ -14,11 +14,11 @@ import pandas as pd
 
 import beliefnet
 from beliefnet.cli import facts
-from beliefnet.cli.output import check_output, format_name, opened, write
+from beliefnet.cli.output import check_output, opened
 from beliefnet.cli.reading import MatchedFile
 from beliefnet.io.roles import Roles
 from beliefnet.io.spelling import as_number, spelled_like
-from beliefnet.io.writing import Dialect, Holds, as_frame, format_holds
+from beliefnet.io.writing import Dialect, as_frame, format_holds, write_table
 from beliefnet.tables.labels import numbers_of
 from beliefnet.tables.source import has_name
 from beliefnet.training.progress import progress_bars, say
@@ -46,24 +46,27 @@ class Job:
         return model
 
     @property
-    def holds(self) -> Holds:
-        return format_holds(format_name(self.output, self.as_json))
+    def format_name(self) -> str:
+        """The file name whose suffix tells the format."""
+        name = self.output.name if self.output else ""
+        return "out.json" if self.as_json and "." not in name else name
 
     def read(self, model: Any, *, returns_rows: bool = True) -> MatchedFile:
         assert self.data is not None
-        holds = self.holds if returns_rows else None
+        holds = format_holds(self.format_name) if returns_rows else None
         return MatchedFile(self.data, self.reading, Roles.of(model), model.labels_, model.columns_, holds)
 
     def write(self, table: Any, dialect: Dialect = Dialect()) -> None:  # noqa: B008
-        write(self.output, table, dialect, as_json=self.as_json)
+        with opened(self.output) as file:
+            write_table(file, table, self.format_name, dialect)
 
     def with_truths(self, table: Any, roles: Roles, columns: Sequence[int]) -> pd.DataFrame:
         """Write true and false where the training file did. `columns` are the table's places in that file."""
-        frame = as_frame(table)
-        for place, column in enumerate(columns if self.holds != "numbers" else ()):
+        frame, holds = as_frame(table), format_holds(self.format_name)
+        for place, column in enumerate(columns if holds != "numbers" else ()):
             if column in roles.truths and frame.iloc[:, place].isin((0, 1)).all():
                 words = [spelled_like(bit, roles.truths[column], None) for bit in (0, 1)]
-                cells = np.array(words if self.holds == "text" else [False, True])
+                cells = np.array(words if holds == "text" else [False, True])
                 frame.isetitem(place, cells[frame.iloc[:, place].to_numpy(int)])
         return frame
 
