@@ -149,9 +149,8 @@ def fit(
     """Train a model and save it."""
     from beliefnet.cli import choosing, fitting
 
-    columns = fitting.Columns(
-        target or [], drop or [], keep or [], labels or [], numbers or [], weights, groups, no_groups
-    )
+    special = {"sample_weight": weights, "groups": groups}
+    columns = fitting.Columns(target or [], drop or [], keep or [], labels or [], numbers or [], special, no_groups)
     request = choosing.Request(model, hidden, epochs, seed, device, not quiet, settings or [])
     fitting.fit(data, reading, columns, request, validation, checkpoint, resume, output, as_json)
 

@@ -1,10 +1,9 @@
 """`beliefnet fit`: from a file and the options about its columns to the rows of a fit."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
 from inspect import signature
-from itertools import filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,8 +41,7 @@ class Columns(NamedTuple):
     kept: Sequence[str]
     labels: Sequence[str]
     numbers: Sequence[str]
-    weights: str | None
-    groups: str | None
+    special: Mapping[str, str | None]  # those that hold a further argument of fit, by its name
     no_groups: bool
 
 
@@ -52,7 +50,7 @@ class Training:
     roles: Roles
     inputs: Any
     targets: pd.DataFrame | None
-    labels: list[int]  # among the inputs
+    labels: list[Any]  # the inputs that must be labels, as `visible` takes them
     extras: dict[str, Array]  # further arguments of fit
     grouping: tuple[Any, Array] | None  # the name and cells of an identifier that repeats
 
@@ -78,7 +76,7 @@ def fit(
     if checkpoint and checkpoint.exists() and not resume:
         raise ValueError(f"The checkpoint {checkpoint} exists. Add --resume to go on from it, or delete it.")
     training = _read(data, reading, columns, request.verbose)
-    estimator = estimator_for(request, training.targets, _keys(training))
+    estimator = estimator_for(request, training.targets, training.labels)
     X, y, extras = training.inputs, training.targets, training.extras
     accepted = signature(estimator.fit).parameters
     if training.grouping and "groups" in accepted and "groups" not in extras and not (validation or columns.no_groups):
@@ -126,12 +124,10 @@ def _positions(sheet: Sheet, keys: Sequence[str]) -> list[int]:
 
 def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool) -> Training:
     sheet = open_sheet(data, Options(**reading))
-    is_outside = partial(lies_outside, data=data, sheet=sheet)
-    inside, outside = list(filterfalse(is_outside, asked.targets)), list(filter(is_outside, asked.targets))
+    outside = [key for key in asked.targets if lies_outside(key, data, sheet)]
+    inside = [key for key in asked.targets if key not in outside]
     targets, dropped, kept, labels, numbers = (_positions(sheet, keys) for keys in (inside, *asked[1:5]))
-    special = {
-        name: sheet.position(key) for name, key in (("sample_weight", asked.weights), ("groups", asked.groups)) if key
-    }
+    special = {name: sheet.position(key) for name, key in asked.special.items() if key}
     read_as: dict[int, ReadAs] = dict.fromkeys(range(sheet.width), "auto")
     read_as |= dict.fromkeys(dropped, "verbatim")
     read_as |= dict.fromkeys(labels, "labels")
@@ -173,15 +169,14 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
     columns |= unmodelled
     grouping = grouping_column(entities, columns, [*answers, *(columns[place] for place in inputs)])
     units = {place: unit for place, unit in sheet.units.items() if unit}
+    input_names = [names[place] for place in inputs]
     return Training(
         Roles(sheet.names, sheet.width, inputs, targets, sheet.decimal, units, [*sheet.options.missing], sheet.truths),
-        sheet.table(
-            columns, inputs, None if sheet.is_array or inputs[-1] < len(inputs) else list(map(sheet.name, inputs))
-        ),
+        table := sheet.table(columns, inputs, None if sheet.is_array or inputs[-1] < len(inputs) else input_names),
         pd.DataFrame(dict(enumerate(answers))) if answers else None,
         [
-            position
-            for position, place in enumerate(inputs)
+            key
+            for key, place in zip(getattr(table, "columns", range(len(inputs))), inputs, strict=True)
             if place in labels or _must_be_labels(columns[place], place in kept)
         ],
         {name: columns[place] for name, place in special.items()},
@@ -203,14 +198,10 @@ def _describe(sheet: Sheet, columns: Mapping[int, Array], inputs: Sequence[int])
         size = 1 + 2**22 // sheet.width
         blocks = range(0, len(sheet.cells), size) if sheet.cells.dtype.kind == "f" else ()
         return f"{text}. Missing cells: {sum(np.isnan(sheet.cells[first : first + size]).sum() for first in blocks):,}."
-    n_missing = {sheet.name(place): n for place in inputs if (n := int(pd.isna(columns[place]).sum()))}
-    most = ", ".join(
-        f"{n_missing[name]:,} in column {name!r}" for name in sorted(n_missing, key=n_missing.__getitem__)[::-1][:3]
-    )
+    n_missing = Counter({sheet.name(place): n for place in inputs[::-1] if (n := int(pd.isna(columns[place]).sum()))})
+    most = ", ".join(f"{n:,} in column {name!r}" for name, n in n_missing.most_common(3))
     header = "with a header" if sheet.names else "without a header"
-    return f"{text}, {header}. Missing cells: {sum(n_missing.values()):,}" + (
-        f", such as {most}." if n_missing else "."
-    )
+    return f"{text}, {header}. Missing cells: {n_missing.total():,}" + (f", such as {most}." if most else ".")
 
 
 def _validation(path: Path, reading: Mapping[str, Any], training: Training, classifies: bool) -> dict[str, Any]:
@@ -224,11 +215,3 @@ def _validation(path: Path, reading: Mapping[str, Any], training: Training, clas
     answers = rows.answers([], classes if classifies else None)
     is_known = answers.notna().all(axis=1).to_numpy()
     return {"X_val": rows.inputs[is_known], "y_val": _as_targets(answers[is_known])}
-
-
-def _keys(training: Training) -> list[Any]:
-    """Name the columns that must be labels, in the way that `visible` takes them."""
-    return [
-        training.inputs.columns[position] if isinstance(training.inputs, pd.DataFrame) else position
-        for position in training.labels
-    ]

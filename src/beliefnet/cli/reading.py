@@ -88,13 +88,14 @@ class MatchedFile:
         names = [self.sheet.name(place) for place in others]
         names = [f"{name} (input)" if isinstance(name, str) and name in frame.columns else name for name in names]
         carried = self.sheet.table(self._originals(others), others, names)
-        return pd.concat([carried, frame], axis=1), Dialect(",", self._arrow_types(others), self.sheet.unnamed)
+        return pd.concat([carried, frame], axis=1), self._dialect(others)
 
     def in_place_of_inputs(self, result: Any) -> tuple[pd.DataFrame, Dialect]:
         """Give the file's columns in their order, with a result in place of the model's columns."""
         columns = self._originals(sorted(set(range(self.sheet.width)) - set(self.places)))
-        types = {place: arrow_type for place, arrow_type in self.sheet.arrow_types.items() if place in columns}
-        return self._whole_table(columns | self._by_place(result)), Dialect(",", types, self.sheet.unnamed)
+        return self._whole_table(columns | self._by_place(result)), self._dialect(
+            [j if j in columns else -1 for j in range(self.sheet.width)]
+        )
 
     def with_fills(self, results: Sequence[Any]) -> tuple[list[pd.DataFrame], Dialect]:
         """For each result of `impute`, give the file's cells with only the missing ones changed."""
@@ -135,9 +136,10 @@ class MatchedFile:
         keeps_truths = self.holds == "text" and self.sheet.is_typed
         return {j: x.astype(object) if keeps_truths and x.dtype.kind == "b" else x for j, x in columns.items()}
 
-    def _arrow_types(self, places: Sequence[int]) -> dict[int, Any]:
+    def _dialect(self, places: Sequence[int]) -> Dialect:
+        """For an output whose first columns are those at these places in the file, or -1 where they are new."""
         types = self.sheet.arrow_types
-        return {position: types[place] for position, place in enumerate(places) if place in types}
+        return Dialect(",", {j: types[place] for j, place in enumerate(places) if place in types}, self.sheet.unnamed)
 
     def _by_place(self, result: Any) -> dict[int, Any]:
         return dict(zip(self.places, (column.to_numpy() for _, column in as_frame(result).items()), strict=True))

@@ -93,9 +93,7 @@ def score(job: Job, targets: Sequence[str]) -> None:
     job, as_json = replace(job, as_json=False), job.as_json  # it is for the figures, and not for the rows
     rows = job.read(model, returns_rows=bool(job.output))
     if hasattr(model, "predict"):
-        facts.show(
-            _score_predictions(job, model, rows, rows.answers(targets, getattr(model, "classes_", None))), as_json
-        )
+        facts.show(_score_predictions(job, model, rows, targets), as_json)
         return
     is_empty = rows.sheet.is_empty_row  # such a row has a likelihood of 1, which would flatter the mean
     inputs = rows.inputs if is_empty is None else rows.inputs[~is_empty]
@@ -109,7 +107,8 @@ def score(job: Job, targets: Sequence[str]) -> None:
         print(json.dumps(asdict(evaluation)) if as_json else evaluation)
 
 
-def _score_predictions(job: Job, model: Any, rows: MatchedFile, answers: pd.DataFrame) -> dict[str, Any]:
+def _score_predictions(job: Job, model: Any, rows: MatchedFile, targets: Sequence[str]) -> dict[str, Any]:
+    answers = rows.answers(targets, getattr(model, "classes_", None))
     predicted, is_known = _by_blocks(model.predict, rows.inputs), answers.notna().all(axis=1)
     if not is_known.any():
         raise ValueError(f"{rows.sheet.title} has no row with a right answer to score against.")
@@ -137,12 +136,10 @@ def _score_predictions(job: Job, model: Any, rows: MatchedFile, answers: pd.Data
 
 def predict(job: Job, probabilities: bool, coverage: float | None) -> None:
     model = job.load("predict")
-    for option, is_wanted, method in (
-        ("probabilities", probabilities, "proba"),
-        ("interval", coverage is not None, "interval"),
-    ):
-        if is_wanted and not hasattr(model, f"predict_{method}"):
-            raise ValueError(f"{job.model_path} holds a {type(model).__name__}, which gives no --{option}.")
+    if probabilities and not hasattr(model, "predict_proba"):
+        raise ValueError(f"{job.model_path} holds a {type(model).__name__}, which gives no --probabilities.")
+    if coverage is not None and not hasattr(model, "predict_interval"):
+        raise ValueError(f"{job.model_path} holds a {type(model).__name__}, which gives no --interval.")
     rows = job.read(model)
     roles = rows.roles
 
@@ -170,7 +167,6 @@ def predict(job: Job, probabilities: bool, coverage: float | None) -> None:
 def impute(job: Job, n_draws: int | None, seed: int | None) -> None:
     model, rng = job.load("impute"), np.random.default_rng(_any_seed(seed))
     rows = job.read(model)
-
     if n_draws is None:
         (table,), dialect = rows.with_fills([_by_blocks(model.impute, rows.inputs)])
         job.write(table, dialect)
