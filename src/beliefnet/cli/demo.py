@@ -14,7 +14,7 @@ from beliefnet import DBN, RBM, HelmholtzMachine
 from beliefnet.backends.primitives import Array
 from beliefnet.io.storage import replacing
 
-N_SHOWN, SIDE, ZOOM, GAP, LABEL_WIDTH = 16, 8, 6, 8, 250
+N_SHOWN, SIDE, ZOOM, MARGIN, LABEL_WIDTH = 16, 8, 6, 8, 250
 INK_THRESHOLD = 8  # of the grey levels 0 to 16
 
 
@@ -49,12 +49,12 @@ def run(picture: Path) -> None:
 
 def draw_strips(strips: Mapping[str, Array]) -> Image.Image:
     """A labelled row of digits for each entry."""
-    pitch = SIDE * ZOOM + GAP
-    image = Image.new("L", (LABEL_WIDTH + N_SHOWN * pitch, len(strips) * (pitch + GAP) + GAP), color=235)
+    pitch = SIDE * ZOOM + MARGIN
+    image = Image.new("L", (LABEL_WIDTH + N_SHOWN * pitch, len(strips) * (pitch + MARGIN) + MARGIN), color=235)
     pen, font = ImageDraw.Draw(image), ImageFont.load_default(size=18)
     for row, (name, digits) in enumerate(strips.items()):
-        top = row * (pitch + GAP) + 3 * GAP // 2
-        pen.text((2 * GAP, top + SIDE * ZOOM // 2), name, fill=0, font=font, anchor="lm")
+        top = row * (pitch + MARGIN) + 3 * MARGIN // 2
+        pen.text((2 * MARGIN, top + SIDE * ZOOM // 2), name, fill=0, font=font, anchor="lm")
         for column, digit in enumerate(digits):
             pixels = np.kron(255 - 255 * digit.reshape(SIDE, SIDE), np.ones((ZOOM, ZOOM))).astype(np.uint8)
             image.paste(Image.fromarray(pixels), (LABEL_WIDTH + column * pitch, top))

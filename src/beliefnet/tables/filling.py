@@ -86,9 +86,9 @@ def impute(conditional: Conditional, X: Any, rows: Rows, rng: np.random.Generato
             cells[first + places[which], columns] = fills[which, columns]
     if library_of(X) == "numpy" and not encoding.form.labels and len(rows.source.form.types) == 1:
         return cells if sparse.issparse(cells) else np.asarray(cells)
-    from beliefnet.tables.text import with_gaps_filled
+    from beliefnet.tables.text import with_missing_filled
 
-    return with_gaps_filled(as_array(X), np.isnan(rows.source.parts[0]) & ~np.isnan(cells), cells, encoding.form)
+    return with_missing_filled(as_array(X), np.isnan(rows.source.parts[0]) & ~np.isnan(cells), cells, encoding.form)
 
 
 def surprise(conditional: Conditional, X: Any, rows: Rows) -> Any:

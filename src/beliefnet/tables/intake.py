@@ -61,7 +61,7 @@ name_of = cache(attrgetter("name"))  # NumPy works it out anew each time
 
 
 def widened(numbers: Array) -> Array:
-    """A frame's numbers with gaps are float64, whatever their type: a checkpoint holds a checksum of them."""
+    """A frame's numbers with missing values are float64, whatever their type: a checkpoint holds a checksum of them."""
     return numbers.astype(np.float64) if numbers.dtype.char in "ef" and np.isnan(numbers.min()) else numbers
 
 

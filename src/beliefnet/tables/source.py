@@ -207,6 +207,6 @@ def _sparse_rows(matrix: Any, rows: Array | slice, dtype: Any) -> Array:
         return matrix[rows].astype(dtype, copy=False).toarray()
     first, end, _ = rows.indices(matrix.shape[0])  # SciPy would build three more matrices on the way
     block, starts = np.zeros((end - first, matrix.shape[1]), dtype), matrix.indptr[first : end + 1]
-    own = slice(starts[0], starts[-1])
-    block[np.repeat(np.arange(end - first), np.diff(starts)), matrix.indices[own]] = matrix.data[own]
+    stored = slice(starts[0], starts[-1])
+    block[np.repeat(np.arange(end - first), np.diff(starts)), matrix.indices[stored]] = matrix.data[stored]
     return block

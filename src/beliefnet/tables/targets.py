@@ -76,14 +76,14 @@ def log_shares(log_weights: Array) -> Array:
 
 
 def label_encoding(classes: list[Array]) -> Encoding:
-    parts: list[Any] = [Categories(np.array([output]), np.arange(len(own))) for output, own in enumerate(classes)]
+    parts: list[Any] = [Categories(np.array([output]), np.arange(len(labels))) for output, labels in enumerate(classes)]
     return Encoding(Form("numpy", ["int64"]), parts, 0, np.zeros(1, np.float32))
 
 
 def label_rows(y: Array, classes: list[Array]) -> Rows:
     """A label that is none of the `classes` is missing."""
     columns = list(zip(y.reshape(len(y), -1).T, classes, strict=True))
-    numbers = [np.where(np.isin(column, own), np.searchsorted(own, column), -1) for column, own in columns]
+    numbers = [np.where(np.isin(column, labels), np.searchsorted(labels, column), -1) for column, labels in columns]
     encoding = label_encoding(classes)
     return Rows(Source(encoding.form, np.stack(numbers, axis=1)), encoding)
 

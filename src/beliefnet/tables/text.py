@@ -85,8 +85,8 @@ def _numbered(series: pd.Series, form: Form, place: int, learn_labels: bool) -> 
     if len(series) <= FEW_ROWS and isinstance(series.dtype, pd.StringDtype) and not learn_labels:
         cells = series.array.tolist()  # factorising them would take five times as long
         numbers = numbers_of(cells, form.labels[place], learn=False)
-        if -1 not in (own := [n if isinstance(x, str) else np.nan for x, n in zip(cells, numbers, strict=True)]):
-            return np.array(own, np.float32)
+        if -1 not in (known := [n if isinstance(x, str) else np.nan for x, n in zip(cells, numbers, strict=True)]):
+            return np.array(known, np.float32)
     try:
         codes, found = pd.factorize(series, sort=learn_labels)
     except TypeError as error:
@@ -101,7 +101,7 @@ def _numbered(series: pd.Series, form: Form, place: int, learn_labels: bool) -> 
 
 
 def as_values(numbers: Array, place: int, form: Form, *, keep_type: bool) -> Any:
-    """The inverse of `as_numbers`, for a column without gaps."""
+    """The inverse of `as_numbers`, for a column without missing values."""
     if place in form.labels:
         return np.array(form.labels[place], object)[numbers.astype(int)]
     return numbers.astype(form.types[place]) if keep_type else numbers
@@ -141,12 +141,12 @@ def _for_polars(values: Array) -> Any:
     return values.tolist() if values.dtype == object else values
 
 
-def with_gaps_filled(table: Any, gaps: Array, cells: Array, form: Form) -> Any:
-    """A copy of a frame or an array of objects. Only its `gaps` change, to what `cells` has there."""
+def with_missing_filled(table: Any, missing: Array, cells: Array, form: Form) -> Any:
+    """A copy of a frame or an array of objects. Only the cells that are `missing` change, to what `cells` has there."""
     library = library_of(table)
     filled: Any = np.array(table, object) if library == "numpy" else copy.deepcopy(table)
-    for place in np.flatnonzero(gaps.any(axis=0)).tolist():
-        rows = np.flatnonzero(gaps[:, place])
+    for place in np.flatnonzero(missing.any(axis=0)).tolist():
+        rows = np.flatnonzero(missing[:, place])
         values = as_values(cells[rows, place], place, form, keep_type=False)
         if library == "numpy":
             filled[rows, place] = values
@@ -159,14 +159,14 @@ def with_gaps_filled(table: Any, gaps: Array, cells: Array, form: Form) -> Any:
 
 def _filled_polars(series: Any, rows: Array, values: Array) -> Any:
     merged: Array = np.array(series.to_list(), object)
-    merged[rows] = _in_own_type(values, np.delete(merged, rows))
+    merged[rows] = _in_type_of(values, np.delete(merged, rows))
     filled = type(series)(series.name, merged.tolist(), strict=False)
     is_whole = not (series.dtype.is_float() or series.dtype.is_decimal())
     fits = len(rows) < len(merged) and (values.dtype == object or not is_whole or np.all(values % 1 == 0))
     return filled.cast(series.dtype) if fits else filled
 
 
-def _in_own_type(values: Array, others: Array) -> Array:
+def _in_type_of(values: Array, others: Array) -> Array:
     """Truth values, whole numbers and decimals stay what they are, the last with as many places as the others have."""
     if values.dtype == object or len(others) == 0:
         return values
@@ -179,14 +179,14 @@ def _in_own_type(values: Array, others: Array) -> Array:
 def _filled_pandas(series: pd.Series, rows: Array, values: Array, has_labels: bool) -> Any:
     is_text = isinstance(series.dtype, pd.StringDtype) and pd.api.types.infer_dtype(values) == "string"
     if is_text or (series.dtype == np.float64 and values.dtype != object):  # these need no detour through objects
-        (own := series.values.copy())[rows] = values
-        return own
+        (copied := series.values.copy())[rows] = values
+        return copied
     merged, is_category = np.array(series.tolist(), object), isinstance(series.dtype, pd.CategoricalDtype)
     if has_labels:  # the model knows such as an interval by its text alone
         present = series.cat.categories if is_category else series.dropna().unique()
         originals = {str(label): label for label in present.tolist()}
         values = np.array([originals.get(str(label), label) for label in values.tolist()], object)
-    merged[rows] = _in_own_type(values, np.delete(merged, rows))
+    merged[rows] = _in_type_of(values, np.delete(merged, rows))
     if is_category:
         new = [label for label in pd.unique(values) if label not in series.cat.categories]
         return pd.Series(merged, series.index).astype(series.cat.add_categories(new).dtype)
