@@ -157,18 +157,13 @@ def fit(
 
 @command("score model.safetensors splits.npz --array test --json")
 def score(
-    model: Model,
-    data: Data,
-    reading: dict[str, Any],
-    output: Annotated[Path | None, Option("--output", "-o", help="Also write each row's score to a file.")] = None,
+    job: "Job",
     target: Annotated[list[str] | None, _columns("The right answers, if they lie elsewhere than in training.")] = None,
-    device: Device = "cpu",
-    as_json: AsJson = False,
 ) -> None:
-    """Give the mean log-likelihood in nats and how far to trust it, or how well a predictor does."""
+    """Give the mean log-likelihood in nats and how far to trust it, or how well a predictor does; -o, for each row."""
     from beliefnet.cli import using
 
-    using.score(using.Job(model, data, reading, device, output, as_json), target or [])
+    using.score(job, target or [])
 
 
 @command("predict model.safetensors new.xlsx --probabilities -o predictions.xlsx")

@@ -9,16 +9,15 @@ import numpy as np
 import pandas as pd
 
 import beliefnet
-from beliefnet.cli.app import ModelName
 from beliefnet.io.formats import read_table
 from beliefnet.training.progress import say
 
 MOST_CLASSES, ROWS_FOR_A_CLASS = 20, 5  # a target of so few whole numbers, each so often on average, holds labels
-GENERATIVE = {ModelName.RBM: "RBM", ModelName.DBN: "DBN", ModelName.HELMHOLTZ: "HelmholtzMachine"}
+GENERATIVE = {"rbm": "RBM", "dbn": "DBN", "helmholtz": "HelmholtzMachine"}
 
 
 class Request(NamedTuple):
-    model: ModelName | None
+    model: str | None
     hidden: str | None
     epochs: int | None
     seed: int | None
@@ -38,7 +37,7 @@ def _holds_labels(column: pd.Series) -> bool:
 
 def estimator_for(request: Request, y: pd.DataFrame | None, labels: Sequence[Any]) -> Any:
     """Build the estimator that the options ask for. `labels` are the columns that must be categorical."""
-    model = request.model or (ModelName.RBM if y is None else ModelName.DBN)
+    model = request.model or ("rbm" if y is None else "dbn")
     if y is None and model not in GENERATIVE:
         raise ValueError(f"--model {model} needs a --target.")
     shared: dict[str, Any] = {"random_state": request.seed, "verbose": int(request.verbose), "device": request.device}
@@ -47,25 +46,20 @@ def estimator_for(request: Request, y: pd.DataFrame | None, labels: Sequence[Any
     sized = shared | ({} if request.hidden is None else _sizes(model, request.hidden))
     if y is None:
         estimator = getattr(beliefnet, GENERATIVE[model])(**sized)
-    elif model is ModelName.JOINT:
+    elif model == "joint":
         estimator = beliefnet.JointDBNClassifier(**sized)
-    elif model is ModelName.GENERATIVE:
+    elif model == "generative":
         estimator = beliefnet.GenerativeClassifier(beliefnet.HelmholtzMachine(**sized), random_state=request.seed)
     else:
-        classifies = model is ModelName.CLASSIFIER or (
-            model is not ModelName.REGRESSOR and all(_holds_labels(y[j]) for j in y)
-        )
+        classifies = model == "classifier" or (model != "regressor" and all(_holds_labels(y[j]) for j in y))
         if not classifies and any(dtype.kind not in "biuf" for dtype in y.dtypes):
             raise ValueError(
                 "A regressor needs numbers in every target. Fit a model of its own for a target of labels."
             )
         predictor = beliefnet.DBNClassifier if classifies else beliefnet.DBNRegressor
-        has_given_stack = model in (ModelName.RBM, ModelName.HELMHOLTZ)
-        estimator = (
-            predictor(**shared, pretrain=getattr(beliefnet, GENERATIVE[model])(**sized))
-            if has_given_stack
-            else predictor(**sized)
-        )
+        if model in ("rbm", "helmholtz"):
+            sized = shared | {"pretrain": getattr(beliefnet, GENERATIVE[model])(**sized)}
+        estimator = predictor(**sized)
         if request.verbose:
             other = "regressor" if classifies else "classifier"
             say(f"The target is read as {'labels' if classifies else 'a quantity'}; --model {other} would change that.")
@@ -76,11 +70,11 @@ def estimator_for(request: Request, y: pd.DataFrame | None, labels: Sequence[Any
     return estimator
 
 
-def _sizes(model: ModelName, hidden: str) -> dict[str, Any]:
+def _sizes(model: str, hidden: str) -> dict[str, Any]:
     sizes = hidden.replace(",", " ").split()
     if not sizes or not all(size.isdecimal() and int(size) for size in sizes):
         raise ValueError(f"--hidden takes positive whole numbers, such as 500 or 500,2000, not {hidden!r}.")
-    if model is not ModelName.RBM:
+    if model != "rbm":
         return {"hidden_layer_sizes": tuple(map(int, sizes))}
     if len(sizes) > 1:
         raise ValueError(f"An RBM has one hidden layer, but --hidden lists {len(sizes)}. Add --model dbn.")
