@@ -6,12 +6,14 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
+
+from beliefnet.cli import options
+from beliefnet.cli.options import AsJson, Data, Device, Model, Output, Seed
 
 if TYPE_CHECKING:
     from beliefnet.cli.using import Job
@@ -26,49 +28,6 @@ app = typer.Typer(
 
 Command = Callable[..., None]
 EXTRAS = {"pyarrow": "parquet", "matplotlib": "plots", "jinja2": "plots", "marimo": "explore"}
-COLUMNS = "Columns, by name or by position from 0"
-
-Data = Annotated[Path, Argument(metavar="DATA", help="Text, Excel, Parquet, NumPy, IDX or FASTA; - is standard input.")]
-Model = Annotated[Path, Argument(metavar="MODEL", help="A file that fit wrote.")]
-Output = Annotated[
-    Path | None, Option("--output", "-o", help="A .csv, .tsv, .xlsx, .parquet, .npy or .fasta file; else CSV here.")
-]
-Seed = Annotated[int | None, Option(min=0, max=2**32 - 1, metavar="N", help="Makes the result repeatable.")]
-AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
-Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda or cuda:1.")]
-
-
-class ModelName(StrEnum):
-    RBM = "rbm"
-    DBN = "dbn"
-    HELMHOLTZ = "helmholtz"
-    CLASSIFIER = "classifier"
-    REGRESSOR = "regressor"
-    GENERATIVE = "generative"
-    JOINT = "joint"
-
-
-def _about_file(text: str, *names: str, metavar: str | None = None) -> Any:
-    return Option(*names, metavar=metavar, help=text, rich_help_panel="Reading the file")
-
-
-def _reading_options(
-    part: Annotated[
-        str | None, _about_file("Of an .npz file or a workbook.", "--array", "--sheet", metavar="NAME")
-    ] = None,
-    header: Annotated[bool | None, _about_file("Whether the table has names on top.", "--header/--no-header")] = None,
-    separator: Annotated[str | None, _about_file("Between cells; also tab or space.", metavar="MARK")] = None,
-    decimal: Annotated[str | None, _about_file("The decimal mark: . or ,", metavar="MARK")] = None,
-    missing: Annotated[
-        list[str] | None, _about_file("Another word for a missing value. May be repeated.", metavar="TEXT")
-    ] = None,
-) -> dict[str, Any]:
-    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
-    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-        raise ValueError(f"--separator takes one character, or tab or space, not {separator!r}.")
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"--decimal takes . or , and not {decimal!r}.")
-    return {"part": part, "header": header, "separator": separator, "decimal": decimal, "missing": missing or ()}
 
 
 def _job(
@@ -84,7 +43,12 @@ def _job(
     return Job(model, data, reading, device, output, as_json)
 
 
-SHARED: dict[str, Callable[..., Any]] = {"reading": _reading_options, "job": _job}
+SHARED: dict[str, Callable[..., Any]] = {
+    "reading": options.reading,
+    "request": options.Request,
+    "columns": options.Columns,
+    "job": _job,
+}
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -99,7 +63,7 @@ def _call(function: Callable[..., Any], given: dict[str, Any]) -> Any:
 
 
 def command(example: str) -> Callable[[Command], Command]:
-    """Register a command. An argument named `reading` or `job` stands for the options that make one."""
+    """Register a command. An argument that is named in `SHARED` stands for the options that make one."""
 
     def register(function: Command) -> Command:
         run: Any = functools.wraps(function)(lambda **given: _call(function, given))
@@ -111,54 +75,30 @@ def command(example: str) -> Callable[[Command], Command]:
     return register
 
 
-def _columns(text: str, *names: str) -> Any:
-    return Option(*names, metavar="COLUMN", help=text, rich_help_panel=COLUMNS)
-
-
 @command("fit votes.csv --target party --drop remarks -o model.safetensors")
 def fit(
     data: Data,
     reading: dict[str, Any],
     output: Annotated[Path, Option("--output", "-o", help="Where to save the model.")],
-    model: Annotated[
-        ModelName | None, Option(case_sensitive=False, help="By default an RBM; with --target, a DBN that predicts.")
-    ] = None,
-    hidden: Annotated[str | None, Option(metavar="N,N", help="Units in each hidden layer, lowest first.")] = None,
-    epochs: Annotated[int | None, Option(metavar="N", help="Passes over the data; else trials choose.")] = None,
-    seed: Seed = None,
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any argument of the estimator. May be repeated.")
-    ] = None,
+    request: options.Request,
+    columns: options.Columns,
     validation: Annotated[Path | None, Option(metavar="FILE", help="Rows for the model's own choices.")] = None,
     checkpoint: Annotated[Path | None, Option(metavar="FILE", help="Keep the progress in this file.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint, if there is one yet.")] = False,
-    device: Device = "cpu",
-    quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
     as_json: AsJson = False,
-    target: Annotated[list[str] | None, _columns("What to predict; or a file, or an array of the .npz.")] = None,
-    drop: Annotated[list[str] | None, _columns("Leave it out.", "--drop", "--ignore")] = None,
-    keep: Annotated[list[str] | None, _columns("Model it, although it looks like an identifier.")] = None,
-    labels: Annotated[list[str] | None, _columns("Read it as labels, although it holds numbers.")] = None,
-    numbers: Annotated[list[str] | None, _columns("Read it as numbers, although it looks like codes.")] = None,
-    weights: Annotated[str | None, _columns("How much each row counts.")] = None,
-    groups: Annotated[str | None, _columns("Rows that belong together, and are held out together.")] = None,
-    no_groups: Annotated[
-        bool, Option("--no-groups", help="Take no groups from an identifier.", rich_help_panel=COLUMNS)
-    ] = False,
 ) -> None:
     """Train a model and save it."""
-    from beliefnet.cli import choosing, fitting
+    from beliefnet.cli import fitting
 
-    special = {"sample_weight": weights, "groups": groups}
-    columns = fitting.Columns(target or [], drop or [], keep or [], labels or [], numbers or [], special, no_groups)
-    request = choosing.Request(model, hidden, epochs, seed, device, not quiet, settings or [])
     fitting.fit(data, reading, columns, request, validation, checkpoint, resume, output, as_json)
 
 
 @command("score model.safetensors splits.npz --array test --json")
 def score(
     job: "Job",
-    target: Annotated[list[str] | None, _columns("The right answers, if they lie elsewhere than in training.")] = None,
+    target: Annotated[
+        list[str] | None, options.column("The right answers, if they lie elsewhere than in training.")
+    ] = None,
 ) -> None:
     """Give the mean log-likelihood in nats and how far to trust it, or how well a predictor does; -o, for each row."""
     from beliefnet.cli import using
@@ -233,7 +173,7 @@ def compress(
     reading: dict[str, Any],
     output: Annotated[Path, Option("--output", "-o", help="Where to write the bytes; - is standard output.")],
     particles: Annotated[int | None, Option(min=1, metavar="N", help="More are slower, and pack tighter.")] = None,
-    drop: Annotated[list[str] | None, _columns("One that is none of the model's, and may be lost.")] = None,
+    drop: Annotated[list[str] | None, options.column("One that is none of the model's, and may be lost.")] = None,
 ) -> None:
     """Compress a table's cells without loss, under a Helmholtz machine."""
     from beliefnet.cli import using

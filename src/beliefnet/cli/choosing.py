@@ -3,27 +3,18 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import beliefnet
+from beliefnet.cli.options import Request
 from beliefnet.io.formats import read_table
 from beliefnet.training.progress import say
 
 MOST_CLASSES, ROWS_FOR_A_CLASS = 20, 5  # a target of so few whole numbers, each so often on average, holds labels
 GENERATIVE = {"rbm": "RBM", "dbn": "DBN", "helmholtz": "HelmholtzMachine"}
-
-
-class Request(NamedTuple):
-    model: str | None
-    hidden: str | None
-    epochs: int | None
-    seed: int | None
-    device: str
-    verbose: bool
-    settings: Sequence[str]
 
 
 def _holds_labels(column: pd.Series) -> bool:
@@ -40,7 +31,7 @@ def estimator_for(request: Request, y: pd.DataFrame | None, labels: Sequence[Any
     model = request.model or ("rbm" if y is None else "dbn")
     if y is None and model not in GENERATIVE:
         raise ValueError(f"--model {model} needs a --target.")
-    shared: dict[str, Any] = {"random_state": request.seed, "verbose": int(request.verbose), "device": request.device}
+    shared: dict[str, Any] = {"random_state": request.seed, "verbose": int(not request.quiet), "device": request.device}
     shared |= {"n_iter": "auto" if request.epochs is None else request.epochs}
     shared |= {"visible": dict.fromkeys(labels, "categorical") or "auto"}
     sized = shared | ({} if request.hidden is None else _sizes(model, request.hidden))
@@ -60,7 +51,7 @@ def estimator_for(request: Request, y: pd.DataFrame | None, labels: Sequence[Any
         if model in ("rbm", "helmholtz"):
             sized = shared | {"pretrain": getattr(beliefnet, GENERATIVE[model])(**sized)}
         estimator = predictor(**sized)
-        if request.verbose:
+        if not request.quiet:
             other = "regressor" if classifies else "classifier"
             say(f"The target is read as {'labels' if classifies else 'a quantity'}; --model {other} would change that.")
     for name, value in map(_setting, request.settings):

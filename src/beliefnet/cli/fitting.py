@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from inspect import signature
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,8 @@ from sklearn.base import is_classifier
 
 from beliefnet.backends.primitives import Array
 from beliefnet.cli import facts
-from beliefnet.cli.choosing import Request, estimator_for, files_in
+from beliefnet.cli.choosing import estimator_for, files_in
+from beliefnet.cli.options import Columns, Request
 from beliefnet.cli.output import check_output
 from beliefnet.cli.reading import MatchedFile, lies_outside, outside_column
 from beliefnet.io.columns import FEW_LABELS
@@ -31,18 +32,6 @@ AS_IN_0_3 = (
     "If release 0.3 began it on this file, read the file as that did: --keep the columns that it modelled, --drop "
     "the others, and give --numbers for codes such as 01234, --missing NA and --no-groups, where they apply."
 )
-
-
-class Columns(NamedTuple):
-    """These are the columns that the options of `fit` name, by name or by position."""
-
-    targets: Sequence[str]
-    dropped: Sequence[str]
-    kept: Sequence[str]
-    labels: Sequence[str]
-    numbers: Sequence[str]
-    special: Mapping[str, str | None]  # those that hold a further argument of fit, by its name
-    no_groups: bool
 
 
 @dataclass
@@ -66,7 +55,7 @@ def fit(
     output: Path,
     as_json: bool,
 ) -> None:
-    inputs = data, validation, *map(Path, columns.targets), *files_in(request.settings)
+    inputs = data, validation, *map(Path, columns.target), *files_in(request.settings)
     if str(output) == "-":
         raise ValueError("A model cannot go to standard output. Give -o a file.")
     check_output(output, *inputs)
@@ -75,7 +64,7 @@ def fit(
         raise ValueError("--resume needs the --checkpoint to go on from.")
     if checkpoint and checkpoint.exists() and not resume:
         raise ValueError(f"The checkpoint {checkpoint} exists. Add --resume to go on from it, or delete it.")
-    training = _read(data, reading, columns, request.verbose)
+    training = _read(data, reading, columns, not request.quiet)
     estimator = estimator_for(request, training.targets, training.labels)
     X, y, extras = training.inputs, training.targets, training.extras
     accepted = signature(estimator.fit).parameters
@@ -124,10 +113,11 @@ def _positions(sheet: Sheet, keys: Sequence[str]) -> list[int]:
 
 def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool) -> Training:
     sheet = open_sheet(data, Options(**reading))
-    outside = [key for key in asked.targets if lies_outside(key, data, sheet)]
-    inside = [key for key in asked.targets if key not in outside]
+    outside = [key for key in asked.target if lies_outside(key, data, sheet)]
+    inside = [key for key in asked.target if key not in outside]
     targets, dropped, kept, labels, numbers = (_positions(sheet, keys) for keys in (inside, *asked[1:5]))
-    special = {name: sheet.position(key) for name, key in asked.special.items() if key}
+    special_keys = {"sample_weight": asked.weights, "groups": asked.groups}
+    special = {name: sheet.position(key) for name, key in special_keys.items() if key}
     read_as: dict[int, ReadAs] = dict.fromkeys(range(sheet.width), "auto")
     read_as |= dict.fromkeys(dropped, "verbatim")
     read_as |= dict.fromkeys(labels, "labels")

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from beliefnet.backends.primitives import Array
 from beliefnet.tables.source import Source
@@ -63,8 +64,6 @@ def what_it_identifies(name: Any, cells: Array) -> Identifies | None:
 
     A `store_id` with up to 100 values is a feature: new rows come from the same stores.
     """
-    import pandas as pd  # it is slow to import, and arrays never need it
-
     if cells.dtype.kind == "f" and np.any(np.floor(cells) < cells):
         return None
     present, words = cells[~pd.isna(cells)], _words(name)
@@ -88,8 +87,6 @@ def find_identifiers(
     names: Sequence[Any], columns: Mapping[int, Array], kept: Collection[int]
 ) -> dict[int, Identifies]:
     """Find those that `what_it_identifies` knows, and a column of codes whose rows are near copies in the others."""
-    import pandas as pd
-
     found = {j: what for j in columns if j not in kept and (what := what_it_identifies(names[j], columns[j]))}
     rest, alike = [j for j in columns if j not in found], {}
     for column in (j for j in rest if j not in kept and len(rest) > FEWEST_COLUMNS):
@@ -106,8 +103,6 @@ def grouping_column(
     found: Mapping[int, Identifies | None], columns: Mapping[int, Array], others: Sequence[Array]
 ) -> int | None:
     """Pick the identifier whose rows are most alike in `others`, or one that keeps its groups whole."""
-    import pandas as pd
-
     ranks, alike = {}, {}
     for column in (j for j in found if found[j] in ("people", "things")):
         cells = pd.Series(columns[column])
@@ -127,8 +122,6 @@ def likeness(cells: Array, others: Sequence[Array]) -> float:
 
     Pairs of rows with one value are compared with random pairs, so that many values give no head start.
     """
-    import pandas as pd
-
     codes, rng = pd.factorize(cells)[0], np.random.default_rng(0)
     rows = rng.permutation(np.flatnonzero(codes >= 0))
     rows = rows[np.argsort(codes[rows], kind="stable")]
@@ -143,7 +136,7 @@ def likeness(cells: Array, others: Sequence[Array]) -> float:
 
 def _spread(pairs: Array) -> float:
     """The mean squared difference within pairs of cells. Labels that differ are 1 apart."""
-    left, right = pairs[((pairs == pairs) & np.not_equal(pairs, None)).all(axis=1)].T  # type: ignore[call-overload]
+    left, right = pairs[~pd.isna(pairs).any(axis=1)].T
     with np.errstate(all="ignore"):
         squares = left != right if pairs.dtype == object else (left.astype(float) - right) ** 2
         return float(squares.sum() / np.float64(len(squares)))

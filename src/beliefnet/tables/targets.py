@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array
@@ -36,8 +37,6 @@ def checked_targets(model: Any, y: Any, n_rows: int, *, numeric: bool) -> Array:
     if len(y) != n_rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}.")
     if y.dtype == object:
-        import pandas as pd
-
         y = np.where(pd.isna(y), np.nan, y)
     if len(missing := np.argwhere(y != y)):
         cure = "Leave that row out" + (", or pass it in X_unlabeled." if hasattr(model, "pretrain") else ".")
