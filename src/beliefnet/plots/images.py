@@ -14,7 +14,7 @@ from beliefnet.estimators.generative import GenerativeModel
 from beliefnet.plots import comparisons
 from beliefnet.plots.models import Layered
 from beliefnet.plots.style import GREY, PALE, axes, plain
-from beliefnet.tables.unseen import UnseenLabelWarning
+from beliefnet.tables.labels import UnseenLabelWarning
 
 MOST_NAMES = 40
 
