@@ -48,6 +48,18 @@ def test_gibbs_follows_the_exact_transition_matrix(device, n_steps):
     assert_frequencies(ends, np.linalg.matrix_power(sweep, n_steps)[5])
 
 
+@pytest.mark.parametrize("n_steps", [1, 2])
+def test_gibbs_returns_hidden_states_that_are_drawn_from_its_visible_ones(device, n_steps):
+    truth = Truth.random((4, 3), boltzmann_top=True, spread=2)
+    joint, model = np.exp(truth.log_joint()), truth.build(RBM, device=device, random_state=0)
+    upward = joint / joint.sum(axis=1, keepdims=True)
+    ends = np.linalg.matrix_power(upward @ (joint / joint.sum(axis=0)).T, n_steps)[5]
+    pairs = model.gibbs(truth.rows[np.full(50_000, 5)], n_steps, return_hidden=True)
+    assert_frequencies(np.hstack(pairs), (ends[:, None] * upward).ravel())
+    visible, hidden = model.gibbs(truth.rows[5], return_hidden=True)
+    assert (visible.shape, visible.dtype, hidden.shape, hidden.dtype) == ((4,), bool, (3,), bool)
+
+
 def test_recognize_draws_from_q(device):
     truth = Truth.random((3, 3, 2), boltzmann_top=False)
     states = truth.build(HelmholtzMachine, device=device).recognize(truth.rows[np.full(50_000, 6)], random_state=0)
