@@ -24,7 +24,7 @@ from beliefnet import (
     load,
 )
 from beliefnet.selection import rules
-from beliefnet.selection.calibration import folds
+from beliefnet.selection.calibration import Calibration, HeldOut, folds
 from beliefnet.selection.holdout import hold_out
 
 rng = np.random.default_rng
@@ -124,6 +124,20 @@ def test_labels_that_are_noise_get_their_base_rate(n_rows, n_columns, share, n_c
     assert -model.predict_log_proba(rows[n_rows:]).mean(axis=0) @ rates < -1.05 * np.log(rates) @ rates
 
 
+def test_with_one_row_for_each_class_it_claims_little():
+    rows = rng(0).normal(size=(520, 10))
+    model = DBNClassifier(random_state=0).fit(rows[:20], np.arange(20))
+    assert model.score(rows[:20], np.arange(20)) == 1
+    assert 1 / 3 < model.predict_proba(rows[:20]).diagonal().mean() < 2 / 3  # Laplace's rule gives a half
+    assert -model.predict_log_proba(rows[20:]).mean() < 1.2 * np.log(20)
+
+
+def test_one_extreme_target_does_not_stretch_the_other_predictions():
+    fields = rng(0).normal(size=(200, 1))
+    fields[0], values = 4, np.vstack([[100.0], fields[1:]])
+    assert Calibration(np.zeros(1), ()).gain(HeldOut(fields, values, np.ones(200))) <= 1
+
+
 def test_twenty_rows_are_enough_for_xor():
     rows = np.tile(all_states(2), (5, 1))
     assert DBNClassifier(random_state=0).fit(rows, rows.sum(axis=1) == 1).score(rows, rows.sum(axis=1) == 1) == 1
@@ -180,12 +194,16 @@ def test_folds_hold_no_row_out_twice_and_split_no_group():
         assert set(strata[kept > 0]) == {0, 1}
 
 
-def test_a_generative_classifier_claims_nothing_from_noise(monkeypatch, tmp_path):
+@pytest.mark.parametrize("is_joint", [False, True])
+def test_a_generative_classifier_claims_nothing_from_noise(is_joint, monkeypatch, tmp_path):
     for name in "TRIAL_STEPS", "RBM_STEPS", "MOST_WAKE_SLEEP_STEPS", "EPOCHS":
-        monkeypatch.setattr(rules, name, 50)
+        monkeypatch.setattr(rules, name, 300 if is_joint else 50)
     patients, groups = rng(0).normal(size=(360, 12)), np.arange(60).repeat(3)
     visits = patients[groups] + rng(1).normal(0, 0.01, (180, 12))
-    model = GenerativeClassifier(HelmholtzMachine((4,)), random_state=0).fit(visits, groups % 2, groups=groups)
+    if is_joint:
+        model = JointDBNClassifier(weight_decay=0, random_state=0).fit(patients[groups], groups % 2)
+    else:
+        model = GenerativeClassifier(HelmholtzMachine((4,)), random_state=0).fit(visits, groups % 2, groups=groups)
     assert -model.predict_log_proba(patients[60:]).mean() < 1.05 * np.log(2)
     model.save(tmp_path / "model")
     assert load(tmp_path / "model").temperature_ == model.temperature_ > 1

@@ -27,14 +27,13 @@ from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Form, Source
 from beliefnet.training import Callbacks, Data, Loader
-from beliefnet.training.checkpoint import Checkpoint
 from beliefnet.training.progress import describe_columns, progress_bars, say
 
 Callback = OnRecord | Callbacks | None
 
 
 def with_unlabeled(weights: Array | None, n_rows: int) -> Array | None:
-    """For the labelled rows and then any others, which count as much as the former do on average."""
+    """The weights of the labelled rows and then of any others, which count as much as the former do on average."""
     return weights if weights is None else np.pad(weights, (0, n_rows - len(weights)), "mean")
 
 
@@ -110,7 +109,7 @@ class Estimator(SklearnCallbacks, BaseEstimator):
                 return self
 
             def train(on_record: OnRecord | None) -> None:
-                with self._open(checkpoint, task) as kept, progress_bars(self._is_verbose) as progress:
+                with saving.checkpoint_of(self, checkpoint, task) as kept, progress_bars(self._is_verbose) as progress:
                     self._train(task._replace(seed=self._seed), Callbacks(on_record, progress, kept))
 
             self._with_sklearn_callbacks(train, callback, X, y)
@@ -127,16 +126,6 @@ class Estimator(SklearnCallbacks, BaseEstimator):
         if self._is_verbose:
             say(describe_columns(encoding))
         return encoding
-
-    @contextmanager
-    def _open(self, checkpoint: PathLike | None, task: Task) -> Iterator[Checkpoint]:
-        """If the file is there, the estimator takes the seed that it had then."""
-        if checkpoint is None:
-            yield Checkpoint()
-            return
-        with saving.checkpoint_of(self, checkpoint, task) as opened:
-            self._reseed(opened.seed)
-            yield opened
 
     def as_rows(self, X: Any) -> Rows:
         """X as the network sees it. Any method takes the result in place of X, and `fit` then keeps its units."""
@@ -164,7 +153,7 @@ class Estimator(SklearnCallbacks, BaseEstimator):
 
     @property
     def labels_(self) -> dict[int, list[Any]]:
-        """Those of each text column, by its position."""
+        """The labels of each text column, by its position."""
         check_is_fitted(self)
         return copy.deepcopy(self.encoding_.form.labels)
 
@@ -178,7 +167,7 @@ class Estimator(SklearnCallbacks, BaseEstimator):
         return tags
 
     def _ready(self) -> Self:
-        """Fitted, and on the device that is asked for."""
+        """The estimator, checked to be fitted and moved to the device that is asked for."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         if self._device != self.device:
@@ -248,11 +237,11 @@ class Estimator(SklearnCallbacks, BaseEstimator):
 
     @cached
     def random_state_(self) -> np.random.RandomState:
-        """Made when it is first wanted, since that takes as long as loading a small model."""
+        """The generator is made when first wanted, since that takes as long as loading a small model."""
         return np.random.RandomState(self._seed >> 32)
 
     def _next_seed(self, random_state: Any = None) -> int:
-        """Successive calls differ, and repeat from run to run only if something was seeded."""
+        """A seed. Successive ones differ, and repeat from run to run only if something was seeded."""
         if random_state is None and self.random_state is not None:
             random_state = self.random_state_
         rng = random_state if isinstance(random_state, np.random.Generator) else check_random_state(random_state)

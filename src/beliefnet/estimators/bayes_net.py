@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from graphlib import CycleError
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -83,17 +84,13 @@ class BayesNet(Estimator):
     ) -> Self:
         """weights[unit][parent], and biases[unit], which are otherwise zero. `settings` go to the constructor."""
         biases = biases or {}
-        if not isinstance(weights, Mapping) or not all(
-            isinstance(parents_of, Mapping) for parents_of in weights.values()
-        ):
+        if not isinstance(weights, Mapping) or not all(isinstance(each, Mapping) for each in weights.values()):
             raise ValueError('weights must give each unit\'s parents their weights, such as {"wet": {"rain": 4.0}}.')
         net = cls({name: list(weights.get(name, ())) for name in (*biases, *weights)}, **settings)
         names, links = _links(net.parents)
-        matrix = np.zeros(links.shape)
-        places = {name: place for place, name in enumerate(names)}
-        for child, parents_of in weights.items():
-            for parent, weight in parents_of.items():
-                matrix[places[parent], places[child]] = weight
+        matrix, places = np.zeros(links.shape), {name: place for place, name in enumerate(names)}
+        for child, by_parent in weights.items():
+            matrix[[places[parent] for parent in by_parent], places[child]] = list(by_parent.values())
         form = Form("pandas", ["uint8"] * len(names), names)
         net._begin(replace(Encoding.of_bits(np.full(len(names), 0.5)), form=form))
         net._adopt(links, matrix, np.array([biases.get(name, 0) for name in names], float), [])
@@ -108,10 +105,9 @@ class BayesNet(Estimator):
         checkpoint: PathLike | None = None,
         callback: Callback = None,
     ) -> Self:
-        """Each column holds two values, of which the larger or later is "on": 1, True, "yes". Cells may be missing."""
-        return self._fit(
-            _by_name(X, _links(self.parents)[0]), y, sample_weight, checkpoint=checkpoint, callback=callback
-        )
+        """Learn from columns of two values, or missing ones. The larger or later value is "on": 1, True, "yes"."""
+        table = _by_name(X, _links(self.parents)[0])
+        return self._fit(table, y, sample_weight, checkpoint=checkpoint, callback=callback)
 
     def _choose_encoding(self, cells: Source) -> Encoding:
         encoding = choose_encoding(cells)
@@ -201,13 +197,8 @@ class BayesNet(Estimator):
         self.graph_, self.history_ = Graph(backend_for(self.device), links.astype(bool), weights, biases), history
 
     def _state(self) -> dict[str, Any]:
-        weights, biases = self.graph_.parameters()
-        return super()._state() | {
-            "links": self.graph_.links,
-            "weights": weights,
-            "biases": biases,
-            "history": self.history_,
-        }
+        (weights, biases), links = self.graph_.parameters(), self.graph_.links
+        return super()._state() | {"links": links, "weights": weights, "biases": biases, "history": self.history_}
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
@@ -217,24 +208,16 @@ class BayesNet(Estimator):
 def _links(parents: Any) -> tuple[list[str], Array]:
     """The units' names, and links[parent, child]."""
     lists = list(parents.values()) if isinstance(parents, Mapping) else []
-    if not lists or not all(
-        isinstance(parents_of, list | tuple) and all(isinstance(x, str) for x in parents_of)
-        for parents_of in [*lists, list(parents)]
-    ):
+    are_lists = bool(lists) and all(isinstance(each, list | tuple) for each in lists)
+    if not (are_lists and all(isinstance(name, str) for name in chain(parents, *lists))):
         raise ValueError(
             f'parents must list the parents of each unit by name, such as {{"wet": ["rain"]}}, not {parents!r:.200}.'
         )
-    places = {
-        name: place
-        for place, name in enumerate(dict.fromkeys([*parents, *(x for parents_of in lists for x in parents_of)]))
-    }
+    places = {name: place for place, name in enumerate(dict.fromkeys(chain(parents, *lists)))}
     if len(places) > MOST_UNITS:
         raise ValueError(f"There are {len(places):,} units; the limit is {MOST_UNITS:,}.")
     names, links = list(places), np.zeros((len(places), len(places)), bool)
-    links.put(
-        [places[parent] * len(names) + places[child] for child, parents_of in parents.items() for parent in parents_of],
-        True,
-    )
+    links.put([places[parent] * len(names) + places[child] for child in parents for parent in parents[child]], True)
     try:
         levels_of(links)
     except CycleError as error:

@@ -1,7 +1,6 @@
 """The classifier that is fine-tuned by backpropagation."""
 
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from beliefnet.backends.primitives import Array
 from beliefnet.estimators.arguments import checked_weights
 from beliefnet.estimators.predictor import Predictor
+from beliefnet.selection.calibration import log_softmaxes, output_slices
 from beliefnet.tables import targets
 from beliefnet.tables.rows import Rows
 
@@ -56,11 +56,11 @@ class DBNClassifier(ClassifierMixin, Predictor):
     label_smoothing: float = 0.0
 
     def predict_log_proba(self, X: Any) -> Any:
-        """With shape (n_rows, n_classes); for several outputs, a list of such arrays."""
+        """The log-probability of each class, with shape (n_rows, n_classes); for several outputs, a list of these."""
         return self._for_outputs(self._split(self._predicted(X, self._log_probabilities)))
 
     def predict_proba(self, X: Any) -> Any:
-        """With shape (n_rows, n_classes); for several outputs, a list of such arrays."""
+        """The probability of each class, with shape (n_rows, n_classes); for several outputs, a list of these."""
         return self._for_outputs(self._split(self._predicted(X, lambda field: np.exp(self._log_probabilities(field)))))
 
     def predict(self, X: Any) -> Array:
@@ -75,11 +75,10 @@ class DBNClassifier(ClassifierMixin, Predictor):
         return float(np.average(np.all(predicted == np.asarray(y), axis=1), weights=sample_weight))
 
     def _split(self, values: Array) -> list[Array]:
-        edges = accumulate(self.output_encoding_.layout.group_sizes, initial=0)
-        return [values[:, first:end] for first, end in pairwise(edges)]
+        return [values[:, units] for units in output_slices(self.output_encoding_.layout.group_sizes)]
 
     def _log_probabilities(self, field: Array) -> Array:
-        return np.hstack([targets.log_shares(part) for part in self._split(field)])
+        return log_softmaxes(field, self.output_encoding_.layout.group_sizes)
 
     def _labels(self, field: Array) -> Array:
         labels = [classes[part.argmax(axis=1)] for part, classes in zip(self._split(field), self._classes, strict=True)]
@@ -106,8 +105,6 @@ class DBNClassifier(ClassifierMixin, Predictor):
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        self._classes = [
-            part.reshape(size)
-            for part, size in zip(state["classes"], self.output_encoding_.layout.group_sizes, strict=True)
-        ]
+        sizes = self.output_encoding_.layout.group_sizes
+        self._classes = [part.reshape(size) for part, size in zip(state["classes"], sizes, strict=True)]
         self.classes_ = self._for_outputs(self._classes)

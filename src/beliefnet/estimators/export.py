@@ -57,7 +57,7 @@ def _linear_map(encoding: Encoding) -> tuple[Array, Array] | None:
 
 
 def as_sequential(predictor: Any, *, is_flat: bool) -> nn.Sequential:
-    """Scaling is folded into the first and last layers, so a numeric table needs nothing but PyTorch's own modules."""
+    """The MLP with the scaling folded into its layers, so that a numeric table needs only PyTorch's own modules."""
     weights, biases, *_ = predictor.mlp_.parameters()
     encoding, outputs = predictor.encoding_, predictor.output_encoding_
     modules: list[nn.Module] = []

@@ -13,9 +13,10 @@ from beliefnet.estimators import arguments, saving
 from beliefnet.estimators.base import Callback, Estimator
 from beliefnet.estimators.generative import GenerativeModel
 from beliefnet.estimators.helmholtz import HelmholtzMachine
-from beliefnet.io.storage import PathLike
+from beliefnet.estimators.memory import explains_memory
+from beliefnet.io.storage import PathLike, Tree
 from beliefnet.selection.auto import Task
-from beliefnet.selection.calibration import Calibration, HeldOut, folds, rows_in_a_group
+from beliefnet.selection.calibration import Calibration, HeldOut, folds, log_base_rates, rows_in_a_group
 from beliefnet.selection.holdout import with_copies
 from beliefnet.selection.layers import encoding_for
 from beliefnet.selection.predictor_rules import is_small
@@ -26,36 +27,77 @@ from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
 from beliefnet.training import Callbacks
 
-N_FOLDS = 2  # each costs a fit of every class
+N_FOLDS = 2  # each costs nearly a whole fit
 
 
-class ClassifiesByJoint(ClassifierMixin):
-    """For a model that gives log p(row, class), up to a constant of the row."""
+class ClassifiesByJoint(ClassifierMixin, Estimator):
+    """A classifier whose model gives log p(row, class), up to a constant of the row."""
 
     classes_: Array
+    class_log_prior_: Array
+    temperature_: float
 
-    def _by_joint(self, X: Any, from_log_joint: Callable[[Array], Array]) -> Array:
-        """A function of that, for the rows of X."""
+    def _by_joint(self, rows: Rows, from_log_joint: Callable[[Array], Array], model: Any = None) -> Array:
+        """A function of log p(row, class), under the fitted model or one that a fold trained."""
         raise NotImplementedError
 
     def _labels_in(self, y: Any, n_rows: int, *, warns: bool = False) -> Array:
         return targets.single_output(targets.checked_targets(self, y, n_rows, numeric=False), warns=warns)
 
+    def _note_classes(self, labels: Array, weights: Array) -> None:
+        (self.classes_,), self.temperature_ = targets.find_classes(labels), 1.0
+        self.class_log_prior_ = log_base_rates(np.searchsorted(self.classes_, labels)[:, None], weights)
+
+    def _calibrate(self, task: Task, train: Callable[[Array], Any]) -> None:
+        """Choose the temperature of a small table. `train` fits a model to the rows under a fold's weights.
+
+        Models of few rows differ by chance in every column, and those differences add up to false confidence.
+        """
+        loader, n_classes, parts = task.data.training, len(self.classes_), []
+        if not is_small(loader.n_rows):
+            return
+        labels, weights, cells = loader.labels[:, 0], loader.row_weights, loader.rows.source
+        groups = with_copies(loader.rows, task.groups)
+        for kept, held in islice(folds(weights, np.random.default_rng(self._seed), groups, labels), N_FOLDS):
+            places = np.flatnonzero(held)
+            rows = Rows(Source(cells.form, cells.take(places)), self.encoding_)
+            log_joint = self._by_joint(rows, np.asarray, train(kept))
+            parts.append(HeldOut(log_joint, np.eye(n_classes)[labels[places]], held[places]))
+        if parts:
+            calibration = Calibration(self.class_log_prior_, (n_classes,), rows_in_a_group(groups, weights))
+            self.temperature_ = 1 / calibration.gain(HeldOut.joined(parts))
+
+    @explains_memory
+    def _predicted(self, X: Any, from_field: Callable[[Array], Array]) -> Array:
+        rows, prior = self.as_rows(X), self.class_log_prior_
+        return self._by_joint(rows, lambda log_joint: from_field(prior + (log_joint - prior) / self.temperature_))
+
     def predict_log_proba(self, X: Any) -> Array:
-        """With shape (n_rows, n_classes)."""
-        return self._by_joint(X, targets.log_shares)
+        """The log-probability of each class, with shape (n_rows, n_classes)."""
+        return self._predicted(X, targets.log_shares)
 
     def predict_proba(self, X: Any) -> Array:
-        """With shape (n_rows, n_classes)."""
-        return self._by_joint(X, lambda log_joint: np.exp(targets.log_shares(log_joint)))
+        """The probability of each class, with shape (n_rows, n_classes)."""
+        return self._predicted(X, lambda field: np.exp(targets.log_shares(field)))
 
     def predict(self, X: Any) -> Array:
         """The likeliest label of each row."""
-        return self._by_joint(X, lambda log_joint: self.classes_[log_joint.argmax(axis=1)])
+        return self._predicted(X, lambda field: self.classes_[field.argmax(axis=1)])
+
+    def _state(self) -> Tree:
+        state = {"classes": self.classes_, "class_log_prior": self.class_log_prior_, "temperature": self.temperature_}
+        return super()._state() | state
+
+    def _restore(self, state: Tree) -> None:
+        """Older files have no temperature, and without one a joint DBN's prior has no effect."""
+        self.classes_, self.temperature_ = state["classes"].ravel(), float(state.get("temperature", 1.0))
+        n_classes = len(self.classes_)
+        self.class_log_prior_ = state.get("class_log_prior", np.log(np.ones(n_classes) / n_classes)).reshape(n_classes)
+        super()._restore(state)
 
 
 @dataclass(repr=False, eq=False)
-class GenerativeClassifier(ClassifiesByJoint, Estimator):
+class GenerativeClassifier(ClassifiesByJoint):
     """Fits a copy of a generative model to each class. The class that describes a row in the fewest bits wins.
 
     The models share one choice of units, made from all the rows, so that their likelihoods can be compared.
@@ -111,8 +153,8 @@ class GenerativeClassifier(ClassifiesByJoint, Estimator):
         return encoding_for(cells, self._template.get_params())
 
     def _learn_targets(self, y: Any, n_rows: int, weights: Array | None) -> Array | None:
-        labels = self._labels_in(y, n_rows, warns=True)
-        (self.classes_,) = targets.find_classes(labels if weights is None else labels[weights > 0])
+        counts = np.ones(n_rows) if weights is None else weights
+        self._note_classes(self._labels_in(y, n_rows, warns=True)[counts > 0], counts[counts > 0])
         return weights
 
     def _targets(self, y: Any, n_rows: int) -> Rows:
@@ -120,54 +162,31 @@ class GenerativeClassifier(ClassifiesByJoint, Estimator):
 
     def _train(self, task: Task, callbacks: Callbacks) -> None:
         loader, template = task.data.training, self._template
-        assert loader.rows.targets is not None
-        labels, weights = (
-            loader.rows.targets.source.parts[0][:, 0],
-            np.ones(len(loader.rows)) if loader.weights is None else loader.weights,
-        )
-        shares = weights * (labels == np.arange(len(self.classes_))[:, None])
-        self.class_log_prior_, self.temperature_ = np.log(shares.sum(axis=1) / weights.sum()), 1.0
-        self.estimators_ = [self._fitted(template, task, share, callbacks) for share in shares]
-        if is_auto(template.get_params()["n_iter"]) and is_small(loader.n_rows):
-            self._calibrate(task._replace(groups=with_copies(loader.rows, task.groups)), shares, callbacks.for_trial())
+        shares = loader.row_weights * (loader.labels[:, 0] == np.arange(len(self.classes_))[:, None])
 
-    def _fitted(self, template: GenerativeModel, task: Task, weights: Array, callbacks: Callbacks) -> GenerativeModel:
-        model = clone(template).set_params(
-            random_state=self.random_state_ if template.random_state is None else template.random_state
-        )
-        model.fit(task.data.training.rows, sample_weight=weights, groups=task.groups, callback=replace(callbacks))
-        return model.set_params(random_state=template.random_state)
+        def fitted(template: GenerativeModel, weights: Array, callbacks: Callbacks) -> GenerativeModel:
+            seed = self.random_state_ if template.random_state is None else template.random_state
+            model = clone(template).set_params(random_state=seed)
+            model.fit(loader.rows, sample_weight=weights, groups=task.groups, callback=callbacks)
+            return model.set_params(random_state=template.random_state)
 
-    def _calibrate(self, task: Task, shares: Array, callbacks: Callbacks) -> None:
-        """Models of few rows differ by chance in every column, and those differences add up to false confidence."""
-        templates = [clone(model).set_params(**model.chosen_) for model in self.estimators_]  # they need no trials
-        weights, labels, cells, parts = shares.sum(axis=0), shares.argmax(axis=0), task.data.training.rows.source, []
-        for kept, held in islice(folds(weights, np.random.default_rng(self._seed), task.groups, labels), N_FOLDS):
-            places, pairs = np.flatnonzero(held), zip(templates, shares * (kept > 0), strict=True)
-            models = [self._fitted(template, task, share, callbacks) for template, share in pairs]
-            scores = _scores(models, Rows(Source(cells.form, cells.take(places)), self.encoding_))
-            parts.append(HeldOut(scores + self.class_log_prior_, np.eye(len(shares))[labels[places]], held[places]))
-        if parts:
-            calibration = Calibration(self.class_log_prior_, (len(shares),), rows_in_a_group(task.groups, weights))
-            self.temperature_ = float(1 / calibration.gains(HeldOut.joined(parts))[0])
+        def train_fold(kept: Array) -> list[GenerativeModel]:
+            pairs = zip(self.estimators_, shares * (kept > 0), strict=True)  # their choices spare them the trials
+            return [fitted(clone(x).set_params(**x.chosen_), share, callbacks.for_trial()) for x, share in pairs]
 
-    def _by_joint(self, X: Any, from_log_joint: Callable[[Array], Array]) -> Array:
-        rows = self.as_rows(X)
-        return from_log_joint(_scores(self.estimators_, rows) / self.temperature_ + self.class_log_prior_)
+        by_class = [replace(callbacks) for _ in shares]
+        self.estimators_ = [fitted(template, *pair) for pair in zip(shares, by_class, strict=True)]
+        if is_auto(template.get_params()["n_iter"]) and not any(each.is_stopped for each in by_class):
+            self._calibrate(task, train_fold)
 
-    def _state(self) -> dict[str, Any]:
-        models = [saving.as_tree(model) for model in self.estimators_]
-        state = {"classes": self.classes_, "class_log_prior": self.class_log_prior_, "temperature": self.temperature_}
-        return super()._state() | state | {"models": models}
+    def _by_joint(self, rows: Rows, from_log_joint: Callable[[Array], Array], model: Any = None) -> Array:
+        scores = np.stack([each.score_samples(rows) for each in model or self.estimators_], axis=1)
+        return from_log_joint(scores + self.class_log_prior_)
 
-    def _restore(self, state: dict[str, Any]) -> None:
+    def _state(self) -> Tree:
+        return super()._state() | {"models": [saving.as_tree(model) for model in self.estimators_]}
+
+    def _restore(self, state: Tree) -> None:
         super()._restore(state)
-        self.temperature_ = float(state.get("temperature", 1.0))  # not in older files
-        self.estimators_ = [saving.from_tree(tree, self.device) for tree in state["models"]]
-        self.classes_, self.class_log_prior_ = (
-            state[name].reshape(len(self.estimators_)) for name in ("classes", "class_log_prior")
-        )
-
-
-def _scores(models: list[GenerativeModel], rows: Rows) -> Array:
-    return np.stack([model.score_samples(rows) for model in models], axis=1)
+        pairs = zip(self.classes_, state["models"], strict=True)
+        self.estimators_ = [saving.from_tree(tree, self.device) for _, tree in pairs]

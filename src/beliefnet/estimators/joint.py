@@ -20,12 +20,14 @@ from beliefnet.models import Architecture
 from beliefnet.models.batch import Batch
 from beliefnet.models.labels import Labels, given_label
 from beliefnet.models.network import mean_pass
+from beliefnet.selection.auto import Task
+from beliefnet.selection.settings import is_auto
 from beliefnet.tables import filling, targets
 from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
-from beliefnet.training import Record
+from beliefnet.training import Callbacks, Data, Record, fit
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -43,7 +45,8 @@ class JointDBNClassifier(ClassifiesByJoint, DBNArguments, NetworkModel):
 
     Attributes
     ----------
-    classes_ : ndarray
+    classes_, class_log_prior_, temperature_
+        As in `GenerativeClassifier`.
     weights_, biases_ : lists of ndarray
         The last rows of the top RBM's weights, and the last of its visible biases, are the labels'.
     visible_, history_, recipe_, network_
@@ -88,7 +91,7 @@ class JointDBNClassifier(ClassifiesByJoint, DBNArguments, NetworkModel):
         return choose_encoding(cells, self.visible, for_prediction=True)
 
     def _learn_targets(self, y: Any, n_rows: int, weights: Array | None) -> Array | None:
-        (self.classes_,) = targets.find_classes(self._labels_in(y, n_rows, warns=True))
+        self._note_classes(self._labels_in(y, n_rows, warns=True), np.ones(n_rows) if weights is None else weights)
         return weights
 
     def _targets(self, y: Any, n_rows: int) -> Rows:
@@ -104,9 +107,14 @@ class JointDBNClassifier(ClassifiesByJoint, DBNArguments, NetworkModel):
     def _as_if_fitted(self, record: Record) -> dict[str, Any] | None:
         return super()._as_if_fitted(record) if record.network.architecture.n_labels else None
 
-    @explains_memory
-    def _by_joint(self, X: Any, from_log_joint: Callable[[Array], Array]) -> Array:
-        rows, network = self.as_rows(X), self.network_
+    def _train(self, task: Task, callbacks: Callbacks) -> None:
+        loader, is_new, unseen = task.data.training, self._result is None, callbacks.for_trial()
+        super()._train(task, callbacks)
+        if is_new and is_auto(self.n_iter) and not callbacks.is_stopped:
+            self._calibrate(task, lambda kept: fit(Data(loader.weighted(kept)), self.recipe_, unseen).network)
+
+    def _by_joint(self, rows: Rows, from_log_joint: Callable[[Array], Array], model: Any = None) -> Array:
+        network = model or self.network_
         assert network.prior.rbm is not None
         labels = Labels(network.prior.rbm, len(self.classes_))
 
@@ -115,10 +123,3 @@ class JointDBNClassifier(ClassifiesByJoint, DBNArguments, NetworkModel):
             return from_log_joint(network.backend.numpy(labels.log_weights(features)))
 
         return rows.map(network, classify)
-
-    def _state(self) -> dict[str, Any]:
-        return super()._state() | {"classes": self.classes_}
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        self.classes_ = state["classes"].ravel()
-        super()._restore(state)

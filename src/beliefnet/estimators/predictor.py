@@ -58,7 +58,7 @@ class Predictor(Estimator):
         output_encoding_: Encoding = field(init=False)
 
     def _note_errors(self, errors: Array) -> None:
-        """Takes the targets less the output layer's field, on rows that fine-tuning did not see."""
+        """Note the targets less the output layer's field, on rows that fine-tuning did not see."""
 
     def fit(
         self,
@@ -83,9 +83,7 @@ class Predictor(Estimator):
         stack = self._given_stack
         is_trained = stack is not None and stack.__sklearn_is_fitted__()
         if X_unlabeled is not None and (is_trained or not self.pretrain):
-            raise ValueError(
-                "X_unlabeled serves pre-training, but pretrain is False or a model that is fitted already."
-            )
+            raise ValueError("X_unlabeled serves pre-training, but pretrain is False or an already fitted model.")
         rows = stack.as_rows(X) if stack and is_trained else X
         others = {"X_val": X_val, "y_val": y_val, "X_unlabeled": X_unlabeled, "groups": groups}
         return self._fit(rows, y, sample_weight, **others, checkpoint=checkpoint, callback=callback)
@@ -96,11 +94,9 @@ class Predictor(Estimator):
         return stack if isinstance(stack, GenerativeModel) else None
 
     def _check_settings(self) -> None:
-        stack, settings = self._given_stack, self.get_params(deep=False)
-        if stack is None and hasattr(self.pretrain, "fit"):
-            raise ValueError(
-                f"pretrain must be True, False, or an RBM, DBN or HelmholtzMachine, not {self.pretrain!r}."
-            )
+        stack, given, settings = self._given_stack, self.pretrain, self.get_params(deep=False)
+        if stack is None and hasattr(given, "fit"):
+            raise ValueError(f"pretrain must be True, False, or an RBM, DBN or HelmholtzMachine, not {given!r}.")
         if getattr(stack, "hidden_units", "bernoulli") != "bernoulli":
             raise ValueError('The MLP has sigmoid units, so the model to pretrain with needs hidden_units="bernoulli".')
         arguments.check_settings(settings | {"pretrain": True} if stack else settings)
@@ -115,12 +111,9 @@ class Predictor(Estimator):
         sizes = stack.network_.architecture.hidden_sizes
         if not is_auto(self.hidden_layer_sizes) and layer_sizes(self.hidden_layer_sizes) != sizes:
             raise ValueError(f"hidden_layer_sizes differs from the {sizes} of pretrain. Leave it out.")
-        n_stack_rows, pretrained = (
-            stack.n_samples_seen_ * bool(self.pretrain),
-            stack.n_iter_ > 0 or not stack.n_samples_seen_,
-        )
+        pretrained = stack.n_iter_ > 0 or not stack.n_samples_seen_
         self.mlp_, self.recipe_, history, errors = select_and_fine_tune(
-            task, stack.network_, callbacks, n_stack_rows, pretrained=pretrained
+            task, stack.network_, callbacks, stack.n_samples_seen_ * bool(self.pretrain), pretrained=pretrained
         )
         self._note_errors(errors)
         self.history_, self.n_iter_ = [*stack.history_, *history], count_epochs(history)
@@ -133,14 +126,10 @@ class Predictor(Estimator):
             stack = clone(self._given_stack)
         else:
             rules = PredictorRules(task.settings, self.encoding_, self.output_encoding_, len(rows))
-            shared = {name: task.settings[name] for name in ("gibbs_steps", "masks")}
-            stack = DBN(
-                rules.hidden_sizes(), n_iter=rules.pretrain_epochs(), fine_tune_iter=0, tempering=False, **shared
-            )
-        stack.set_params(
-            device=self.device,
-            random_state=self.random_state if isinstance(self.random_state, int) else task.seed % 2**32,
-        )
+            shared = {"gibbs_steps": self.gibbs_steps, "masks": self.masks, "fine_tune_iter": 0, "tempering": False}
+            stack = DBN(rules.hidden_sizes(), n_iter=rules.pretrain_epochs(), **shared)
+        seed = self.random_state if isinstance(self.random_state, int) else task.seed % 2**32
+        stack.set_params(device=self.device, random_state=seed)
         return stack.fit(rows, sample_weight=with_unlabeled(weights, len(rows)), callback=callbacks)
 
     def _as_if_fitted(self, record: Record) -> Tree | None:
@@ -148,16 +137,16 @@ class Predictor(Estimator):
 
     @property
     def weights_(self) -> list[Array]:
-        """Of each layer, with shape (n_below, n_above); the output layer is the last."""
+        """The weights of each layer, with shape (n_below, n_above); the output layer is the last."""
         return self._ready().mlp_.parameters().weights
 
     @property
     def biases_(self) -> list[Array]:
-        """Of each hidden layer, and then of the output layer."""
+        """The biases of each hidden layer, and then of the output layer."""
         return self._ready().mlp_.parameters().biases
 
     def encode(self, X: Any) -> Array:
-        """The rows as the first layer takes them: scaled, one-hot, and with their missing cells filled."""
+        """The rows as the first layer takes them: scaled, one-hot, and with their missing values filled."""
         rows = self.as_rows(X)
         mlp = self.mlp_
         if rows.state_type:  # nothing to scale or to fill

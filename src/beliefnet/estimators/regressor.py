@@ -13,7 +13,7 @@ from beliefnet.tables.rows import Rows
 
 
 class DBNRegressor(RegressorMixin, Predictor):
-    """A stack of RBMs that becomes a multilayer perceptron, and is fine-tuned to predict numbers.
+    """A stack of RBMs that becomes a multilayer perceptron (MLP), and is fine-tuned to predict numbers.
 
     y may have several columns, in any units. The arguments and attributes are those of `DBNClassifier`, but for
     the ones about classes. Unless `early_stopping` is False it always holds rows out, for `predict_interval`.
@@ -62,7 +62,5 @@ class DBNRegressor(RegressorMixin, Predictor):
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        self._errors, self._is_flat = (
-            state["errors"].reshape(-1, self.output_encoding_.n_columns),
-            bool(state["is_flat"]),
-        )
+        self._errors = state["errors"].reshape(-1, self.output_encoding_.n_columns)
+        self._is_flat = bool(state["is_flat"])

@@ -1,6 +1,7 @@
 """Estimators as the trees that files hold, and back. See docs/file-format.md."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -13,7 +14,7 @@ from beliefnet.io.storage import PathLike, Tree
 from beliefnet.ranks import current_ranks
 from beliefnet.selection.auto import Task
 from beliefnet.tables.identifiers import as_asked_in_0_3
-from beliefnet.training.checkpoint import CheckpointFile, checkpoint_at, digest
+from beliefnet.training.checkpoint import Checkpoint, checkpoint_at, digest
 from beliefnet.version import __version__
 
 # The classes that a file may name. A subclass is saved as the nearest of them.
@@ -66,8 +67,12 @@ def from_tree(tree: Tree, device: str) -> Any:
     return model
 
 
-def checkpoint_of(model: Any, path: PathLike, task: Task) -> AbstractContextManager[CheckpointFile]:
-    """Only a fit of the same estimator to the same data may resume it."""
+@contextmanager
+def checkpoint_of(model: Any, path: PathLike | None, task: Task) -> Iterator[Checkpoint]:
+    """Open a checkpoint, which gives the model its seed. Only the same estimator and data may resume it."""
+    if path is None:
+        yield Checkpoint()
+        return
     tree, network, (training, validation) = as_tree(model, with_state=False), vars(model).get("network_"), task.data
     data = training.rows, task.unlabeled, validation and validation.rows, training.weights, task.groups
 
@@ -90,4 +95,6 @@ def checkpoint_of(model: Any, path: PathLike, task: Task) -> AbstractContextMana
             )
         )
     )
-    return checkpoint_at(path, today, task.seed, earlier)
+    with checkpoint_at(path, today, task.seed, earlier) as opened:
+        model._reseed(opened.seed)
+        yield opened

@@ -40,7 +40,7 @@ def rows_in_a_group(groups: Array | None, weights: Array) -> float:
 
 
 def log_base_rates(labels: Array, weights: Array) -> Array:
-    """Of each class of each output, from class numbers with shape (n_rows, n_outputs)."""
+    """The log of each class's share in each output, from class numbers with shape (n_rows, n_outputs)."""
     shares = np.concat([np.bincount(column, weights) for column in labels.T]) / weights.sum()
     return np.log(np.maximum(shares, TINY))
 
@@ -71,8 +71,8 @@ class Calibration:
 
     def loss(self, gains: Array | float, rows: HeldOut) -> float:
         """The mean log-loss or squared error."""
-        fields = self.scaled(rows.fields, gains)
-        losses = -self._targets(rows) * self._log_shares(fields) if self.class_counts else (rows.targets - fields) ** 2
+        fields, counts = self.scaled(rows.fields, gains), self.class_counts
+        losses = -self._targets(rows) * log_softmaxes(fields, counts) if counts else (rows.targets - fields) ** 2
         return float(np.average(losses.sum(axis=1), weights=rows.weights))
 
     def shift(self, gains: Array, rows: HeldOut) -> Array:
@@ -82,7 +82,7 @@ class Calibration:
         """
         fields, shift = self.scaled(rows.fields, gains), np.zeros(len(gains))
         for _ in range(SHIFT_STEPS if self.class_counts else 0):
-            predicted = rows.weights @ np.exp(self._log_shares(fields + shift))
+            predicted = rows.weights @ np.exp(log_softmaxes(fields + shift, self.class_counts))
             shift += np.log((rows.weights @ self._targets(rows) + TINY) / (predicted + TINY))
         return shift
 
@@ -90,33 +90,42 @@ class Calibration:
         even = 1 / np.repeat(self.class_counts, self.class_counts)
         return rows.targets + self.label_smoothing * (even - rows.targets)
 
-    def _log_shares(self, fields: Array) -> Array:
-        return np.hstack([log_shares(fields[:, units]) for units in _outputs(self.class_counts)])
-
     def gains(self, rows: HeldOut) -> Array:
-        """For each unit, that of its output."""
+        """The gain of each unit, which is that of its output."""
         gains = np.empty(len(self.base))
-        for units in _outputs(self.class_counts or (1,) * len(gains)):
+        for units in output_slices(self.class_counts or (1,) * len(gains)):
             output = replace(self, base=self.base[units], class_counts=self.class_counts and (len(gains[units]),))
             gains[units] = output.gain(HeldOut(rows.fields[:, units], rows.targets[:, units], rows.weights))
         return gains
 
     def gain(self, rows: HeldOut) -> float:
-        """That of the least loss, shrunk as by James and Stein: to nothing where luck explains what it saves."""
+        """The gain of the least loss, shrunk as by James and Stein: to nothing where luck explains what it saves."""
         if self.class_counts:  # as Platt does: n rows without an error show only that errors are under 1 in n
             rows = rows._replace(targets=rows.targets + (np.exp(self.base) - rows.targets) / (self._count(rows) + 1))
-        best = minimize_scalar(self.loss, bounds=GAINS, args=(rows,))
+        # One extreme target can ask for any gain, though the final fit has seen that row and needs none.
+        best = minimize_scalar(self.loss, bounds=GAINS if self.class_counts else (GAINS[0], 1.0), args=(rows,))
         saved = self.nats_saved(self.loss(0.0, rows), best.fun, rows)
         return float(max(best.x * (1 - LUCK / max(saved, LUCK)), GAINS[0]))
 
+    def untested_gain(self, rows: HeldOut) -> float:
+        """The gain where no row could be held out: by Laplace's rule, as if each class had one more row."""
+        n_classes = max(self.class_counts)
+        doubtful = replace(self, label_smoothing=max(self.label_smoothing, n_classes / (n_classes + self._count(rows))))
+        return float(minimize_scalar(doubtful.loss, bounds=(GAINS[0], 1.0), args=(rows,)).x)
+
     def nats_saved(self, before: float, after: float, rows: HeldOut) -> float:
-        """Over all these rows, as their mean loss falls."""
+        """The nats that all these rows save when their mean loss falls from `before` to `after`."""
         return self._count(rows) * (before - after) / (1 if self.class_counts else 2 * after + TINY)
 
     def _count(self, rows: HeldOut) -> float:
-        """Of independent rows of equal weight that would say as much."""
+        """The number of independent rows of equal weight that would say as much."""
         return float(rows.weights.sum() ** 2 / np.sum(rows.weights**2) / self.rows_in_a_group)
 
 
-def _outputs(sizes: tuple[int, ...]) -> list[slice]:
+def log_softmaxes(fields: Array, class_counts: tuple[int, ...]) -> Array:
+    """The log-probabilities of the classes of each output, side by side."""
+    return np.hstack([log_shares(fields[:, units]) for units in output_slices(class_counts)])
+
+
+def output_slices(sizes: tuple[int, ...]) -> list[slice]:
     return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]

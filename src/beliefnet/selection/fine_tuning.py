@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -24,33 +23,22 @@ from beliefnet.training.recipe import count_batches
 OVERFITTED = 1.2  # times the best loss so far; a trial that is merely slow to start stays under it
 
 
-class FineTuned(NamedTuple):
-    mlp: MLP
-    stage: Stage
-    history: list[Tree]
-    errors: Array  # the targets less the output layer's field, on rows that training did not see
-
-
 def select_and_fine_tune(
     task: Task, stack: Network, callbacks: Callbacks, n_stack_rows: int, *, pretrained: bool
-) -> FineTuned:
-    """`n_stack_rows` is how many rows the stack has seen."""
+) -> tuple[MLP, Stage, list[Tree], Array]:
+    """The MLP, how it was trained, its history, and its errors on held-out rows. The stack has seen `n_stack_rows`."""
     data, groups, loader, loop = task.data, task.groups, task.data.training, Loop(task.seed, 1)
     targets, splits = loader.rows.targets, []
     assert targets is not None
-    rules, outputs = (
-        PredictorRules(task.settings, loader.rows.encoding, targets.encoding, loader.n_rows),
-        targets.encoding.layout,
-    )
-    weights = np.ones(len(targets)) if loader.weights is None else loader.weights
-    labels = targets.source.parts[0] if outputs.group_sizes else None
+    outputs = targets.encoding.layout
+    rules = PredictorRules(task.settings, loader.rows.encoding, targets.encoding, loader.n_rows)
+    weights, labels = loader.row_weights, loader.labels if outputs.group_sizes else None
     strata = None if labels is None else labels[:, 0]
     if data.validation is None and rules.cross_validates():
         splits = list(folds(weights, loop.rng, groups := with_copies(loader.rows, groups), strata))
     elif data.validation is None and (share := rules.held_out_share()):
-        kept, held = hold_out(
-            len(targets), share, loop.rng, weights, groups := with_copies(loader.rows, groups), strata
-        )
+        groups = with_copies(loader.rows, groups)
+        kept, held = hold_out(len(targets), share, loop.rng, weights, groups, strata)
         data = Data(loader.weighted(kept), None if held is None else loader.weighted(held))
     stage = rules.stage(stack.architecture, data.training.n_rows, n_stack_rows)
     current_ranks().check_same("settings", stage)
@@ -72,9 +60,10 @@ def select_and_fine_tune(
     if held_out:
         gains = calibration.gains(held_out) if rules.calibrates() else np.ones(len(base))
         errors = held_out.targets - calibration.scaled(held_out.fields, gains)
-        shift = calibration.shift(gains, _predictions(mlp, loader)) if splits else 0.0
-        mlp = _rescaled(mlp, gains, calibration.scaled(mlp.layers[-1].biases(), gains) + shift)
-    return FineTuned(mlp, stage, history, errors)
+        mlp = _rescaled(mlp, calibration, gains, calibration.shift(gains, _predictions(mlp, loader)) if splits else 0)
+    elif labels is not None and rules.calibrates() and not callbacks.is_stopped:
+        mlp = _rescaled(mlp, calibration, calibration.untested_gain(_predictions(mlp, loader)), 0)
+    return mlp, stage, history, errors
 
 
 def _cross_validate(
@@ -115,12 +104,12 @@ def _predictions(mlp: MLP, loader: Loader) -> HeldOut:
 
     rows = loader.spaced(MOST_VALIDATION_ROWS)
     fields, targets = loader.blocks(rows, mlp.output_field), loader.blocks(rows, known_targets)
-    weights = np.ones(len(rows)) if loader.weights is None else loader.weights[rows]
-    return HeldOut(np.concat(fields), np.concat(targets, dtype=np.float32), weights)
+    return HeldOut(np.concat(fields), np.concat(targets, dtype=np.float32), loader.row_weights[rows])
 
 
-def _rescaled(mlp: MLP, gains: Array, output_bias: Array) -> MLP:
+def _rescaled(mlp: MLP, calibration: Calibration, gains: Array | float, shift: Array | float) -> MLP:
     """The temperature goes into the output layer, so that nothing else need know of it."""
     parameters = mlp.parameters()
-    parameters.weights[-1], parameters.biases[-1] = (gains * parameters.weights[-1]).astype(np.float32), output_bias
+    parameters.weights[-1] = (gains * parameters.weights[-1]).astype(np.float32)
+    parameters.biases[-1] = calibration.scaled(parameters.biases[-1], gains) + shift
     return MLP.from_parameters(mlp.backend, mlp.inputs_layout, mlp.outputs_layout, parameters)

@@ -23,7 +23,7 @@ TRIALS = (0.03, 0.3), (0.1, 0.3), (0.3, 0.1), (1.0, 0.0)
 
 
 def is_small(n_rows: int) -> bool:
-    """Such a table is cross-validated: it cannot spare rows for good, and a tenth would be too few to judge by."""
+    """Whether a table is cross-validated: it cannot spare rows for good, and a tenth would be too few to judge by."""
     return FEWEST_ROWS_FOR_TRIALS <= n_rows < ROWS_TO_STOP_EARLY
 
 
@@ -46,7 +46,7 @@ class PredictorRules:
         return int(self._or("pretrain_iter", math.ceil(n_steps / n_batches))) if self.settings["pretrain"] else 0
 
     def stage(self, architecture: Architecture, n_training_rows: int, n_pretraining_rows: int) -> Stage:
-        """Inputs can be spared only where there are many alike."""
+        """The stage of fine-tuning. It drops inputs out only where there are many alike."""
         planner = Planner(self.settings, n_training_rows, architecture, scarcity=0.0, streaming=False)
         is_image = len(self.inputs.parts) == 1 and self.inputs.layout.n_bits >= MANY_INPUTS
         return replace(
@@ -67,20 +67,19 @@ class PredictorRules:
         return is_free and is_small(self.n_rows)
 
     def trials(self, usual: Stage) -> Iterator[Stage]:
-        """From the most cautious to the freest."""
+        """The stages to cross-validate, from the most cautious to the freest."""
         for share, precision in TRIALS:
             decay = self._or("weight_decay", precision / self.n_rows)
             yield replace(usual, n_epochs=math.ceil(share * usual.n_epochs), directed_decay=decay)
 
     def held_out_share(self) -> float:
-        """For early stopping. A regressor needs rows for its intervals."""
+        """The share of rows for early stopping. A regressor needs rows for its intervals."""
         is_wanted = not is_auto(self.settings["validation_fraction"])
         fewest = ROWS_TO_STOP_EARLY if self._classifies else ROWS_FOR_INTERVALS
         if not self._or("early_stopping", is_wanted or self.n_rows >= fewest):
             return 0.0
-        return float(
-            self._or("validation_fraction", min(0.1 if self._classifies else 0.2, HELD_OUT_ROWS / self.n_rows))
-        )
+        usual = min(0.1 if self._classifies else 0.2, HELD_OUT_ROWS / self.n_rows)
+        return float(self._or("validation_fraction", usual))
 
     @property
     def _classifies(self) -> bool:

@@ -1,4 +1,4 @@
-"""Fine-tuning: the upward pass as a multilayer perceptron, trained by backpropagation with dropout."""
+"""Fine-tuning: the upward pass as a multilayer perceptron (MLP), trained by backpropagation with dropout."""
 
 import math
 

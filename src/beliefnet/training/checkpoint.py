@@ -38,17 +38,17 @@ class Checkpoint:
         return None
 
     def offer(self, snapshot: Callable[[], Tree]) -> None:
-        """Between any two rounds of a run."""
+        """Take a snapshot if one is due. The loop calls this between any two rounds of a run."""
 
     def finish(self, snapshot: Callable[[], Tree]) -> None:
-        """At the end of a run, or where a callback stops it."""
+        """Take a snapshot at the end of a run, or where a callback stops it."""
 
     def recall_result(self, made_by: Tree) -> Tree | None:
-        """That of a trial which begins now. If there is none, run the trial and then call `keep_result`."""
+        """The result of a trial which begins now. If there is none, run the trial and then call `keep_result`."""
         return None
 
     def keep_result(self, result: Tree) -> None:
-        """It stands in for the snapshots of the trial's runs."""
+        """Keep a trial's result in place of the snapshots of its runs."""
 
 
 class CheckpointFile(Checkpoint):
@@ -124,7 +124,7 @@ class CheckpointFile(Checkpoint):
             self._pass_on(number)
 
     def _pass_on(self, number: int) -> None:
-        """To the handler that was there before, which as a rule does not return."""
+        """Pass a signal to the handler that was there before, which as a rule does not return."""
         self.signal = None
         self.stop_listening()
         signal.raise_signal(number)
@@ -132,7 +132,7 @@ class CheckpointFile(Checkpoint):
 
 
 def digest(value: Any, checksum: int = 0) -> int:
-    """Of nested settings, tables and arrays."""
+    """A checksum of nested settings, tables and arrays."""
     if isinstance(value, Rows):
         return digest([value.source, value.targets], checksum)
     if isinstance(value, Source):

@@ -13,6 +13,7 @@ from beliefnet.backends.primitives import Array
 from beliefnet.backends.randomness import systematic_picks
 from beliefnet.caching import cached
 from beliefnet.models.batch import Batch
+from beliefnet.models.units.layout import Layout
 from beliefnet.tables import intake
 from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.rows import Rows
@@ -48,16 +49,32 @@ class Loader:
 
     @classmethod
     def from_table(cls, X: Any, *, visible: Any = "auto", device: str = "cpu") -> Self:
-        """For any table that an estimator takes, with the units that it would choose."""
+        """A loader of any table that an estimator takes, with the units that it would choose."""
         cells = intake.read(X)
         return cls(backend_for(device), Rows(cells, choose_encoding(cells, visible)))
+
+    @property
+    def layout(self) -> Layout:
+        """The visible units that the columns became, for an `Architecture`."""
+        return self.rows.encoding.layout
+
+    @property
+    def row_weights(self) -> Array:
+        """The weight of every row, which is 1 if none were given."""
+        return np.ones(len(self.rows)) if self.weights is None else self.weights
+
+    @property
+    def labels(self) -> Array:
+        """The rows' class numbers, with shape (n_rows, n_outputs)."""
+        assert self.rows.targets is not None
+        return self.rows.targets.source.parts[0]
 
     def weighted(self, weights: Array | None) -> "Loader":
         """The same rows under other weights."""
         return Loader(self.backend, self.rows, weights)
 
     def batches(self, batch_size: int, rng: np.random.Generator) -> Iterator[Batch]:
-        """One epoch, in random order."""
+        """The batches of one epoch, in random order."""
         order = self.epochs(rng, self.n_rows, 1)
         return (self.take(order[first : first + batch_size]) for first in range(0, self.n_rows, batch_size))
 
