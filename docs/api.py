@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from operator import attrgetter
 from pathlib import Path
 
 import beliefnet
@@ -9,6 +10,13 @@ from beliefnet import plots, report
 
 CLASSES = """RBM DBN HelmholtzMachine DBNClassifier DBNRegressor GenerativeClassifier JointDBNClassifier BayesNet
     Evaluation DescriptionLength ModelFileError UnseenLabelWarning"""
+BUILDING_BLOCKS = {
+    "training": """fit Recipe Stage Data Loader Loader.from_table Loader.layout Loader.batches Callbacks Record
+        Record.network Result Chains Chains.start Chains.advance Optimizer Optimizer.follow Optimizer.step""",
+    "models": """Architecture Network Network.recognize Network.descend Network.log_joint_terms Prior BoltzmannPrior
+        IndependentPrior Units ScalarUnits""",
+    "backends": "Factors seeded_noise",
+}
 INTRODUCTION = """# API reference
 
 `python docs/api.py` writes this page from the docstrings. The estimators also have scikit-learn's `get_params` and
@@ -16,8 +24,9 @@ INTRODUCTION = """# API reference
 
 
 def signature(name, function):
-    given = [own for own in inspect.signature(function).parameters.values() if own.name not in ("self", "cls")]
-    return f"`{name}{inspect.Signature([own.replace(annotation=own.empty) for own in given])}`"
+    given = [each for each in inspect.signature(function).parameters.values() if each.name not in ("self", "cls")]
+    text = str(inspect.Signature([each.replace(annotation=each.empty) for each in given]))
+    return f"`{name}{re.sub(r'<.*?>(?=[,)])', '...', text)}`"  # a default that is an object would show its address
 
 
 def one_line(text):
@@ -37,13 +46,13 @@ def as_markdown(docstring):
 
 
 def entry(name, member):
-    title = f"`{name}`" if isinstance(member, property) else signature(name, member)
+    title = f"`{name}`" if not callable(member) else signature(name, member)
     return f"- **{title}**  \n  {one_line(inspect.getdoc(member))}"
 
 
 def class_section(kind, homes):
     """`homes` has the class under which each member was first described."""
-    own, shared = [], {}
+    described, shared = [], {}
     for name in (name for name in dir(kind) if not name.startswith(("_", "set_"))):
         member = getattr(kind, name)
         source = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
@@ -52,10 +61,10 @@ def class_section(kind, homes):
         if (home := homes.setdefault(source, kind.__name__)) != kind.__name__:
             shared.setdefault(home, []).append(f"`{name}`")
         elif source.__doc__ or not isinstance(member, property):  # else it is among the attributes
-            own.append(entry(name, member))
+            described.append(entry(name, member))
     start = [signature(kind.__name__, kind)] if hasattr(kind, "fit") else []
     inherited = [f"As in `{home}`: {', '.join(names)}." for home, names in shared.items()]
-    return [f"## {kind.__name__}", *start, as_markdown(kind.__doc__), "\n".join(own), *inherited]
+    return [f"## {kind.__name__}", *start, as_markdown(kind.__doc__), "\n".join(described), *inherited]
 
 
 def page():
@@ -64,6 +73,9 @@ def page():
     functions = {"load": beliefnet.load, "read_table": beliefnet.read_table, "report.as_html": report.as_html}
     functions |= {f"plots.{name}": getattr(plots, name) for name in plots.__all__}
     parts = INTRODUCTION, *classes, "## Functions", "\n".join(entry(*pair) for pair in functions.items())
+    for package, names in BUILDING_BLOCKS.items():
+        entries = (entry(name, attrgetter(f"{package}.{name}")(beliefnet)) for name in names.split())
+        parts += f"## beliefnet.{package}", "See [Extending](extending.md) for examples.", "\n".join(entries)
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

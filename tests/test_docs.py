@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import beliefnet
+from beliefnet.models import HIDDEN_UNITS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -15,6 +16,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(HIDDEN_UNITS, "spin", None)  # so that the type which a page adds is removed again
     text = page.read_text(encoding="utf-8")
     for code in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         exec(code, {})
