@@ -278,7 +278,7 @@ def test_the_joint_dbn_reads_and_draws_digits():
     rows, labels = load_digits(return_X_y=True)
     model = JointDBNClassifier((64, 150), n_iter=100, random_state=0).fit(rows[::2], labels[::2])
     assert model.score(rows[1::2], labels[1::2]) > 0.9
-    assert np.mean(model.predict(model.sample(100, label=4, means=True, n_steps=400)) == 4) > 0.5  # by chance, 0.1
+    assert np.mean(model.predict(model.sample(100, label=4, means=True, n_steps=400)) == 4) > 0.8  # by chance, 0.1
 
 
 @pytest.mark.parametrize(

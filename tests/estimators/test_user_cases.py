@@ -116,7 +116,7 @@ def test_samples_of_bars_are_valid_in_both_directions(estimator):
 @pytest.mark.parametrize("n_columns", [10, 1000])
 def test_fair_coins_cost_a_bit_each(n_columns):
     rows = rng(0).integers(0, 2, (2200, n_columns))
-    assert RBM(64, random_state=0).fit(rows[200:]).score(rows[:200]) / n_columns == pytest.approx(-np.log(2), abs=0.02)
+    assert RBM(random_state=0).fit(rows[200:]).score(rows[:200]) / n_columns == pytest.approx(-np.log(2), abs=0.01)
 
 
 def test_a_score_does_not_depend_on_the_batch(fitted, digits):
