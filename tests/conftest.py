@@ -8,6 +8,7 @@ from oracle import Truth
 from sklearn.datasets import load_digits
 
 from beliefnet import DBN, RBM, HelmholtzMachine
+from beliefnet.selection import rules
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -72,6 +73,18 @@ def tiny(request, device):
     estimator, sizes = TINY[request.param]
     truth = Truth.random(sizes, boltzmann_top=estimator is not HelmholtzMachine)
     return truth.build(estimator, device=device, random_state=0), truth
+
+
+@pytest.fixture
+def shorten_defaults(monkeypatch):
+    """Call it with the updates that a default fit shall take."""
+
+    def shorten(n_steps):
+        for name in "FEWEST_STEPS", "RBM_STEPS", "WAKE_SLEEP_STEPS":
+            monkeypatch.setattr(rules, name, n_steps)
+        monkeypatch.setattr(rules, "EPOCHS", 1)
+
+    return shorten
 
 
 @pytest.fixture(scope="session")

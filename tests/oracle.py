@@ -156,3 +156,21 @@ def mixed_table(n_rows, gaps=0.0, seed=0):
         }
     )
     return table.mask(rng.random(table.shape) < gaps) if gaps else table
+
+
+def clusters(n_rows, flip):
+    """60 bits near one of three far-apart centres, in shares of 70, 20 and 10%; and the centres."""
+    rng = np.random.default_rng(0)
+    centres = rng.random((3, 60)) < 0.5
+    return centres[rng.choice(3, n_rows, p=[0.7, 0.2, 0.1])] ^ (rng.random((n_rows, 60)) < flip), centres
+
+
+def ising(n_rows, side=12, temperature=1.8):
+    """Heat-bath sweeps from an ordered lattice, each then flipped by a fair coin."""
+    rng, spins = np.random.default_rng(0), np.ones((n_rows, side, side), np.int8)
+    colours = np.add.outer(np.arange(side), np.arange(side)) % 2
+    for sweep in range(40):
+        field = sum(np.roll(spins, shift, axis) for shift in (1, -1) for axis in (1, 2))
+        is_up = rng.random(spins.shape, np.float32) * (1 + np.exp(-2 * field / np.float32(temperature))) < 1
+        spins = np.where(colours == sweep % 2, 2 * is_up.astype(np.int8) - 1, spins)
+    return (spins * rng.choice([-1, 1], (n_rows, 1, 1)) > 0).reshape(n_rows, -1)

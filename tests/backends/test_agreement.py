@@ -25,8 +25,8 @@ from beliefnet import (
 )
 from beliefnet.backends.cpu import tiles
 from beliefnet.backends.cpu.backend import CpuBackend
-from beliefnet.inference import annealing, likelihood, missing, particles, queries, sampling
-from beliefnet.training import contrastive, mixing
+from beliefnet.inference import annealing, likelihood, missing, mixture, particles, queries, sampling
+from beliefnet.training import contrastive
 
 N_ROWS, WIDE = 12, 24  # no layer of so many units is enumerated
 TABLES = ["bits", "labels", "numbers", "missing", "mixed"]
@@ -158,9 +158,9 @@ def little_effort(monkeypatch):
     monkeypatch.setattr(likelihood.Likelihood.__init__, "__defaults__", (likelihood.Effort(4, 2, (2,)),))
     monkeypatch.setattr(missing.Conditional._infer, "__defaults__", (None, 4))
     for module, constants in {
-        annealing: {"SCOUTS": 4, "SCOUT_SWEEPS": 1},
+        annealing: {"PILOT_CHAINS": 4, "PILOT_TEMPERATURES": 1},
+        mixture: {"SCOUTS": 4, "SCOUT_SWEEPS": 1},
         missing: {"CHAINS": 2, "SWEEPS": 1, "POOL": 4, "POOL_SWEEPS": 1, "VIEWS": 1, "MOST_COMPLETIONS": 4},
-        mixing: {"RESTS": (1, 1)},
         contrastive: {"FEWEST_FILLING_SWEEPS": 1},
         particles: {"SETTLING_SWEEPS": 1, "SWEEPS_FROM_THE_POOL": 1},
         queries: {"PARTICLES": 8, "PARTICLES_FOR_A_ROW": 8, "PARTICLES_FOR_A_SAMPLE": 2},

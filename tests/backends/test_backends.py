@@ -174,12 +174,6 @@ def test_draws_follow_the_same_sequence(tuned, shape, key_for_each_row):
     assert_array_equal(*(each.uniform(Noise(keys), *shape) for each in (tuned, REFERENCE)))
     assert_array_equal(*(each.binarize(probabilities, Noise(keys)) for each in (tuned, REFERENCE)))
     assert_allclose(*(each.dropout(field, 0.75, Noise(keys)) for each in (tuned, REFERENCE)), rtol=1e-6)
-    ours, plain = (
-        each.draw_scaled(field, normal(shape[1]), Noise(keys), np.float32(0.7), np.float32(0.6))
-        for each in (tuned, REFERENCE)
-    )
-    assert np.mean(ours[0] != plain[0]) < 1e-5
-    assert_allclose(ours[1].sum(axis=0), plain[1].sum(axis=0), rtol=1e-5, atol=1e-6 * shape[1] ** 0.5)
 
 
 @pytest.mark.parametrize("sizes", [[1], [2, 1, 3], [16, 17, 15, 100], [21] * 30], ids=len)

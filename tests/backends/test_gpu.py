@@ -12,7 +12,8 @@ from oracle import Truth, mixed_table
 from beliefnet import DBN, RBM, DBNClassifier, DBNRegressor, HelmholtzMachine, JointDBNClassifier, load
 from beliefnet.backends import backend_for
 from beliefnet.backends.randomness import seeded_noise
-from beliefnet.training import mixing
+from beliefnet.inference import annealing, mixture
+from beliefnet.training import fitting
 
 torch = pytest.importorskip("torch")
 needs_gpu = pytest.mark.skipif(not GPUS, reason="needs a GPU")
@@ -39,12 +40,12 @@ def test_tensors_are_accepted(fitted, make, digits, dtype):
 
 
 @pytest.mark.parametrize(("estimator", "sizes"), [(RBM, (4, 3)), (DBN, (4, 3, 2)), (HelmholtzMachine, (4, 3, 2))])
-def test_likelihoods_match_enumeration(estimator, sizes, triton_device):
+def test_likelihoods_match_enumeration(estimator, sizes, triton_device, monkeypatch):
     truth = Truth.random(sizes, boltzmann_top=estimator is not HelmholtzMachine)
     model = truth.build(estimator, device=triton_device, random_state=0)
     assert_allclose(model.score_samples(truth.rows), truth.log_likelihood(), atol=1e-5)
-    if truth.boltzmann_top:  # spares the interpreter the search for them
-        model.network_.prior.base_rates = model.network_.backend.array(np.full(sum(sizes[-2:]), 0.5, "f"))
+    monkeypatch.setattr(mixture, "SCOUT_SWEEPS", 1)  # the interpreter is slow
+    monkeypatch.setattr(annealing, "PILOT_TEMPERATURES", 1)
     result = model.evaluate(truth.rows[:3], allow_exact=False, n_particles=40, n_chains=16, n_temperatures=10)
     assert abs(result.log_likelihood - truth.log_likelihood()[:3].mean()) < 4.5 * result.standard_error
 
@@ -57,7 +58,7 @@ def test_likelihoods_match_enumeration(estimator, sizes, triton_device):
 )
 def test_a_fit_takes_the_steps_of_the_reference(model, table, triton_device, tmp_path, monkeypatch):
     """Both draw the same random numbers, so only rounding sets them apart."""
-    monkeypatch.setattr(mixing, "RESTS", (2, 4))  # the same sweep, hundreds of times, would take most of the time
+    monkeypatch.setattr(fitting, "balance", lambda *_: None)  # annealing, which is tested above, would take minutes
     rows = mixed_table(12, gaps=0.2) if table == "mixed" else np.random.default_rng(0).random((12, 7)) < 0.4
     settings = {"n_iter": 2, "optimizer": "sgd", "learning_rate": 0.1, "random_state": 0, "pretrain_iter": 0}
     model.set_params(**{name: value for name, value in settings.items() if name in model.get_params()})

@@ -43,7 +43,7 @@ try:
 except KeyboardInterrupt:
     models["resumed"] = fit(checkpoint="checkpoint")
 assert np.array_equal(models["resumed"].weights_[1], fit().weights_[1])
-rules.TRIAL_STEPS, rules.RBM_STEPS, rules.MOST_RBM_STEPS, rules.EPOCHS = 10, 30, 0, 1
+rules.RBM_STEPS, rules.EPOCHS = 30, 1
 models["trials"] = RBM(8, tempering=False).fit(digits[:300])
 assert models["trials"].trials_
 models["rbm"].save("model")

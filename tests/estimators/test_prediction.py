@@ -195,9 +195,8 @@ def test_folds_hold_no_row_out_twice_and_split_no_group():
 
 
 @pytest.mark.parametrize("is_joint", [False, True])
-def test_a_generative_classifier_claims_nothing_from_noise(is_joint, monkeypatch, tmp_path):
-    for name in "TRIAL_STEPS", "RBM_STEPS", "MOST_WAKE_SLEEP_STEPS", "EPOCHS":
-        monkeypatch.setattr(rules, name, 300 if is_joint else 50)
+def test_a_generative_classifier_claims_nothing_from_noise(is_joint, shorten_defaults, tmp_path):
+    shorten_defaults(600 if is_joint else 50)
     patients, groups = rng(0).normal(size=(360, 12)), np.arange(60).repeat(3)
     visits = patients[groups] + rng(1).normal(0, 0.01, (180, 12))
     if is_joint:

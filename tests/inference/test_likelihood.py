@@ -53,7 +53,7 @@ def test_standard_error_is_the_spread_over_seeds_even_with_repeated_rows(estimat
     assert spread / np.mean([result.standard_error for result in results]) == pytest.approx(1, abs=4.5 / np.sqrt(120))
 
 
-def test_ais_and_raise_bracket_the_likelihood_of_far_apart_modes():
+def test_ais_and_raise_find_the_likelihood_of_far_apart_modes():
     weights, biases = two_modes(40, 12, tilt=1.0)
     exact = RBM.from_parameters(weights, biases)
     on = np.arange(13)  # the hidden units are alike, so only their number matters
@@ -63,34 +63,33 @@ def test_ais_and_raise_bracket_the_likelihood_of_far_apart_modes():
     rows = exact.sample(200, random_state=0)
     assert 0.2 < np.mean(rows.mean(axis=1) > 0.5) < 0.9
 
-    def errors(n_temperatures, n_seeds, n_chains):
-        models = [RBM.from_parameters(weights, biases, random_state=seed) for seed in range(n_seeds)]
-        for model in models:  # a start that leans to one mode keeps the reverse chains cautious at any length
-            model.network_.prior.base_rates = np.full(52, 0.5)
-        effort = {"allow_exact": False, "n_temperatures": n_temperatures, "n_chains": n_chains}
-        results = [model.evaluate(rows, **effort) for model in models]
-        return np.array([(result.ais, result.reverse_ais) for result in results]) - exact.score(rows)
+    models = (RBM.from_parameters(weights, biases, random_state=seed) for seed in range(3))
+    for result in (model.evaluate(rows, allow_exact=False) for model in models):
+        assert_allclose([result.ais, result.reverse_ais], exact.score(rows), atol=0.1)
 
-    hasty = errors(3, n_seeds=100, n_chains=10)
-    flattery, caution = hasty.mean(axis=0) / (hasty.std(axis=0) / 10)
+
+def test_hasty_annealing_flatters_and_its_reverse_does_not(digits):
+    exact = RBM(16, n_iter=100, random_state=0).fit(digits)
+    rows, effort = exact.sample(200), {"n_temperatures": 1, "n_chains": 10, "allow_exact": False}
+    models = (RBM.from_parameters(exact.weights_, exact.biases_, random_state=seed) for seed in range(60))
+    results = [model.evaluate(rows, **effort) for model in models]
+    errors = np.array([(result.ais, result.reverse_ais) for result in results]) - exact.score(rows)
+    flattery, caution = errors.mean(axis=0) / (errors.std(axis=0) / 60**0.5)
     assert flattery > 4.5
     assert caution < -4.5
-    assert np.abs(errors(2000, n_seeds=3, n_chains=400)).max() < 0.2
 
 
-def test_evaluate_anneals_for_longer_and_says_when_that_fails(monkeypatch):
-    monkeypatch.setattr(likelihood, "TEMPERATURES", (2, 4000, 16_000))
-    monkeypatch.setattr(likelihood, "GOOD_STANDARD_ERROR", np.inf)  # so that only disagreement asks for more
-    model, rows = RBM.from_parameters(*two_modes(60, 30, tilt=0.0), random_state=0), np.repeat([[0], [1]], 60, axis=1)
-    model.network_.prior.base_rates = np.full(90, 0.5)
-    hasty, patient = model.evaluate(rows, n_temperatures=2), model.evaluate(rows)
-    assert (hasty.directions_agree, patient.directions_agree, patient.n_temperatures) == (False, True, 4000)
+def test_evaluate_anneals_for_longer_and_says_when_that_fails(digits, monkeypatch):
+    monkeypatch.setattr(likelihood, "TEMPERATURES", (1, 500, 2000, 8000))
+    model = RBM(60, n_iter=100, random_state=0).fit(digits)
+    hasty, patient = model.evaluate(digits, n_temperatures=1), model.evaluate(digits)
+    assert (hasty.directions_agree, patient.directions_agree, patient.n_temperatures) == (False, True, 2000)
     assert "DISAGREES" in str(hasty)
 
 
 def test_annealing_a_trained_rbm_whose_chains_use_rounded_weights(digits):
     model = RBM(18, n_iter=200, gibbs_steps=5, random_state=0).fit(digits)
-    estimate = model.log_partition(allow_exact=False)
+    estimate = model.log_partition(allow_exact=False, n_temperatures=4000)
     assert abs(estimate.value - model.log_partition().value) < 4.5 * estimate.standard_error < 0.1
 
 

@@ -1,7 +1,5 @@
 """What "auto" chooses, and on which rows."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -13,8 +11,6 @@ from beliefnet import DBN, RBM, HelmholtzMachine, load
 from beliefnet.backends import backend_for
 from beliefnet.selection import trials
 from beliefnet.selection.holdout import with_copies
-from beliefnet.selection.rules import Choice
-from beliefnet.selection.search import Search, Trial
 from beliefnet.training import Data, Loader, loader
 
 
@@ -24,28 +20,25 @@ def weakly_linked(n_rows, seed=0):
     return rng.random((n_rows, 60)) < expit(rng.normal(size=(n_rows, 4)) @ loadings)
 
 
-def searched(score, first=Choice(1000), most_steps=40_000):  # noqa: B008
-    search = Search(lambda choice: Trial(choice, None, score(choice), None, False, False), 0.01, True, False)
-    return search.run(first, most_steps)
+@pytest.mark.parametrize(
+    ("score", "best"),
+    [
+        (lambda strength: -abs(np.log(strength / 9)), 9),
+        (lambda strength: -abs(np.log(strength * 3)), 1 / 3),
+        (lambda strength: 0.001 * strength, 1),  # no more than noise
+        (np.log, 27),
+    ],
+)
+def test_trials_climb_to_the_best_penalty(score, best, monkeypatch, shorten_defaults):
+    shorten_defaults(1)
+    decays = []
 
+    def scored(recipe, *_):
+        decays.append(recipe.greedy.weight_decay)
+        return score(decays[-1] / decays[0])
 
-def test_length_and_penalty_are_tried_together_where_neither_pays_alone():
-    chosen = searched(lambda choice: float(choice.n_steps > 1000 and choice.strength == 3))
-    assert (chosen.n_steps, chosen.strength) == (3000, 3)
-
-
-def test_the_search_finds_the_best_penalty_and_stops_where_training_overfits():
-    def score(choice):
-        return choice.is_sparse - abs(np.log(choice.strength / 9)) - abs(np.log(choice.n_steps / 3000))
-
-    assert searched(score) == Choice(3000, True, 9)
-    trap = searched(lambda choice: -0.5 if choice.is_sparse else -abs(np.log(choice.strength / 3)))
-    assert trap == Choice(1000, False, 3)  # though the other kind starts out ahead
-
-
-def test_the_search_ignores_noise_and_trains_on_while_that_pays():
-    assert searched(lambda choice: 0.001 * choice.strength**0.1) == Choice(1000)
-    assert searched(lambda choice: np.log(choice.n_steps)) == Choice(40_000)
+    monkeypatch.setattr(trials, "_score", scored)
+    assert RBM(4).fit(weakly_linked(200)).chosen_["weight_decay"] == pytest.approx(best * decays[0])
 
 
 def test_few_rows_get_a_model_that_generalises_and_says_what_was_chosen(tmp_path, capsys):
@@ -72,19 +65,6 @@ def test_validation_rows_decide_the_penalty():
     alike, unlike = weakly_linked(300, seed=1), np.random.default_rng(0).random((300, 60)) < 0.5
     norms = [np.linalg.norm(RBM(8, random_state=0).fit(train, X_val=rows).weights_[0]) for rows in (alike, unlike)]
     assert norms[1] < norms[0] / 2
-
-
-def test_annealing_that_misses_the_rows_mode_cannot_win_the_search(monkeypatch):
-    evaluate, calls = trials.Likelihood.evaluate, []
-
-    def flattering_at_first(self, rows):
-        calls.append(result := evaluate(self, rows))
-        return replace(result, log_likelihood=4000.0) if len(calls) == 1 else result
-
-    monkeypatch.setattr(trials.Likelihood, "evaluate", flattering_at_first)
-    model = RBM(8, weight_decay=0.02, random_state=0).fit(weakly_linked(200))
-    assert model.trials_[0]["validation"] <= calls[0].reverse_ais + 2
-    assert model.recipe_.greedy.gibbs_steps > 3  # the final fit, and not that trial
 
 
 def test_held_out_rows_never_split_a_group():

@@ -49,9 +49,9 @@ WITH_TRIALS = {
 
 
 @pytest.fixture(autouse=True)
-def short_defaults(monkeypatch):
-    for name in "TRIAL_STEPS", "RBM_STEPS", "MOST_WAKE_SLEEP_STEPS", "BACKPROP_STEPS", "EPOCHS":
-        monkeypatch.setattr(rules, name, 20)
+def short_defaults(shorten_defaults, monkeypatch):
+    shorten_defaults(40)
+    monkeypatch.setattr(rules, "BACKPROP_STEPS", 20)
 
 
 def each_of(models):

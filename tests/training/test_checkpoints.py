@@ -12,9 +12,8 @@ import pytest
 import stored_checkpoints
 from conftest import TRITON
 from numpy.testing import assert_equal
-from oracle import mixed_table
+from oracle import clusters, mixed_table
 from sklearn.base import clone
-from training.test_learning import clusters
 
 import beliefnet
 from beliefnet import (
@@ -28,7 +27,7 @@ from beliefnet import (
 )
 from beliefnet.io import storage
 from beliefnet.selection import rules
-from beliefnet.training import balancing, checkpoint
+from beliefnet.training import checkpoint
 
 TABLE = mixed_table(300, gaps=0.05)
 LABELS = np.arange(300) % 3
@@ -76,8 +75,8 @@ def fit_with_stops(model, data, path, monkeypatch, every):
 
 
 CASES = {
-    "tempered from the start": (DBN((12, 8), n_iter=10, tempering=True), [BITS]),
-    "started again with tempering": (RBM(30, n_iter=40), [BITS]),
+    "a stack on clusters": (DBN((12, 8), n_iter=10), [BITS]),
+    "an RBM on clusters": (RBM(30, n_iter=40), [BITS]),
     "trials": (HelmholtzMachine((8, 4)), [BITS[:300]]),
     "mixed, with gaps and momentum": (DBN((8, 6), n_iter=30, optimizer="sgd", momentum=0.5, persistent=False), [TABLE]),
     "within an epoch": (RBM(8, n_iter=2, batch_size=10, device="reference"), [BITS]),
@@ -89,21 +88,18 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_fit_resumes_bit_for_bit(case, tmp_path, monkeypatch):
-    monkeypatch.setattr(balancing, "N_STEPS", 4)
-    for name, steps in ("TRIAL_STEPS", 20), ("RBM_STEPS", 60), ("MOST_WAKE_SLEEP_STEPS", 0), ("EPOCHS", 1):
-        monkeypatch.setattr(rules, name, steps)
+def test_a_fit_resumes_bit_for_bit(case, tmp_path, monkeypatch, shorten_defaults):
+    shorten_defaults(120)
     model, data = CASES[case]
     model = clone(model).set_params(random_state=0)
-    resumed, n_stops = fit_with_stops(model, data, tmp_path / "checkpoint", monkeypatch, 40 if case == "trials" else 5)
+    resumed, n_stops = fit_with_stops(model, data, tmp_path / "checkpoint", monkeypatch, 10 if case == "trials" else 5)
     assert n_stops >= 2
     assert_equal(learned(resumed), learned(model.fit(*data)))
-    assert case != "started again with tempering" or model.network_.prior.reservoir is not None
 
 
 @pytest.mark.parametrize("device", [TRITON])
 def test_the_gpu_kernels_resume_bit_for_bit(device, tmp_path, monkeypatch):
-    model = RBM(4, n_iter=3, device=device, random_state=0)
+    model = RBM(4, n_iter=3, tempering=False, device=device, random_state=0)
     resumed, n_stops = fit_with_stops(model, [BITS[:20, :9]], tmp_path / "checkpoint", monkeypatch, 3)
     assert n_stops
     assert_equal(learned(resumed), learned(model.fit(BITS[:20, :9])))
@@ -165,10 +161,9 @@ def test_another_fit_is_refused_and_the_file_stays(tmp_path):
     assert path.read_bytes() == contents
 
 
-def test_an_entry_serves_only_the_recipe_that_made_it(tmp_path, monkeypatch):
+def test_an_entry_serves_only_the_recipe_that_made_it(tmp_path, monkeypatch, shorten_defaults):
     """As after an upgrade that changes a rule."""
-    for name, steps in ("TRIAL_STEPS", 20), ("RBM_STEPS", 60), ("MOST_RBM_STEPS", 60), ("EPOCHS", 1):
-        monkeypatch.setattr(rules, name, steps)
+    shorten_defaults(60)
     for model in RBM(4, random_state=0), DBN((4, 4), n_iter=5, random_state=0):
         path = tmp_path / type(model).__name__
         before = learned(model.fit(BITS[:200], checkpoint=path))
@@ -181,20 +176,17 @@ def test_an_entry_serves_only_the_recipe_that_made_it(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
-def test_an_earlier_default_fit_resumes_with_its_trials_and_says_what_made_its_weights(release, tmp_path, monkeypatch):
+def test_an_earlier_default_fit_resumes_from_its_best_weights(release, tmp_path, monkeypatch):
     (model, (rows,), _), path = stored_checkpoints.FITS["default"], tmp_path / "checkpoint"
     shutil.copy(stored_checkpoints.FOLDER / f"checkpoint-{release}-default.safetensors", path)
-    *trials, final = storage.read(path)["entries"]
-    resumed, n_stops = fit_with_stops(model, [rows], path, monkeypatch, 100 if release == "0.2.0" else 15)
+    held = [entry["result"]["parameters"][:2] for entry in storage.read(path)["entries"] if "result" in entry]
+    best = max(RBM.from_parameters(*parameters).score(rows) for parameters in held)
+    resumed, n_stops = fit_with_stops(model, [rows], path, monkeypatch, 15)
+    afresh = clone(model).set_params(**resumed.chosen_).fit(rows)
     assert n_stops
-    n_kept = {"0.2.0": 5, "0.3.0": 7}[release]
-    assert [x["validation"] for x in resumed.trials_[:n_kept]] == [x["result"]["score"] for x in trials[:n_kept]]
-    if release == "0.3.0":
-        assert resumed.history_[:50] == final["place"]["history"][:50]
-    again = clone(model).set_params(**resumed.chosen_).fit(rows)
+    assert resumed.history_[0]["train"] > afresh.history_[0]["train"] + 1
     assert resumed.chosen_["n_iter"] == resumed.history_[-1]["epoch"]
-    assert np.linalg.norm(resumed.weights_[0]) == pytest.approx(np.linalg.norm(again.weights_[0]), rel=0.05)
-    assert resumed.score(rows) == pytest.approx(again.score(rows), abs=0.03)
+    assert resumed.score(rows) == pytest.approx(max(best, afresh.score(rows)), rel=0.02)
 
 
 @pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])

@@ -158,16 +158,6 @@ class Primitives(ABC, Generic[W, F]):
         states[...] = self.draw(field, noise)
         return self.sigmoid(field)
 
-    def draw_scaled(
-        self: "Primitives[W, Any]", field: F, base: Array, noise: Noise, scale: Scale, previous: Scale
-    ) -> tuple[Bits, Doubles]:
-        """A `draw` from base + scale * field, and its `softplus_sum` less that at the `previous` scale.
-
-        The difference comes in parts of shape (n_parts, n_rows), for the caller to add up.
-        """
-        now, before = (base + factor * self.values(field) for factor in (scale, previous))
-        return self.draw(now, noise), (self.softplus_sum(now) - self.softplus_sum(before))[None]
-
     def dropout(self, values: Array, keep: float, noise: Noise) -> Floats:
         """Keep each value with probability `keep` and divide it by that; set the others to zero."""
         return self.xp.asarray(values, dtype=self.xp.float32) / keep * (self.uniform(noise, *values.shape) < keep)
@@ -175,7 +165,7 @@ class Primitives(ABC, Generic[W, F]):
     # Sums and selections
 
     def dot(self, states: States, vector: Array) -> Doubles:
-        """Compute states @ vector."""
+        """Each row times the vector, or times its own row of a matrix."""
         return (states * vector).sum(axis=1, dtype=self.xp.float64)
 
     def totals(self, states: States) -> Doubles:

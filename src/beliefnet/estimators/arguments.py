@@ -73,6 +73,7 @@ _CHECKS: dict[str, Check] = {
     "learning_rate": _RATE,
     "fine_tune_rate": _RATE,
     "schedule": _or_auto(_one_of(list(SCHEDULES))),
+    "monitor": _one_of(["reconstruction", "likelihood"]),
     "momentum": _SHARE,
     "weight_decay": _PENALTY,
     "l1_penalty": _PENALTY,

@@ -42,6 +42,7 @@ class DBNArguments:
     verbose: int = 0
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class DBN(DBNArguments, DeepModel):
     """A deep belief network: directed layers under an RBM. With one hidden layer it is an RBM.
 
@@ -71,3 +72,5 @@ class DBN(DBNArguments, DeepModel):
     history_, chosen_, trials_, recipe_, network_
         As in `RBM`.
     """
+
+    monitor: str = "reconstruction"

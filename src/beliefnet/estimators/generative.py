@@ -15,7 +15,7 @@ from beliefnet.estimators.arguments import count
 from beliefnet.estimators.base import Callback
 from beliefnet.estimators.memory import explains_memory
 from beliefnet.estimators.network_model import NetworkModel
-from beliefnet.inference import description, likelihood, sampling
+from beliefnet.inference import description, likelihood
 from beliefnet.inference.evaluation import Evaluation
 from beliefnet.io.storage import PathLike
 from beliefnet.models import checks
@@ -105,16 +105,16 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
         given: Mapping[Any, Any] | None = None,
         random_state: Any = None,
         means: bool = False,
-        n_steps: int = sampling.SWEEPS,
+        n_steps: int | None = None,
     ) -> Any:
         """Draw rows like the training rows, or with `means`, each draw's means given its hidden states.
 
         `given` maps columns, by name or position, to values that they keep.
-        A small RBM is sampled exactly. A larger one takes `n_steps` sweeps of annealed Gibbs chains.
+        A small RBM is sampled exactly. A larger one is annealed for as long as it needs, or for `n_steps` sweeps.
         """
         self._ready()
         seed = self._next_seed(random_state)
-        n_samples, n_steps = count("n_samples", n_samples), count("n_steps", n_steps)
+        n_samples, n_steps = count("n_samples", n_samples), None if n_steps is None else count("n_steps", n_steps)
         return filling.sample(
             self._likelihood.conditional, self.encoding_, n_samples, given or {}, seed, n_steps, means
         )

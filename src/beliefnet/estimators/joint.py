@@ -13,7 +13,6 @@ from beliefnet.estimators.dbn import DBNArguments
 from beliefnet.estimators.generative_classifier import ClassifiesByJoint
 from beliefnet.estimators.memory import explains_memory
 from beliefnet.estimators.network_model import NetworkModel
-from beliefnet.inference import sampling
 from beliefnet.inference.likelihood import Likelihood
 from beliefnet.io.storage import PathLike
 from beliefnet.models import Architecture
@@ -75,14 +74,14 @@ class JointDBNClassifier(ClassifiesByJoint, DBNArguments, NetworkModel):
         label: Any,
         random_state: Any = None,
         means: bool = False,
-        n_steps: int = sampling.SWEEPS,
+        n_steps: int | None = None,
     ) -> Any:
         """Draw rows of one class, or with `means`, each draw's means given its hidden states."""
         classes, seed = self._ready().classes_.tolist(), self._next_seed(random_state)
         if label not in classes:
             raise ValueError(f"label={label!r} is none of the classes, which are {classes!r:.300}.")
         network = given_label(self.network_, classes.index(label))
-        n_samples, n_steps = count("n_samples", n_samples), count("n_steps", n_steps)
+        n_samples, n_steps = count("n_samples", n_samples), None if n_steps is None else count("n_steps", n_steps)
         return filling.sample(
             Likelihood(network, seed).conditional, self.encoding_, n_samples, {}, seed, n_steps, means
         )

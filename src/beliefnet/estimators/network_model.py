@@ -12,6 +12,7 @@ from beliefnet.backends.primitives import Array
 from beliefnet.caching import cached
 from beliefnet.estimators.base import Estimator
 from beliefnet.inference.likelihood import Likelihood
+from beliefnet.io import migrations
 from beliefnet.io.storage import Tree
 from beliefnet.models import HIDDEN_UNITS, Architecture, Network, Prior, checks
 from beliefnet.models.parameters import Parameters
@@ -124,7 +125,6 @@ class NetworkModel(Estimator):
         return super()._state() | {
             **parameters._asdict(),
             "masks": network.architecture.masks,
-            "chains": None if result.chains is None else network.backend.numpy(result.chains),
             "n_steps": result.n_steps,
             "n_samples_seen": self.n_samples_seen_,
             "history": self.history_,
@@ -135,15 +135,11 @@ class NetworkModel(Estimator):
 
     def _restore(self, state: Tree) -> None:
         super()._restore(state)
-        backend, parameters = backend_for(self.device), Parameters(*(state[name] for name in Parameters._fields))
+        backend, parameters = backend_for(self.device), migrations.parameters_in(state)
         sizes, units = [matrix.shape[1] for matrix in parameters.weights], state.get("hidden_units", "bernoulli")
         architecture = self._architecture(sizes, hidden_units=units, masks=None)._replace(masks=state["masks"])
         checks.check_parameters(architecture, parameters)
-        checks.check_states("chains", state["chains"], sizes[-1])
-        chains = None if state["chains"] is None else backend.array(state["chains"])
-        self._adopt(
-            Result(Network.from_parameters(backend, architecture, parameters), [], chains, int(state["n_steps"]))
-        )
+        self._adopt(Result(Network.from_parameters(backend, architecture, parameters), [], int(state["n_steps"])))
         self.history_, self.n_samples_seen_ = list(state["history"]), int(state["n_samples_seen"])
         self.n_iter_ = count_epochs(self.history_)
         self.chosen_, self.trials_ = dict(state.get("chosen", {})), list(state.get("trials", []))  # not in format 1

@@ -53,7 +53,9 @@ class RBM(GenerativeModel):
     persistent : bool
         Keep the chains between updates (PCD), or restart them at the data (CD).
     tempering : bool or "auto"
-        Parallel tempering, for clustered data. "auto" turns it on if the chains get stuck.
+        Keep the shares of far-apart clusters right: renew the chains from the data, and balance the modes by annealing.
+    monitor : "reconstruction" or "likelihood"
+        What `history_` shows. The likelihood costs about 150 updates for each record.
     visible : str, list or dict
         The kind of unit for every column, for each, or for some by name or position: "auto", "bernoulli"
         (values in [0, 1] are probabilities), "gaussian", "categorical" or "binned".
@@ -102,6 +104,7 @@ class RBM(GenerativeModel):
     gibbs_steps: int | Auto = "auto"
     persistent: bool = True
     tempering: bool | Auto = "auto"
+    monitor: str = "reconstruction"
     visible: Any = "auto"
     masks: Any = None
     warm_start: bool = False
@@ -174,5 +177,9 @@ class RBM(GenerativeModel):
     def h_samples_(self) -> Array:
         """The hidden states of the chains, as training left them."""
         backend, shape = self._ready().network_.backend, (self.batch_size, self.network_.sizes[1])
-        chains = self._result.chains if self._result else None
-        return np.zeros(shape, np.float32) if chains is None else backend.numpy(chains).astype(np.float32)
+        reservoir = getattr(self.network_.prior, "reservoir", None)
+        return (
+            np.zeros(shape, np.float32)
+            if reservoir is None
+            else backend.numpy(reservoir)[: shape[0]].astype(np.float32)
+        )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -87,14 +86,16 @@ def checkpoint_of(model: Any, path: PathLike | None, task: Task) -> Iterator[Che
         }
 
     today = header(tree, data)
-    earlier = cache(
-        lambda: (
-            dict.fromkeys(today)
-            | header(
-                migrations.as_in_0_3(as_asked_in_0_3(tree, data[0].source)), migrations.data_as_in_0_3(tree, *data)
-            )
-        )
-    )
+
+    def earlier() -> Tree:
+        """Its checksum of a fitted network covered chains and base rates, which are gone."""
+        then = migrations.as_in_0_3(as_asked_in_0_3(tree, data[0].source))
+        fitted = {"model to start from": network} | {
+            f"setting of {k}": v["state"] for k, v in tree["estimators"].items()
+        }
+        names = dict.fromkeys(today) | header(then, migrations.data_as_in_0_3(tree, *data))
+        return {name: value for name, value in names.items() if not fitted.get(name)}
+
     with checkpoint_at(path, today, task.seed, earlier) as opened:
         model._reseed(opened.seed)
         yield opened

@@ -1,135 +1,241 @@
-"""Annealed importance sampling for an RBM: forward (Neal 2001), in reverse (Burda et al. 2015), and for samples.
+"""The one annealing path of an RBM (Neal 2001): for log Z in both directions, samples, and rows with missing cells.
 
-The path runs from independent units at their rates in training, with fields a and g, to the model:
-p_beta(v, h) is proportional to base(v) base(h) exp((1 - beta) (a.v + g.h) + beta (b.v + c.h + v W h)).
-Were the hidden units to start as fair coins, they would drag the chains into modes far from any data.
-States stay on the back end, and log-weights come back as NumPy arrays.
+p_beta(v, h, z) is proportional to share[z] q_z(v, h) ** (1 - beta) exp(-beta E(v, h)), where the q_z are the components
+of a `Mixture`, and z is one more, categorical, hidden unit. From independent units alone, the path would cross a phase
+transition wherever the model has far-apart modes. Here a chain begins in a mode and stays there, and its weight is that
+mode's mass over its share. States stay on the back end, and log-weights come back as NumPy arrays.
 """
 
 import math
-from dataclasses import replace
-from functools import partial
-from typing import Any
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, softmax
+from sklearn.exceptions import ConvergenceWarning
 
 from beliefnet.backends.primitives import Array, Noise, stretch
 from beliefnet.backends.randomness import systematic_picks
+from beliefnet.inference.estimates import Estimate, importance_estimate
+from beliefnet.inference.mixture import Mixture
 from beliefnet.models.batch import Batch
+from beliefnet.models.layer import Layer
 from beliefnet.models.priors import BoltzmannPrior
-from beliefnet.models.units import Units
+from beliefnet.models.units.layout import Layout
+from beliefnet.ranks import Ranks
 
-ROWS_BEHIND_BASE_RATES = 500  # smooths them, so that no unit starts out certain
-SCOUTS, SCOUT_SWEEPS, ROWS_BEHIND_SCOUTS = 256, 50, 20
-CHECKS_FOR_RESAMPLING = 50
 MOST_TEMPERATURES_IN_A_REPLAY = 40
+PILOT_CHAINS, PILOT_TEMPERATURES = 128, 60
+TRUST = 2.0
+ALONE = Ranks()
 
 
-def base_fields(rbm: BoltzmannPrior, noise: Noise) -> list[Array]:
-    """The fields of the visible and of the hidden units where the path begins."""
-    if rbm.base_rates is not None:
-        return rbm.independent_fields(rbm.base_rates, ROWS_BEHIND_BASE_RATES)
-    # No data was seen. Short chains from coin flips show roughly where the modes lie.
-    scouts = rbm.gibbs(rbm.draw(SCOUTS, noise), SCOUT_SWEEPS, noise)
-    rates = rbm.up.backend.xp.concat([scouts, rbm.up.mean(scouts)], axis=1).mean(axis=0)
-    return rbm.independent_fields(rates, ROWS_BEHIND_SCOUTS)
+class Run(NamedTuple):
+    """Chains that have come all the way from a mixture."""
 
+    visible: Array  # on the back end; those of this rank alone
+    log_weights: Array  # the mean of their exp is Z, or p(given) Z
+    components: Array  # in which each began
+    mixture: Mixture
+    n_temperatures: int
 
-def clamped(units: Units, states: Array, given: Batch | None, noise: Noise) -> Any:
-    """With the known cells of one `given` row."""
-    if given is None or given.known is None:
-        return states
-    observed = units.observe(stretch(units.backend.xp, given.states, len(states)), noise)
-    return units.backend.where(given.known, observed, states)
+    @property
+    def log_partition(self) -> Estimate:
+        """Too low on average, so that likelihoods come out too high."""
+        value, variance = importance_estimate(self.log_weights)
+        return Estimate(float(value), math.sqrt(variance))
+
+    @property
+    def masses(self) -> Array:
+        """The model's share in each component."""
+        return np.bincount(self.components, softmax(self.log_weights), len(self.mixture.shares))
+
+    @property
+    def scatter(self) -> float:
+        """The variance of the log-weights among chains that began alike, which slower annealing lowers."""
+        n_free = len(self.components) - len(np.unique(self.components))
+        return float(np.sum(self.within_components(self.log_weights) ** 2) / max(n_free, 1))
+
+    @property
+    def next_mixture(self) -> Mixture:
+        return self.mixture.following(self.masses, trust=TRUST / (1 + self.scatter))
+
+    def within_components(self, values: Array) -> Array:
+        """Each chain's, less the mean of those that began in the same component."""
+        centred = values.copy()
+        for component in np.unique(self.components):
+            centred[self.components == component] -= values[self.components == component].mean(axis=0)
+        return centred
+
+    def checked(self, log_weights: Array, ends: Array) -> Estimate:
+        """log Z, with the results of `Path.reverse` in place of its own in the components that those reach.
+
+        A reverse chain alone would flatter a row in a light mode, since it cannot know of the heavy ones.
+        """
+        forward, counts = self.log_partition, ends.sum(axis=0)
+        is_reached = counts >= 1 / 2
+        by_component = log_weights @ ends / np.maximum(counts, 1 / 2)
+        log_masses = np.log(self.mixture.shares) + by_component - forward.value
+        log_masses[~is_reached] = np.log(self.masses[~is_reached] + np.finfo(float).tiny)
+        masses, spread = softmax(log_masses), np.sum(ends * (log_weights[:, None] - by_component) ** 2 * is_reached)
+        variance = spread / max(len(ends) - is_reached.sum(), 1) * np.sum(masses[is_reached] ** 2 / counts[is_reached])
+        error = math.sqrt(variance + masses[~is_reached].sum() * forward.standard_error**2)
+        return Estimate(forward.value + float(logsumexp(log_masses)), error)
+
+    @property
+    def effective_share(self) -> float:
+        """Of the chains: how many of equal weight they are worth."""
+        return float(1 / np.sum(softmax(self.log_weights) ** 2) / len(self.log_weights))
 
 
 class Path:
-    """With one `given` row, its known cells are held fixed."""
+    """With `given` rows, each has consecutive chains that keep its known cells. Their states are scaled already."""
 
-    def __init__(self, rbm: BoltzmannPrior, noise: Noise, given: Batch | None = None) -> None:
-        self.rbm, self.noise, self.given = rbm, noise, given
-        self.backend, self.units, (self.base, hidden_base) = rbm.up.backend, rbm.down.units, base_fields(rbm, noise)
-        normalizers = self.units.log_normalizer(self.base[None, :]), rbm.up.units.log_normalizer(hidden_base[None, :])
-        self.base_log_partition = float(normalizers[0][0] + normalizers[1][0])
-        self.known = given.known if given else None
-        self._cool = self.backend.replayed(partial(_cool, rbm, (self.base, hidden_base)))
+    def __init__(self, rbm: BoltzmannPrior, mixture: Mixture, given: Batch | None = None) -> None:
+        self.rbm, self.mixture, self.given, self.backend = rbm, mixture, given, rbm.up.backend
+        self.label_units = Layout(0, (len(mixture.shares),)).units(self.backend)
+        self.log_shares = self.backend.array(np.log(mixture.shares, dtype=np.float32))
+        sides = list(zip((rbm.down, rbm.up), mixture[:2], strict=True))
+        self.from_label = [Layer.from_arrays(layer.units, fields, 0 * fields[0]) for layer, fields in sides]
+        self.to_label = [Layer.from_arrays(self.label_units, fields.T, 0 * fields[:, 0]) for _, fields in sides]
+        self.offsets: list[Array] = []
+        self._weigh_components()
+        if given and given.known is not None:
+            self.offsets = self._offsets(given.states, given.known)
+            self._weigh_components()
 
-    def start(self, n_chains: int) -> Array:
-        visible = self.units.draw_particles(self.base[None, :], self.noise, n_chains)
-        return clamped(self.units, visible, self.given, self.noise)
+    def start(self, n_chains: int, noise: Noise, rng: np.random.Generator | None = None) -> tuple[Array, Array, Array]:
+        """Labels, visible and hidden states of that many chains for each given row. `rng` deals labels evenly."""
+        labels = self.label_units.draw_particles(self.log_starts, noise, n_chains)
+        if rng:
+            picks = systematic_picks(self.backend.numpy(self.log_starts)[0].astype(float), rng, n_chains)
+            labels = self.backend.array(np.eye(len(self.mixture.shares), dtype=np.uint8)[picks])
+        visible, hidden = (
+            layer.units.draw(self._base(side, labels, 1.0), noise) for side, layer in enumerate(self.from_label)
+        )
+        return labels, self._clamped(visible), hidden
 
-    def anneal(self, visible: Array, betas: Array) -> tuple[Array, Array]:
-        """Take chains from betas[0] through the others, a sweep at each. Returns them and their log-weights."""
-        ladder = self.backend.array(betas.astype(np.float32))
+    def anneal(self, visible: Array, hidden: Array, betas: Array, noise: Noise) -> tuple[Array, Array, Array]:
+        """Take chains from betas[0] through the others, a sweep at each. Returns their states and log-weights."""
+        ladder, cool = self.backend.array(betas.astype(np.float32)), self.backend.replayed(self._cool)
         log_weights: Any = 0.0
-        stride = min(max(self.backend.cells_at_once // math.prod(visible.shape), 1), MOST_TEMPERATURES_IN_A_REPLAY)
-        for first in range(0, len(betas) - 1, stride):
-            visible, gained = self._cool(self.noise, visible, ladder[first : first + stride + 1], self.known)
+        for first in range(0, len(betas) - 1, MOST_TEMPERATURES_IN_A_REPLAY):
+            visible, hidden, gained = cool(
+                noise, visible, hidden, ladder[first : first + MOST_TEMPERATURES_IN_A_REPLAY + 1]
+            )
             log_weights = log_weights + gained
-        return visible, self.backend.numpy(log_weights)
+        return visible, hidden, self.backend.numpy(log_weights)
 
-    def unrounding(self, visible: Array) -> Array:
+    def forward(self, n_chains: int, n_temperatures: int, noise: Noise, rng: np.random.Generator | None = None) -> Run:
+        labels, visible, hidden = self.start(n_chains, noise, rng)
+        visible, _, log_weights = self.anneal(visible, hidden, np.linspace(0, 1, n_temperatures + 1), noise)
+        log_weights += np.repeat(self.backend.numpy(self.label_units.log_normalizer(self.log_starts)), n_chains)
+        components = self.backend.numpy(labels).argmax(axis=1)
+        return Run(visible, log_weights + self._unrounding(visible), components, self.mixture, n_temperatures)
+
+    def reverse(self, rows: Array, chains_per_row: int, n_temperatures: int, noise: Noise) -> tuple[Array, Array]:
+        """For each row, a log-weight that errs high (Burda et al. 2015), and the components where its chains end.
+
+        Rows are no samples of the model, so the chains of different rows are never pooled.
+        """
+        visible = stretch(self.backend.xp, rows, len(rows) * chains_per_row)
+        hidden = self.rbm.up.draw(visible, noise, exact=False)
+        visible, hidden, log_weights = self.anneal(visible, hidden, np.linspace(1, 0, n_temperatures + 1), noise)
+        ends = self.memberships(visible, hidden)
+        by_row = logsumexp(log_weights.reshape(len(rows), chains_per_row), axis=1, b=1 / chains_per_row)
+        return self._unrounding(rows) - by_row, ends.reshape(len(rows), chains_per_row, -1).mean(axis=1)
+
+    def memberships(self, visible: Array, hidden: Array) -> Array:
+        """p(z | v, h) under the mixture, as a NumPy array."""
+        return self.backend.numpy(self.label_units.mean(self.log_shares + self._log_components(visible, hidden)))
+
+    def _cool(self, noise: Noise, visible: Array, hidden: Array, betas: Array) -> list[Array]:
+        backend, down, up, labels = self.backend, self.rbm.down, self.rbm.up, self.label_units
+        field, total = backend.values(up.field(visible, exact=False)), 0
+        for step in range(len(betas) - 1):
+            beta, log_components = betas[step + 1], self._log_components(visible, hidden)
+            before, after = (self.log_shares + (1 - x) * log_components for x in (betas[step], beta))
+            exponent = backend.dot(visible, down.bias) + backend.dot(hidden, field)
+            total += (beta - betas[step]) * exponent + labels.log_normalizer(after) - labels.log_normalizer(before)
+            label = labels.draw(after, noise)
+            base = self._base(0, label, 1 - beta)
+            base += backend.values(down.shifted((beta - 1) * down.bias).field(hidden, exact=False, scale=beta))
+            visible = self._clamped(down.units.draw(base, noise))
+            field, base = backend.values(up.field(visible, exact=False)), self._base(1, label, 1 - beta)
+            base += beta * field
+            hidden = up.units.draw(base, noise)
+        return [visible, hidden, self.backend.xp.asarray(total)]
+
+    def _base(self, side: int, labels: Array, scale: Any) -> Array:
+        """The field of the visible or the hidden units in each chain's component."""
+        field = self.backend.values(self.from_label[side].field(labels, scale=scale))
+        return field + stretch(self.backend.xp, scale * self.offsets[side], len(field)) if self.offsets else field
+
+    def _log_components(self, *states: Array) -> Array:
+        """log q_z(v, h) for each chain and z, less the base measure, which the model shares."""
+        backend, xp = self.backend, self.backend.xp
+        total = backend.values(self.to_label[0].field(states[0])) + backend.values(self.to_label[1].field(states[1]))
+        for offset, x in zip(self.offsets, states, strict=False):
+            total += xp.asarray(backend.dot(x, stretch(xp, offset, len(x))), dtype=xp.float32)[:, None]
+        return (total.reshape(len(self.log_normalizers), -1, total.shape[1]) - self.log_normalizers[:, None]).reshape(
+            total.shape
+        )
+
+    def _weigh_components(self) -> None:
+        """For each given row and z: the log-normaliser of q_z, and log share[z] q_z(known cells)."""
+        xp, n_rows, n_components = self.backend.xp, len(self.given.states) if self.given else 1, len(self.log_shares)
+        each = self.backend.array(np.tile(np.eye(n_components, dtype=np.uint8), (n_rows, 1)))
+        visible, hidden = self._base(0, each, 1.0), self._base(1, each, 1.0)
+        normalizers = self.rbm.down.units.log_normalizer(visible) + self.rbm.up.units.log_normalizer(hidden)
+        fits = self.rbm.down.units.log_probability(visible, *self.given[:2]) if self.given else 0 * normalizers
+        self.log_normalizers, fits = (xp.asarray(x, dtype=xp.float32).reshape(n_rows, -1) for x in (normalizers, fits))
+        self.log_starts = self.log_shares + fits
+
+    def _offsets(self, rows: Array, known: Array) -> list[Array]:
+        """The more of a row is known, the further its components move toward the fields that its known cells give."""
+        backend, rbm, posterior = self.backend, self.rbm, self.label_units.mean(self.log_starts)
+        usual = [backend.values(layer.field(posterior)) for layer in self.from_label]
+        hidden = backend.values(rbm.up.field(backend.where(known, rows, rbm.down.units.mean(usual[0]))))
+        visible = backend.values(rbm.down.field(rbm.up.units.mean(hidden)))
+        trust = known.mean(axis=1, keepdims=True, dtype=backend.xp.float32)
+        return [trust * (visible - usual[0]) * ~known, trust * (hidden - usual[1])]
+
+    def _clamped(self, visible: Array) -> Array:
+        given = self.given
+        return (
+            visible if given is None or given.known is None else self.backend.where(given.known, given.states, visible)
+        )
+
+    def _unrounding(self, visible: Array) -> Array:
         """The log-weight of one last step, from the rounded weights that drove the chains to the real ones."""
         rounded = self.rbm.log_weight(visible, self.rbm.up.field(visible, exact=False))
         return self.backend.numpy(self.rbm.log_weight(visible) - rounded)
 
 
-def _cool(
-    rbm: BoltzmannPrior, bases: tuple[Array, Array], noise: Noise, visible: Array, betas: Array, known: Array | None
-) -> list[Array]:
-    """The weights are added up at the end, which leaves nothing but the sweeps waiting on each other."""
-    backend, xp, (base, hidden_base) = rbm.up.backend, rbm.up.backend.xp, bases
-    rise, up = rbm.down.bias - base, rbm.up.shifted(-hidden_base)
-    visited, growths = [], []
-    for step, bias in enumerate(base + betas[1:, None] * rise):
-        hidden, growth = up.units.draw_scaled(
-            up.field(visible, exact=False), hidden_base, noise, betas[step + 1], betas[step]
-        )
-        visited.append(visible)
-        growths.append(growth)
-        new = rbm.down.units.draw(replace(rbm.down, bias=bias).field(hidden, exact=False, scale=betas[step + 1]), noise)
-        visible = new if known is None else backend.where(known, visible, new)
-    linear = backend.dot(xp.concat(visited), rise).reshape(len(visited), -1) * (betas[1:] - betas[:-1])[:, None]
-    return [visible, xp.concat([linear, *growths]).sum(axis=0)]
+def ever_slower(
+    rbm: BoltzmannPrior,
+    mixture: Mixture,
+    n_chains: int,
+    temperatures: Iterable[int],
+    noise: Noise,
+    rng: np.random.Generator,
+    given: Batch | None = None,
+    ranks: Ranks = ALONE,
+) -> Iterator[Run]:
+    """A run with each number of temperatures. The masses that one finds set the shares of the next."""
+    for n_temperatures in temperatures:
+        run = Path(rbm, mixture, given).forward(-(-n_chains // ranks.size), n_temperatures, noise, rng)
+        yield (run := run._replace(log_weights=ranks.join(run.log_weights), components=ranks.join(run.components)))
+        mixture = mixture if given else run.next_mixture
 
 
-def forward_log_weights(path: Path, n_chains: int, n_temperatures: int) -> Array:
-    """Their `log_mean_exp` estimates log Z: too low on average, so that likelihoods come out too high."""
-    visible, log_weights = path.anneal(path.start(n_chains), np.linspace(0, 1, n_temperatures + 1))
-    return path.base_log_partition + log_weights + path.unrounding(visible)
+def mixture_for(rbm: BoltzmannPrior, noise: Noise, rng: np.random.Generator, rows: Array | None = None) -> Mixture:
+    """On the RBM's modes, with the shares that a quick pilot run finds."""
+    mixture = Mixture.of_modes(rbm, noise, rng, rows)
+    return Path(rbm, mixture).forward(PILOT_CHAINS, PILOT_TEMPERATURES, noise, rng).next_mixture
 
 
-def reverse_log_partitions(path: Path, rows: Array, chains_per_row: int, n_temperatures: int) -> Array:
-    """For each row, what to take from its `log_weight` for a conservative likelihood of that row.
-
-    Chains of different rows are never pooled: rows are not samples of the model.
-    """
-    start = stretch(path.backend.xp, rows, len(rows) * chains_per_row)
-    _, log_weights = path.anneal(start, np.append(1, np.linspace(1, 0, n_temperatures + 1)))
-    by_row = log_weights.reshape(len(rows), chains_per_row)
-    return np.asarray(path.base_log_partition + path.unrounding(rows) - logsumexp(by_row, axis=1, b=1 / chains_per_row))
-
-
-def sample(path: Path, n_chains: int, n_sweeps: int, rng: np.random.Generator) -> Array:
-    """Visible states by population annealing.
-
-    Gibbs chains cannot cross between far-apart modes, so each mode gets its share by resampling
-    on the annealing weights. The last quarter of the sweeps lets copies of a chain drift apart.
-    """
-    n_settling = n_sweeps // 4
-    betas = np.linspace(0, 1, n_sweeps - n_settling + 1)
-    visible, log_weights = path.start(n_chains), np.zeros(n_chains)
-    stride = math.ceil(len(betas) / CHECKS_FOR_RESAMPLING)
-    for first in range(0, len(betas) - 1, stride):
-        visible, gained = path.anneal(visible, betas[first : first + stride + 1])
-        log_weights += gained
-        if 1 / np.sum(softmax(log_weights) ** 2) < n_chains / 2:
-            visible, log_weights = (
-                visible[path.backend.array(systematic_picks(log_weights, rng, n_chains))],
-                np.zeros(n_chains),
-            )
-    visible = visible[
-        path.backend.array(rng.permutation(systematic_picks(log_weights + path.unrounding(visible), rng, n_chains)))
-    ]
-    return path.rbm.gibbs(visible, n_settling, path.noise, path.known)
+def warn_of_doubt(doubt: str, run: Run) -> None:
+    message = f"Annealing has not settled after {run.n_temperatures:,} temperatures, so {doubt}."
+    warnings.warn(f"{message} A model with more weight_decay is easier to anneal.", ConvergenceWarning, stacklevel=2)

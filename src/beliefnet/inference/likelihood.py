@@ -1,7 +1,7 @@
 """The likelihood of any network: exact where it is small, estimated where it is not."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
@@ -11,18 +11,19 @@ from beliefnet.backends.primitives import Array
 from beliefnet.backends.randomness import noise_by_content, seeded_noise
 from beliefnet.caching import cached
 from beliefnet.inference import annealing, exact, importance
-from beliefnet.inference.estimates import Estimate, effective_size, importance_estimate, mean_of
+from beliefnet.inference.estimates import Estimate, effective_size, mean_of
 from beliefnet.inference.evaluation import Evaluation
 from beliefnet.inference.importance import PARTICLES
 from beliefnet.inference.missing import Conditional
+from beliefnet.inference.mixture import Mixture
 from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network
 from beliefnet.ranks import Ranks, current_ranks
 
-CHAINS = 100
-TEMPERATURES = 4_000, 16_000, 64_000  # tried in turn until a run is good enough
+CHAINS = 200
+TEMPERATURES = 125, 500, 2_000, 8_000, 32_000  # tried in turn until a run is good, and agrees with the one before
 GOOD_STANDARD_ERROR, GOOD_AGREEMENT = 0.1, 0.3  # nats
-CHAINS_PER_REVERSED_ROW = 2
+REVERSED_SHARE, CHAINS_PER_REVERSED_ROW = 0.5, 2  # the first is of the forward chains
 
 
 class Table(Protocol):
@@ -42,6 +43,9 @@ class Effort(NamedTuple):
     allow_exact: bool = True
 
 
+QUICK = Effort(50, 100, (150,), allow_exact=False)  # good to a few tenths of a nat, for choices and curves
+
+
 class _Scored(NamedTuple):
     mean: Estimate  # of the rows' log-weights, with its spread among them
     error: float  # its Monte Carlo error
@@ -59,30 +63,37 @@ class Likelihood:
         self.rbm = network.prior.rbm
         self.anneals = self.rbm is not None and not (allow_exact and exact.rbm_is_small(self.rbm))
         self.samples = bool(network.generative) and not (allow_exact and exact.stack_is_small(network))
-        self._forward_runs: dict[int, Estimate] = {}
-
-    def _path(self, n_temperatures: int, *, reverse: bool) -> annealing.Path:
-        assert self.rbm is not None
-        return annealing.Path(self.rbm, seeded_noise(self.seed, n_temperatures, 1 + reverse, current_ranks().rank))
-
-    def _forward(self, n_temperatures: int) -> Estimate:
-        if n_temperatures not in self._forward_runs:
-            ranks, path = current_ranks(), self._path(n_temperatures, reverse=False)
-            log_weights = annealing.forward_log_weights(path, -(-self.n_chains // ranks.size), n_temperatures)
-            value, variance = importance_estimate(ranks.join(log_weights))
-            self._forward_runs[n_temperatures] = Estimate(float(value), math.sqrt(variance))
-        return self._forward_runs[n_temperatures]
 
     @cached
-    def _enough_temperatures(self) -> int:
+    def mixture(self) -> Mixture:
+        """The same on every rank."""
+        assert self.rbm is not None
+        return annealing.mixture_for(self.rbm, seeded_noise(self.seed), np.random.default_rng(self.seed))
+
+    def _runs(self, mixture: Mixture, fewest_temperatures: int = 0) -> Iterator[annealing.Run]:
+        assert self.rbm is not None
+        ranks, temperatures = current_ranks(), [n for n in self.temperatures if n >= fewest_temperatures]
+        seed = self.seed, fewest_temperatures, 1 + ranks.rank
+        noise, rng = seeded_noise(*seed), np.random.default_rng(seed)
+        return annealing.ever_slower(self.rbm, mixture, self.n_chains, temperatures, noise, rng, ranks=ranks)
+
+    @cached
+    def _forward(self) -> annealing.Run:
         """Chosen without looking at any row, so that a row's score does not depend on its company."""
-        precise = (n for n in self.temperatures if self._forward(n).standard_error <= GOOD_STANDARD_ERROR)
-        return next(precise, self.temperatures[-1])
+        before = Estimate(math.inf)
+        for run in self._runs(self.mixture):
+            now = run.log_partition
+            if now.standard_error <= GOOD_STANDARD_ERROR and _agree(before, now):
+                return run
+            doubt, before = max(now.standard_error, abs(now.value - before.value)), now
+        if len(self.temperatures) > 1 and doubt > GOOD_AGREEMENT:
+            annealing.warn_of_doubt(f"likelihoods may be off by {doubt:.1f} nats or more", run)
+        return run
 
     @cached
     def log_partition(self) -> Estimate:
         if self.anneals:
-            return self._forward(self._enough_temperatures)
+            return self._forward.log_partition
         return Estimate(exact.log_partition(self.rbm) if self.rbm else 0.0)
 
     @cached
@@ -91,10 +102,15 @@ class Likelihood:
 
     @cached
     def conditional(self) -> Conditional:
-        return Conditional(self.network, self.seed, self._log_partition_value, self.effort.allow_exact)
+        return Conditional(
+            self.network, self.seed, self._log_partition_value, self._mixture_value, self.effort.allow_exact
+        )
 
     def _log_partition_value(self) -> float:
         return self.log_partition.value
+
+    def _mixture_value(self) -> Mixture:
+        return self.mixture
 
     def _scores(self, batch: Batch, *, with_bound: bool) -> list[Any]:
         """The `importance.Scores` of the rows, with NaN where there is no bound."""
@@ -188,7 +204,7 @@ class Likelihood:
     def _reverse_starts(self, table: Table) -> Array:
         """This rank's share of the prior's states for some of the rows."""
         backend, ranks, rng = self.network.backend, current_ranks(), np.random.default_rng(self.seed)
-        n_rows = -(-self.n_chains // (CHAINS_PER_REVERSED_ROW * ranks.size))
+        n_rows = math.ceil(REVERSED_SHARE * self.n_chains / (CHAINS_PER_REVERSED_ROW * ranks.size))
         picks = np.resize(
             rng.choice(len(table), min(len(table), n_rows * ranks.size), replace=False), n_rows * ranks.size
         )
@@ -201,13 +217,25 @@ class Likelihood:
 
     def _anneal_both_ways(self, table: Table) -> tuple[Estimate, Estimate, int]:
         """log Z forward, its mean counterpart from reverse chains at some rows, and the temperatures that it took."""
-        starts = self._reverse_starts(table)
-        for n in (n for n in self.temperatures if n >= self._enough_temperatures):
-            by_row = annealing.reverse_log_partitions(self._path(n, reverse=True), starts, CHAINS_PER_REVERSED_ROW, n)
-            reverse = mean_of(current_ranks().join(by_row))
-            if _agree(self._forward(n), reverse):
+        assert self.rbm is not None
+        rbm, starts, ranks = self.rbm, self._reverse_starts(table), current_ranks()
+
+        def runs() -> Iterator[annealing.Run]:
+            yield self._forward
+            if self._forward.n_temperatures < self.temperatures[-1]:  # the rows may lie in a mode that no scout found
+                noise, rng = seeded_noise(self.seed, 4), np.random.default_rng(self.seed)
+                rows = rbm.up.backend.array(ranks.join(rbm.up.backend.numpy(starts)))
+                yield from self._runs(annealing.mixture_for(rbm, noise, rng, rows), self._forward.n_temperatures + 1)
+
+        for run in runs():
+            noise = seeded_noise(self.seed, run.n_temperatures, 2 + ranks.size + ranks.rank)
+            by_row = annealing.Path(rbm, run.mixture).reverse(
+                starts, CHAINS_PER_REVERSED_ROW, run.n_temperatures, noise
+            )
+            reverse = run.checked(*map(ranks.join, by_row))
+            if _agree(run.log_partition, reverse) and run.log_partition.standard_error <= GOOD_STANDARD_ERROR:
                 break
-        return self._forward(n), reverse, n
+        return run.log_partition, reverse, run.n_temperatures
 
 
 def _has_fractions(rows: Batch, n_bits: int) -> bool:

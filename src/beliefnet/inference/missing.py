@@ -10,10 +10,11 @@ import numpy as np
 from beliefnet.backends.primitives import Array, Noise
 from beliefnet.backends.randomness import noise_by_content, seeded_noise
 from beliefnet.caching import cached
-from beliefnet.inference import annealing, exact, particles, sampling
+from beliefnet.inference import exact, particles, sampling
 from beliefnet.inference.cells import Alternatives
 from beliefnet.inference.estimates import importance_estimate, log_mean_exp
 from beliefnet.inference.importance import PARTICLES, group_size
+from beliefnet.inference.mixture import Mixture
 from beliefnet.inference.particles import Causes, WeightedParticles
 from beliefnet.models.batch import Batch, shares_of
 from beliefnet.models.network import Network
@@ -35,9 +36,14 @@ class Conditional:
     """Each method takes a batch on the back end, and gives a NumPy array with a row for each of its rows."""
 
     def __init__(
-        self, network: Network, seed: int, log_partition: Callable[[], float], allow_exact: bool = True
+        self,
+        network: Network,
+        seed: int,
+        log_partition: Callable[[], float],
+        mixture: Callable[[], Mixture],
+        allow_exact: bool = True,
     ) -> None:
-        self.network, self.seed, self._log_partition = network, seed, log_partition
+        self.network, self.seed, self._log_partition, self.mixture = network, seed, log_partition, mixture
         self.backend = network.backend
         is_small = exact.stack_is_small(network) if network.generative else network.prior.up.units.are_bits
         self.allow_exact, self.lists = allow_exact, allow_exact and is_small and network.sizes[1] <= MOST_LISTED_UNITS
@@ -142,7 +148,7 @@ class Conditional:
             return lambda batch, _: particles.completions(network, batch, -plan), -plan, True
         if plan == 0:
             return partial(particles.chained, rbm, n_sweeps=SWEEPS), CHAIN_COPIES, False
-        return partial(particles.annealed, rbm, network, base=self._base, n_chains=CHAINS, n_steps=plan), CHAINS, False
+        return partial(particles.annealed, rbm, mixture=self.mixture(), n_chains=CHAINS, n_steps=plan), CHAINS, False
 
     def _proposed(self, purpose: Purpose, n_particles: int, batch: Batch, noise: Noise) -> WeightedParticles:
         network = self.network
@@ -166,14 +172,9 @@ class Conditional:
         return exact.log_first_causes(self.network)
 
     @cached
-    def _base(self) -> Array:
-        return annealing.base_fields(self.network.prior, seeded_noise(self.seed))[0]  # type: ignore[arg-type]
-
-    @cached
     def _causes(self) -> Causes:
-        rng, noise = np.random.default_rng(self.seed), seeded_noise(self.seed)
-        pool = self.xp.concat(list(sampling.sample_prior(self.network.prior, POOL, POOL_SWEEPS, rng, noise)))
-        return Causes(pool, self._log_partition())
+        pool = sampling.sample_prior(self.network.prior, self.mixture, POOL, POOL_SWEEPS, self.seed)
+        return Causes(self.xp.concat(list(pool)), self._log_partition())
 
     @cached
     def _usual(self) -> Array:

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from beliefnet.backends.primitives import CERTAIN, Array, Noise, stretch
+from beliefnet.backends.primitives import CERTAIN, Array, Noise
+from beliefnet.inference.annealing import Path
 from beliefnet.inference.estimates import log_mean_exp
 from beliefnet.inference.exact import states_numbered
+from beliefnet.inference.mixture import Mixture
 from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network
 from beliefnet.models.priors import BoltzmannPrior
@@ -64,30 +65,12 @@ def completions(network: Network, batch: Batch, n_particles: int) -> WeightedPar
 
 
 def annealed(
-    rbm: BoltzmannPrior, network: Network, batch: Batch, noise: Noise, base: Array, n_chains: int, n_steps: int
+    rbm: BoltzmannPrior, batch: Batch, noise: Noise, mixture: Mixture, n_chains: int, n_steps: int
 ) -> WeightedParticles:
-    """AIS for each row's own partition function under an RBM.
-
-    It starts from independent units: at the row's mean field if little is missing, and nearer the
-    `base` field the more is.
-    """
-    assert batch.known is not None
-    backend, xp, n_rows, hidden = network.backend, network.backend.xp, len(batch.states) * n_chains, rbm.up.units
-    units, trust = rbm.down.units, batch.known.mean(axis=1, keepdims=True, dtype=xp.float32)
-    settled = backend.values(rbm.up.field(network.filled(batch)))
-    starts = base + trust * (backend.values(rbm.down.field(hidden.mean(settled))) - base), trust * settled
-    visible_start, hidden_start = (stretch(xp, start, n_rows) for start in starts)
-    rows, known, missing = units.scaled(batch.states), batch.known, ~batch.known
-    field, log_weights = visible_start, hidden.log_normalizer(hidden_start)
-    for previous, beta in pairwise(np.linspace(0, 1, n_steps + 1).tolist()):
-        visible = backend.where(known, rows, units.draw(visible_start + previous * (field - visible_start), noise))
-        linear = backend.dot(visible, rbm.down.bias) + units.log_base(visible)
-        rise = backend.values(rbm.up.field(visible)) - hidden_start
-        before, after = hidden_start + previous * rise, hidden_start + beta * rise
-        log_weights += (beta - previous) * (linear - units.log_probability(visible_start, visible, missing))
-        log_weights += hidden.log_normalizer(after) - hidden.log_normalizer(before)
-        field = backend.values(rbm.down.field(hidden.draw(after, noise)))
-    return WeightedParticles(log_weights.reshape(-1, n_chains), field)
+    """AIS for each row's own partition function under an RBM."""
+    run = Path(rbm, mixture, Batch(rbm.down.units.scaled(batch.states), batch.known)).forward(n_chains, n_steps, noise)
+    field = rbm.up.backend.values(rbm.down.field(rbm.up.draw(run.visible, noise)))
+    return WeightedParticles(rbm.up.backend.array(run.log_weights.reshape(-1, n_chains)), field)
 
 
 def chained(rbm: BoltzmannPrior, batch: Batch, noise: Noise, n_sweeps: int) -> WeightedParticles:

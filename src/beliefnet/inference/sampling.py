@@ -1,57 +1,91 @@
 """Samples of a whole network: from its prior, then down."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from beliefnet.backends.primitives import Array, Noise
 from beliefnet.backends.randomness import seeded_noise, systematic_picks
 from beliefnet.inference import annealing, exact
+from beliefnet.inference.mixture import Mixture
 from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network
 from beliefnet.models.priors import BoltzmannPrior, Prior
 
-SWEEPS = 2000
-FEWEST_CHAINS, MOST_CHAINS = 256, 4096  # a population must be large to weigh its modes, and fit in memory
+FEWEST_CHAINS, MOST_CHAINS, ROWS_AT_ONCE = 256, 1024, 8192
+TEMPERATURES = 125, 250, 500, 1_000, 2_000, 4_000  # tried in turn until the chains weigh nearly alike
+# This share of them is then effective. Past this many temperatures it may fall in step, as copies get longer to part.
+GOOD_SHARE, USUAL_TEMPERATURES = 0.3, 400
+FEWEST_SETTLING_SWEEPS, SETTLING_SHARE = 50, 0.1  # the second is of the temperatures
 
 
 def sample_prior(
-    prior: Prior, n_rows: int, n_sweeps: int, rng: np.random.Generator, noise: Noise, given: Batch | None = None
+    prior: Prior,
+    mixture: Callable[[], Mixture],
+    n_rows: int,
+    n_sweeps: int | None,
+    seed: int,
+    given: Batch | None = None,
 ) -> Iterator[Array]:
     """Blocks of the prior's states. An RBM can hold the known cells of a `given` row fixed."""
-    n_blocks = math.ceil(n_rows / MOST_CHAINS)
+    n_blocks, noise, rng = math.ceil(n_rows / ROWS_AT_ONCE), seeded_noise(seed), np.random.default_rng(seed)
     sizes = [(n_rows + block) // n_blocks for block in range(n_blocks)]
     if (rbm := prior.rbm) is None:
         return (prior.draw(size, noise) for size in sizes)
     if given is None and exact.rbm_is_small(rbm):
         return exact.sample(rbm, n_rows, rng, noise)
-    if rbm.reservoir is not None:
-        return (_from_reservoir(rbm, size, n_sweeps // 4, rng, noise, given) for size in sizes)
-    path = annealing.Path(rbm, noise, given)
-    return (annealing.sample(path, max(size, FEWEST_CHAINS), n_sweeps, rng)[:size] for size in sizes)
+    return _annealed(rbm, mixture(), sizes, n_sweeps, noise, rng, given and _as_states(rbm, given, noise))
 
 
-def _from_reservoir(
-    rbm: BoltzmannPrior, n_rows: int, n_sweeps: int, rng: np.random.Generator, noise: Noise, given: Batch | None
-) -> Array:
-    """Annealing can lose a small cluster on its way. These chains start in equilibrium, and need only drift apart."""
-    assert rbm.reservoir is not None
-    backend, units, log_weights = rbm.up.backend, rbm.down.units, np.zeros(len(rbm.reservoir))
-    if given:
-        log_weights = backend.numpy(rbm.down.log_probability(rbm.reservoir, units.scaled(given.states), given.known))
-    visible = rbm.down.draw(
-        rbm.reservoir[backend.array(rng.permutation(systematic_picks(log_weights, rng, n_rows)))], noise
-    )
-    return rbm.gibbs(annealing.clamped(units, visible, given, noise), n_sweeps, noise, given.known if given else None)
+def _annealed(
+    rbm: BoltzmannPrior,
+    mixture: Mixture,
+    sizes: list[int],
+    n_sweeps: int | None,
+    noise: Noise,
+    rng: np.random.Generator,
+    given: Batch | None,
+) -> Iterator[Array]:
+    """Annealed chains are picked by weight, which gives each mode its share. Sweeps then part a chain's copies."""
+    if n_sweeps is None:
+        for run in annealing.ever_slower(rbm, mixture, FEWEST_CHAINS, TEMPERATURES, noise, rng, given):
+            if run.effective_share >= GOOD_SHARE * min(USUAL_TEMPERATURES / run.n_temperatures, 1):
+                break
+        else:
+            annealing.warn_of_doubt("the samples may resemble each other, and miss a mode", run)
+        n_settling = max(FEWEST_SETTLING_SWEEPS, int(SETTLING_SHARE * run.n_temperatures))
+    else:
+        n_settling = int(SETTLING_SHARE * n_sweeps)
+        run = annealing.Path(rbm, mixture, given).forward(FEWEST_CHAINS, n_sweeps - n_settling, noise, rng)
+    path = annealing.Path(rbm, mixture if given else run.next_mixture, given)
+    for size in sizes:
+        if size > FEWEST_CHAINS:
+            run = path.forward(min(size, MOST_CHAINS), run.n_temperatures, noise, rng)
+        order = rng.permutation(len(run.log_weights)) if size < FEWEST_CHAINS else np.arange(len(run.log_weights))
+        picks = rng.permutation(order[systematic_picks(run.log_weights[order], rng, size)])
+        yield rbm.gibbs(run.visible[rbm.up.backend.array(picks)], n_settling, noise, given.known if given else None)
+
+
+def _as_states(rbm: BoltzmannPrior, given: Batch, noise: Noise) -> Batch:
+    """As bits if its known cells are such, which keeps the chains on the fast kernels."""
+    observed, scaled = rbm.down.units.observe(given.states, noise), rbm.down.units.scaled(given.states)
+    return Batch(scaled if ((observed != scaled) & given.known).any() else observed, given.known)
 
 
 def sample(
-    network: Network, n_rows: int, seed: int, n_sweeps: int = SWEEPS, *, means: bool = False, given: Batch | None = None
+    network: Network,
+    mixture: Callable[[], Mixture],
+    n_rows: int,
+    seed: int,
+    n_sweeps: int | None,
+    *,
+    means: bool = False,
+    given: Batch | None = None,
 ) -> Iterator[Array]:
     """Blocks of rows as NumPy arrays or, with `means`, their means given the hidden states that go with them."""
-    noise = seeded_noise(seed)
-    for top in sample_prior(network.prior, n_rows, n_sweeps, np.random.default_rng(seed), noise, given):
+    noise = seeded_noise(seed, 1)
+    for top in sample_prior(network.prior, mixture, n_rows, n_sweeps, seed, given):
         visible, *hidden = network.descend(top, noise)
         if means:
             visible = network.downward[0].mean(hidden[0] if hidden else network.upward[0].draw(visible, noise))

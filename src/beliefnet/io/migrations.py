@@ -1,15 +1,26 @@
 """Stored data of earlier releases, brought into today's form."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from beliefnet.backends.primitives import Array
 from beliefnet.io.storage import Tree
+from beliefnet.models.parameters import Parameters
 from beliefnet.tables.rows import Rows
 
-ADDED_SINCE_0_3 = {"hidden_units": "bernoulli", "empty_columns": [], "extrapolates": False}  # with their meaning before
+# Names that releases up to 0.3 did not write, with the values that they meant.
+ADDED_SINCE_0_3 = {"hidden_units": "bernoulli", "monitor": "reconstruction", "empty_columns": [], "extrapolates": False}
+
+
+def parameters_in(state: Tree) -> Parameters:
+    """Up to 0.3, the chains of training were kept apart from a reservoir of tempered ones."""
+    states = [state[name] for name in ("chains", "reservoir") if state.get(name) is not None]
+    return Parameters(*(state[name] for name in Parameters._fields))._replace(
+        reservoir=np.concat(states) if states else None
+    )
 
 
 def as_in_0_3(tree: Any) -> Any:
@@ -39,21 +50,22 @@ def split_entries(saved: Tree) -> tuple[Tree, list[Tree] | None]:
     entries = saved["entries"]
     if isinstance(entries, dict):
         return entries, saved["unkeyed"]
-    n_results = sum("result" in entry for entry in entries)
-    if n_results and saved["checkpoint"].get("version of beliefnet") == "0.2.0":
-        # Its search lacked a last trial, for which its one or two final fits could be taken.
-        del entries[max(n_results - 2, 0) :]
     return {}, entries
+
+
+def results_in(unkeyed: list[Tree], sizes: Sequence[int]) -> list[Parameters]:
+    """The networks of these sizes that trials and default fits left in such entries."""
+    results = (Parameters(*entry["result"]["parameters"][:5]) for entry in unkeyed if "result" in entry)
+    return [each for each in results if [matrix.shape for matrix in each.weights] == list(pairwise(sizes))]
 
 
 def claim_run(unkeyed: list[Tree], made_by: Tree) -> Tree | None:
     """Take the first entry, if its records are those of this run. If not, the fit has gone another way since."""
-    history = unkeyed[0]["place"]["history"] if unkeyed and "place" in unkeyed[0] else None
-    if history is not None and all(
-        record["stage"] == made_by["learner"]
-        and record["epoch"] <= made_by["stage"]["n_epochs"]
-        and (record["validation"] is None) == (made_by["validation"] is None)
-        for record in history
+    if not unkeyed or "result" in unkeyed[0]:
+        return None
+    if all(
+        record["stage"] == made_by["learner"] and (record["validation"] is None) == (made_by["validation"] is None)
+        for record in unkeyed[0]["place"]["history"]
     ):
         return unkeyed.pop(0)
     unkeyed.clear()

@@ -47,7 +47,6 @@ def check_parameters(architecture: Architecture, parameters: Parameters) -> None
     check_states("reservoir", parameters.reservoir, sizes[-1])
     optional = [
         ("log_scale", parameters.log_scale, (len(architecture.visible.finest_spreads),)),
-        ("base_rates", parameters.base_rates, (below[-1] + sizes[-1],)),
         *(("masks", architecture.mask(depth), matrices[depth]) for depth in depths),
     ]
     for name, array, shape in optional:

@@ -29,10 +29,4 @@ def given_label(network: Network, label: int) -> Network:
     parameters, features = network.parameters(), slice(-network.architecture.n_labels)
     parameters.biases[-1] += parameters.weights[-1][features.stop + label]
     parameters.weights[-1], parameters.biases[-2] = parameters.weights[-1][features], parameters.biases[-2][features]
-    if parameters.base_rates is not None:
-        n_features = len(parameters.biases[-2])
-        rates = np.delete(parameters.base_rates, slice(n_features, n_features + network.architecture.n_labels))
-        parameters = parameters._replace(base_rates=rates)
-    return Network.from_parameters(
-        network.backend, network.architecture._replace(n_labels=0), parameters._replace(reservoir=None)
-    )
+    return Network.from_parameters(network.backend, network.architecture._replace(n_labels=0), parameters)

@@ -54,7 +54,7 @@ class Network:
 
     def parameters(self) -> Parameters:
         rbm = self.prior.rbm
-        extras = [self.units.log_scale, *((rbm.base_rates, rbm.reservoir) if rbm else ())]
+        extras = [self.units.log_scale, rbm.reservoir if rbm else None]
         return Parameters(
             [layer.matrix().T for layer in self.downward],
             [layer.biases() for layer in (*self.downward, self.prior.up)],

@@ -13,5 +13,4 @@ class Parameters(NamedTuple):
     recognition_weights: list[Array]  # R[l]; an RBM on top is its own recognition layer
     recognition_biases: list[Array]  # c[l], of layer l + 1
     log_scale: Array | None = None  # of the Gaussian units of a table
-    base_rates: Array | None = None  # of an RBM on top
-    reservoir: Array | None = None
+    reservoir: Array | None = None  # of an RBM on top

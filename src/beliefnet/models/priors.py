@@ -83,15 +83,12 @@ class BoltzmannPrior(Prior):
     n_hidden_layers = 1
     up: Layer[ScalarUnits]
     down: Layer[Units]
-    base_rates: Array | None = None  # the visible and then the hidden means in training: where annealing starts
-    reservoir: Array | None = None  # hidden states from tempered chains, with each cluster in its share
+    reservoir: Array | None = None  # the hidden states of the chains of training, which show where modes lie
 
     @classmethod
     def from_parameters(cls, below: Units, top: ScalarUnits, parameters: Parameters, mask: Array | None) -> Self:
         up = Layer.from_arrays(top, parameters.weights[-1], parameters.biases[-1], mask, two_way=True)
         rbm = cls(up, up.turned(below, parameters.biases[-2]))
-        if parameters.base_rates is not None:
-            rbm.base_rates = top.backend.array(np.array(parameters.base_rates, np.float32))
         if parameters.reservoir is not None:
             rbm.reservoir = top.backend.array(np.array(parameters.reservoir, np.uint8 if top.are_bits else np.float32))
         return rbm
@@ -103,12 +100,6 @@ class BoltzmannPrior(Prior):
     @property
     def conditionals(self) -> Sequence[tuple[Layer[ScalarUnits], Layer[Units]]]:
         return [(self.up, self.down)]
-
-    def independent_fields(self, rates: Array, n_rows: int) -> list[Array]:
-        """Of the visible and of the hidden units, if they were independent with rates like `base_rates`."""
-        backend = self.up.backend
-        layers = zip((self.down, self.up), np.split(backend.numpy(rates), [self.down.n_units]), strict=True)
-        return [backend.array(layer.units.field_for(means, n_rows)) for layer, means in layers]
 
     def log_weight(self, states: Array, field: Field | None = None) -> Array:
         """Minus the free energy of visible states. Pass the hidden `field` if it is at hand."""

@@ -1,11 +1,15 @@
 """Fit a network by an estimator's settings, with every "auto" among them decided."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from beliefnet.backends.primitives import Array
-from beliefnet.models.architecture import Architecture
+from beliefnet.inference.likelihood import QUICK, Likelihood
+from beliefnet.io import migrations
+from beliefnet.models import Architecture, Network
+from beliefnet.models.parameters import Parameters
 from beliefnet.ranks import current_ranks
 from beliefnet.selection import trials
 from beliefnet.selection.holdout import with_copies
@@ -39,28 +43,36 @@ def select_and_fit(
     """By the rules alone or, where they allow it, by trials. `n_rows_seen` includes the earlier chunks of a stream."""
     data, settings, groups, streaming = task.data, task.settings, task.groups, task.streaming
     loader, rows_are_alike = data.training, data.validation is None and groups is None
-    is_from_0_3, n_distinct, caution = callbacks.checkpoint.unkeyed is not None, n_rows_seen, 1.0
-    if (
-        is_auto(settings["n_iter"])
-        and not (streaming or is_from_0_3)
-        and (copies := with_copies(loader.rows, None)) is not None
-    ):
+    n_distinct, caution, earlier = n_rows_seen, 1.0, callbacks.checkpoint.unkeyed
+    if is_auto(settings["n_iter"]) and not streaming and (copies := with_copies(loader.rows, None)) is not None:
         n_distinct = int(np.count_nonzero(np.bincount(copies, loader.weights)))
         groups = copies if groups is None else with_copies(loader.rows, groups)
     scarcity = loader.rows.encoding.entropy() / n_distinct
     if not (streaming or settings["n_iter"] == 0):
-        caution = caution_for(loader, scarcity)
-        caution = caution if is_from_0_3 else sparing_structure(loader, scarcity, caution)
-    planner = Planner(settings, loader.n_rows, architecture, scarcity, streaming, caution, task.seed)
-    recipe = planner.recipe()
-    current_ranks().check_same("settings", (recipe, architecture.sizes))
+        caution = sparing_structure(loader, scarcity, caution_for(loader, scarcity))
+    layout = architecture.visible
+    n_active = 1 + float(loader.rows.encoding.means[: layout.n_discrete_units].sum()) + len(layout.finest_spreads)
+    planner = Planner(settings, loader.n_rows, architecture, scarcity, streaming, caution, task.seed, n_active)
+    current_ranks().check_same("settings", (planner.recipe(), architecture.sizes))
 
-    has_trials = planner.has_trials(rows_are_alike=rows_are_alike) and not (start or architecture.n_labels)
-    if has_trials and (split := trials.split(data, groups, task.seed)):
-        search = trials.Trials(planner, data, split, callbacks)
-        result, recipe = search.run(rows_are_alike=rows_are_alike)
-        return Selected(result, recipe, [as_settings(tried) | {"validation": score} for tried, score in search.scores])
-    return Selected(fit(data, recipe, callbacks, start), recipe, [])
+    strengths, tried = planner.strengths, list[trials.Trial]()
+    if earlier is not None:
+        start = start or _best_of(migrations.results_in(earlier, architecture.sizes), architecture, task)
+    elif trials.are_worthwhile(planner, rows_are_alike=rows_are_alike) and not (start or architecture.n_labels):
+        strengths, tried = trials.climb(planner, data, groups, callbacks)
+    recipe = replace(planner, strengths=strengths).recipe()
+    scores = [as_settings(trial.recipe) | {"validation": trial.score} for trial in tried]
+    return Selected(fit(data, recipe, callbacks, start), recipe, scores)
+
+
+def _best_of(results: list[Parameters], architecture: Architecture, task: Task) -> Result | None:
+    """By this fit's own rows, since a checkpoint may hold the fits of several classes."""
+    if not results:
+        return None
+    loader = task.data.training
+    rows = trials.some_rows(task.data.validation or loader, np.random.default_rng(task.seed))
+    networks = (Network.from_parameters(loader.backend, architecture, parameters) for parameters in results)
+    return Result(max(networks, key=lambda network: Likelihood(network, task.seed, QUICK).score(rows).mean()))
 
 
 def as_settings(recipe: Recipe) -> dict[str, Any]:

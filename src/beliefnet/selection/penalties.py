@@ -3,6 +3,7 @@
 import numpy as np
 
 from beliefnet.backends.primitives import Array
+from beliefnet.inference.components import top_variance
 from beliefnet.training.loader import Loader
 
 MOST_DECAY, MOST_CAUTION = 0.05, 20
@@ -10,7 +11,6 @@ SCARCE = 0.02  # nats of a row for each row; with more rows than that, chance co
 # Weights grow along a direction only while the decay is below its variance times that of a hidden unit, about 0.2.
 DECAY_FOR_A_VARIANCE = 0.05
 BEYOND_CHANCE = 1.2  # times the variance that shuffled columns show
-POWER_STEPS = 20
 
 
 def usual_decays(scarcity: float) -> Array:
@@ -31,17 +31,8 @@ def sparing_structure(loader: Loader, scarcity: float, caution: float) -> float:
     if caution * fatal <= widest_unit:  # no component has less variance than that
         return caution
     cells = rows.source.take(loader.spaced(max(64, min(1024, 2**23 // rows.n_units))))
-    real, chance = (_top_variance(encoding.encode(x).states, rng) for x in (cells, rng.permuted(cells, axis=0)))
+    real, chance = (top_variance(encoding.encode(x).states) for x in (cells, rng.permuted(cells, axis=0)))
     return min(caution, real / fatal) if real > BEYOND_CHANCE * chance else caution
-
-
-def _top_variance(states: Array, rng: np.random.Generator) -> float:
-    """By power iteration."""
-    centred, scores = states - states.mean(axis=0, dtype=np.float32), rng.standard_normal(len(states), np.float32)
-    for _ in range(POWER_STEPS):
-        scores /= np.linalg.norm(scores) + 1e-30
-        scores = np.einsum("ru,u->r", centred, np.einsum("ru,r->u", centred, scores))
-    return float(np.linalg.norm(scores)) / len(states)
 
 
 def share_of_noise(loader: Loader) -> float:

@@ -2,8 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,32 +12,20 @@ from beliefnet.selection.penalties import usual_decays
 from beliefnet.selection.settings import Settings, is_auto
 from beliefnet.training.recipe import Recipe, Stage, count_batches
 
-HIGHEST_ADAM_RATE = 0.05
-PRETRAIN_SHARE, UP_DOWN_SHARE = 0.25, 0.2  # of n_iter
 EPOCHS, MOST_STEPS = 100, 50_000
-RBM_STEPS, WAKE_SLEEP_STEPS = 3_000, 5_000  # at least
-BACKPROP_EPOCHS, BACKPROP_STEPS, MOST_BACKPROP_STEPS = 30, 1_000, 20_000
-SHORT_RUN, SHORT_RUN_RATE, SGD_RATE = 1_000, 0.01, 0.05
+SMALL_TABLE_EPOCHS, FEWEST_STEPS = 300, 500  # few rows get more epochs,
+RBM_STEPS, WAKE_SLEEP_STEPS = 9_000, 16_000  # up to this many updates
+PRETRAIN_SHARE, UP_DOWN_SHARE = 0.25, 0.2  # of n_iter
+SHORT_RUN, SHORT_RUN_RATE, HIGHEST_ADAM_RATE, SGD_RATE = 1_000, 0.01, 0.05, 0.05
 STREAM_STEPS = 5_000  # the run whose rate a stream starts from
-PLENTIFUL = 0.01  # below this scarcity, longer training does not overfit
-TEMPERED_PACE = 0.15  # faster steps swing the odds between clusters further than chains can follow
-FEWEST_SWEEPS, MOST_SWEEPS, SWEEP_BUDGET = 3, 10, 2e9  # the budget counts weights times sweeps in a whole stage
+USUAL_UNITS, MOST_BOOST = 100, 1.5  # the fewer units feed a field, the less a step moves it
+LARGEST_SWING = 0.02  # in a short run: Adam moves all weights at once, which swings the odds between clusters
+SWEEPS = 3
+LAPLACE_PRIOR, DECAY_BESIDE_L1 = 1.4, 0.1  # of a Helmholtz machine; the first is the L1 penalty times the rows
+BACKPROP_EPOCHS, BACKPROP_STEPS, MOST_BACKPROP_STEPS = 30, 1_000, 20_000
 GRAPH_EPOCHS, GRAPH_STEPS, GRAPH_WEIGHT_SPREAD = 10, 1_500, 5.0  # the last is that of a Gaussian prior
-TRIAL_STEPS, TRIAL_EPOCHS, MOST_BATCHES_FOR_TRIALS = 1_000, 5, 6_000
-MANY_WEIGHTS = 1e6  # such a network trains for the usual length at most
-STEP_BUDGET = 1.5e9  # weights times updates: a small network may train for more than EPOCHS
-MOST_RBM_STEPS, MOST_WAKE_SLEEP_STEPS = 9_000, 30_000  # but only up to these
-RBM_L1, DIRECTED_L1, DECAY_BESIDE_L1 = 3.0, 0.7, 0.05  # the first two over the number of rows: a Laplace prior
 
-
-class Choice(NamedTuple):
-    """What trials may change of the rules."""
-
-    n_steps: int
-    is_sparse: bool = False  # whether the penalty is mostly L1
-    strength: float = 1.0
-    pretrains: bool = True
-    tempers: bool = False  # from the start
+Strengths: TypeAlias = tuple[float, float]  # the factors that trials find for the decay and for the L1 penalty
 
 
 @dataclass(frozen=True)
@@ -52,105 +39,75 @@ class Planner:
     streaming: bool
     caution: float = 1.0  # a factor for the penalties
     seed: int = 0
-    choice: Choice | None = None
-    is_trial: bool = False
-
-    def has_trials(self, *, rows_are_alike: bool) -> bool:
-        """`rows_are_alike` where no groups or validation rows suggest that new rows will differ from these."""
-        if not is_auto(self.settings["n_iter"]) or self.streaming or self._n_batches > MOST_BATCHES_FOR_TRIALS:
-            return False
-        return self._has_few_rows or not (rows_are_alike and self.is_plentiful)
+    n_active: float = USUAL_UNITS  # visible units that are on in a row, or Gaussian
+    strengths: Strengths = (1.0, 1.0)
+    n_trial_steps: int | None = None
 
     @property
-    def is_plentiful(self) -> bool:
-        return self.scarcity < PLENTIFUL
+    def is_default(self) -> bool:
+        """Whoever sets the length of training gets the cheapest steps, a plain decay, and no trials."""
+        return is_auto(self.settings["n_iter"]) and not self.streaming
 
     @property
-    def tunes_penalties(self) -> bool:
-        return is_auto(self.settings["weight_decay"]) and is_auto(self.settings["l1_penalty"]) and self._has_few_rows
+    def is_sparse(self) -> bool:
+        return self.is_default and not self.architecture.has_rbm
 
     @property
-    def tunes_pretraining(self) -> bool:
-        return is_auto(self.settings.get("pretrain")) and is_auto(self.settings["pretrain_iter"]) and self._has_few_rows
+    def n_batches(self) -> int:
+        return count_batches(self.n_rows, self.settings["batch_size"])
 
     @property
-    def _has_few_rows(self) -> bool:
-        """A trial of a few epochs would say nothing about how a long fit overfits."""
-        return self._n_batches * TRIAL_EPOCHS <= TRIAL_STEPS
+    def n_steps(self) -> float:
+        """Of the stage that `n_iter` counts, where that is "auto"."""
+        most = RBM_STEPS if self.architecture.has_rbm else WAKE_SLEEP_STEPS
+        if_small = min(max(SMALL_TABLE_EPOCHS * self.n_batches, FEWEST_STEPS), most)
+        return self.n_trial_steps or max(if_small, min(EPOCHS * self.n_batches, MOST_STEPS))
 
     @property
-    def pretrains(self) -> bool:
-        asked = self.settings["pretrain"]
-        return (self.choice or Choice(0)).pretrains if is_auto(asked) else bool(asked)
-
-    def first_choice(self) -> Choice:
-        return Choice(max(TRIAL_STEPS, self._n_batches), is_sparse=not self.architecture.has_rbm)
-
-    def most_steps(self) -> int:
-        n_weights = sum(below * above for below, above in pairwise(self.architecture.sizes))
-        affordable = max(STEP_BUDGET / n_weights, 2 * RBM_STEPS * (n_weights <= MANY_WEIGHTS))
-        most = MOST_RBM_STEPS if self.architecture.has_rbm else MOST_WAKE_SLEEP_STEPS
-        return int(max(self.usual_steps(), min(affordable, most)))
-
-    def usual_steps(self, fewest: int = RBM_STEPS) -> int:
-        """The length of a fit without trials."""
-        fewest *= 2 if self.is_plentiful else 1
-        return min(max(EPOCHS * self._n_batches, fewest), MOST_STEPS)
+    def _boost(self) -> float:
+        """Of the rate. Without tempering, or in a stream, nothing would mend what a high one does to the modes."""
+        is_tame = self.settings.get("tempering", True) and self.settings["optimizer"] == "adam" and not self.streaming
+        return min(USUAL_UNITS / self.n_active, MOST_BOOST) if is_tame else 1.0
 
     def recipe(self) -> Recipe:
         greedy, wake_sleep = self._dbn_stages() if self.architecture.has_rbm else self._helmholtz_stages()
-        return Recipe(self.architecture, greedy, wake_sleep, self.seed, not self.streaming, self.choice is not None)
+        return Recipe(self.architecture, greedy, wake_sleep, self.seed, not self.streaming)
 
     def _dbn_stages(self) -> tuple[Stage, Stage | None]:
         """Up-down is gentle, so as to keep what the stack has learned; but in a stream, the stack has had one chunk."""
         settings = self.settings
-        greedy = self._stage(self._epochs("auto", 1.0, RBM_STEPS), settings["learning_rate"], 1.0)
-        n_epochs = self.architecture.n_directed and self._epochs(settings["fine_tune_iter"], UP_DOWN_SHARE, RBM_STEPS)
+        greedy = self._stage(self._epochs("auto", 1.0), settings["learning_rate"], self._boost)
+        n_epochs = self.architecture.n_directed and self._epochs(settings["fine_tune_iter"], UP_DOWN_SHARE)
         boost = 1.0 if self.streaming else 0.15
         return greedy, self._stage(n_epochs, settings["fine_tune_rate"], boost) if n_epochs else None
 
     def _helmholtz_stages(self) -> tuple[Stage | None, Stage]:
         """Directed layers need larger weights than an RBM, the more so the narrower they are."""
-        n_pretraining, boost = (
-            self._epochs(self.settings["pretrain_iter"], PRETRAIN_SHARE, RBM_STEPS),
-            60 / math.sqrt(max(self.architecture.sizes)),
-        )
-        greedy = self._stage(n_pretraining, "auto", 1.0) if self.pretrains else None
-        return greedy, self._stage(self._epochs("auto", 1.0, WAKE_SLEEP_STEPS), self.settings["learning_rate"], boost)
+        settings, boost = self.settings, 60 * max(self._boost, 1) / math.sqrt(max(self.architecture.sizes))
+        n_pretraining = self._epochs(settings["pretrain_iter"], PRETRAIN_SHARE)
+        greedy = self._stage(n_pretraining, "auto", 1.0) if settings["pretrain"] else None
+        return greedy, self._stage(self._epochs("auto", 1.0), settings["learning_rate"], boost)
 
     def backprop(self, n_pretraining_rows: int) -> Stage:
         """Gentle where the stack has seen far more rows than have labels. Decay would wear away what it learned."""
         n_iter, decay = self.settings["n_iter"], self.settings["weight_decay"]
         if is_auto(n_iter):
-            n_steps = min(max(BACKPROP_EPOCHS * self._n_batches, BACKPROP_STEPS), MOST_BACKPROP_STEPS)
-            n_iter = math.ceil(n_steps / self._n_batches)
+            n_steps = min(max(BACKPROP_EPOCHS * self.n_batches, BACKPROP_STEPS), MOST_BACKPROP_STEPS)
+            n_iter = math.ceil(n_steps / self.n_batches)
         boost = 0.15 if n_pretraining_rows > 3 * self.n_rows else 1.0
         stage = self._stage(int(n_iter), self.settings["learning_rate"], boost)
         return replace(stage, directed_decay=0.0) if is_auto(decay) else stage
 
-    @property
-    def _n_batches(self) -> int:
-        return count_batches(self.n_rows, self.settings["batch_size"])
-
-    def _epochs(self, setting: Any, share: float, fewest_steps: int) -> int:
-        n_iter = self.settings["n_iter"]
-        if is_auto(n_iter):
-            n_iter = (self.choice.n_steps if self.choice else self.usual_steps(fewest_steps)) / self._n_batches
+    def _epochs(self, setting: Any, share: float) -> int:
+        n_iter = self.n_steps / self.n_batches if is_auto(self.settings["n_iter"]) else self.settings["n_iter"]
         n_epochs = math.ceil(share * n_iter) if is_auto(setting) else int(setting)
         return min(n_epochs, 1) if self.streaming else n_epochs
 
     def _usual_rate(self, n_epochs: int, boost: float) -> float:
         if self.settings["optimizer"] == "sgd":
             return boost * SGD_RATE * math.sqrt(1 - self.settings["momentum"])
-        n_steps = STREAM_STEPS if self.streaming else max(n_epochs * self._n_batches, SHORT_RUN)
+        n_steps = STREAM_STEPS if self.streaming else max(n_epochs * self.n_batches, SHORT_RUN)
         return min(boost * SHORT_RUN_RATE * (SHORT_RUN / n_steps) ** 0.25, HIGHEST_ADAM_RATE)
-
-    def _usual_sweeps(self, n_epochs: int) -> int:
-        if self.streaming or not is_auto(self.settings["n_iter"]):
-            return 1  # whoever sets the length of training gets the cheapest steps
-        n_steps = max(n_epochs, 1) * self._n_batches
-        work = n_steps * max(below * above for below, above in pairwise(self.architecture.sizes))
-        return min(max(int(SWEEP_BUDGET / work), FEWEST_SWEEPS), FEWEST_SWEEPS if self.is_trial else MOST_SWEEPS)
 
     def _penalties(self) -> tuple[Array, Array]:
         """The L2 and the L1 penalty, each for an RBM and for a directed layer. To give either turns the other off."""
@@ -158,14 +115,17 @@ class Planner:
         if not all(map(is_auto, given)):
             decays, l1_penalties = (np.full(2, 0.0 if is_auto(value) else value, float) for value in given)
             return decays, l1_penalties
-        _, is_sparse, strength, *_ = self.choice or Choice(0)
-        decays = usual_decays(self.scarcity) * self.caution * strength
-        l1_penalties = np.array([RBM_L1, DIRECTED_L1]) / self.n_rows * self.caution * strength
-        return (decays * DECAY_BESIDE_L1, l1_penalties) if is_sparse else (decays, 0 * l1_penalties)
+        decays = usual_decays(self.scarcity) * self.caution * self.strengths[0]
+        if self.is_sparse:
+            return DECAY_BESIDE_L1 * decays, np.full(2, LAPLACE_PRIOR * self.caution * self.strengths[1] / self.n_rows)
+        return decays, np.zeros(2)
 
     def _stage(self, n_epochs: int, rate: Any, boost: float) -> Stage:
         settings = self.settings
-        pace = TEMPERED_PACE if is_auto(rate) else 1.0
+        tempering = bool(settings.get("tempering", True))
+        room = math.sqrt(max(n_epochs * self.n_batches / SHORT_RUN, 1))
+        room *= max(USUAL_UNITS / max(self.architecture.hidden_sizes), 1)
+        swing = LARGEST_SWING * room if tempering and is_auto(rate) and settings["optimizer"] == "adam" else math.inf
         rate = self._usual_rate(n_epochs, boost) if is_auto(rate) else float(rate)
         decays, l1_penalties = self._penalties()
         if settings["optimizer"] == "sgd" and rate * max(decays) >= 1:  # the one way to diverge: all else is bounded
@@ -194,11 +154,12 @@ class Planner:
             directed_decay=float(decays[1]),
             l1_penalty=float(l1_penalties[0]),
             directed_l1_penalty=float(l1_penalties[1]),
-            gibbs_steps=self._usual_sweeps(n_epochs) if is_auto(gibbs_steps) else int(gibbs_steps),
+            gibbs_steps=(SWEEPS if self.is_default else 1) if is_auto(gibbs_steps) else int(gibbs_steps),
             persistent=bool(settings.get("persistent", True)),
             centered=bool(settings.get("centered", True)),
-            tempering=bool(self.choice and self.choice.tempers) or settings.get("tempering", False),
-            tempered_pace=pace,
+            tempering=tempering,
+            largest_swing=swing,
+            monitor=settings.get("monitor", "reconstruction"),
             n_particles=int(settings.get("n_particles", 1)),
             label_emphasis=float(settings.get("label_emphasis", 0)),
         )

@@ -22,14 +22,20 @@ ROWS_AT_ONCE = 4096
 
 
 def sample(
-    conditional: Conditional, encoding: Encoding, n_rows: int, given: Mapping, seed: int, n_sweeps: int, means: bool
+    conditional: Conditional,
+    encoding: Encoding,
+    n_rows: int,
+    given: Mapping,
+    seed: int,
+    n_sweeps: int | None,
+    means: bool,
 ) -> Any:
     check_rows(n_rows, encoding.n_columns, are_bits=encoding.is_plain and not means)
     network, rng, fixed = conditional.network, np.random.default_rng(seed), given_row(encoding, given)
     row = Rows(Source(encoding.form, fixed), encoding).take(slice(1)).each(network.backend.array) if given else None
     blocks: Iterator[Array]
     if row is None or (row.known is not None and not (network.generative or conditional.lists)):
-        blocks = sampling.sample(network, n_rows, seed, n_sweeps, means=means, given=row)
+        blocks = sampling.sample(network, conditional.mixture, n_rows, seed, n_sweeps, means=means, given=row)
     else:
         copies = (np.zeros(min(ROWS_AT_ONCE, n_rows - first), int) for first in range(0, n_rows, ROWS_AT_ONCE))
         batches = (row.at(network.backend.array(places)) for places in copies)

@@ -1,54 +1,106 @@
-"""The last step for an RBM whose chains needed tempering: give each cluster its share.
+"""Give each of an RBM's modes the share that it has in the data.
 
-Every weight bears on the odds between clusters, so one small step of them all can move those odds by several nats,
-faster than any chain can follow. Here the weights rest. Newton steps on the visible bias alone match the model's
-means to the data's along the data's principal directions, which are those in which clusters differ.
+Chains cannot cross between far-apart modes, so the gradient says nothing of the odds between them, and those drift.
+Annealing measures the odds. The biases then step along the few directions in which the modes differ, until each
+component of the annealing's mixture holds as much of the model's mass as of the rows.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import logsumexp
-from sklearn.utils.extmath import randomized_svd
+from scipy.special import log_softmax, logsumexp
 
-from beliefnet.backends.primitives import Array, Noise
+from beliefnet.arrays import Array, Doubles, Floats, Indices
+from beliefnet.backends.primitives import Noise
 from beliefnet.backends.randomness import systematic_picks
-from beliefnet.ranks import current_ranks
-from beliefnet.training.chains import Chains
+from beliefnet.inference.annealing import Path, Run
+from beliefnet.inference.components import principal_components
+from beliefnet.inference.mixture import Mixture
+from beliefnet.models.priors import BoltzmannPrior
 
-N_DIRECTIONS = 16
-N_STEPS, EXCHANGES_IN_A_STEP = 80, 20
-GAIN = 0.3
-MOST_KEPT = 4096
-TILT_PENALTY = 0.01
-RIDGE = 0.25  # the variance of a fair bit: along a narrower direction the data says too little
+N_DIRECTIONS = 8
+ROUGH, CAREFUL = (200, 80), (600, 250)  # chains and temperatures
+MOST_STEPS, SMALL_GAIN = 8, 0.05  # the second in nats for a row
+STUCK = 0.5  # of the variance along some direction, which the component that a chain began in still explains
+# Within a mode, training has done better than a few chains can tell, so a step there is damped this much.
+DAMPING, LEAST_VARIANCE = 3.0, 0.01
 
 
-def balance(chains: Chains, data: Array, noise: Noise, rng: np.random.Generator) -> None:
-    """`data` is NumPy's array of the RBM's visible states for some rows. Leaves the RBM with a reservoir."""
-    rbm, backend, ladder, average = chains.rbm, chains.rbm.up.backend, chains.ladder, current_ranks().average
-    assert ladder is not None
-    means = data.mean(axis=0, dtype=np.float32)
-    _, spreads, directions = randomized_svd(data - means, min(N_DIRECTIONS, *data.shape), random_state=0)
-    whitening = directions / np.sqrt(spreads[:, None] ** 2 / len(data) + RIDGE)
+class Located(NamedTuple):
+    """Visible and hidden states side by side, and the component that each row is nearest to."""
 
-    def exchanges(noise: Noise) -> list[Array]:
-        seen = [ladder.exchange(rbm, chains.hidden, noise) for _ in range(EXCHANGES_IN_A_STEP // ladder.period)]
-        return [backend.xp.concat(seen).mean(axis=0, dtype=backend.xp.float32)]
+    states: Floats
+    components: Indices
 
-    run, kept = backend.replayed(exchanges), []
-    for step in range(N_STEPS):
-        (seen,) = run(noise)
-        if average:
-            average(seen)
-        gap = np.clip(np.einsum("du,u->d", whitening, means - backend.numpy(seen)), -1, 1)
-        gain = GAIN * min(1, 2 * (1 - step / N_STEPS)) ** 2
-        rbm.down.bias[...] += backend.array(np.einsum("d,du->u", gain * gap, whitening).astype(np.float32))
-        if step >= N_STEPS // 2:
-            visible = backend.numpy(rbm.down.draw(chains.hidden, noise))
-            kept.append((backend.numpy(chains.hidden).copy(), np.einsum("du,ru->rd", whitening, visible - means)))
 
-    # The chains' shares are still a little off. Reweighting them is the same as one more step, and needs no mixing.
-    hidden, features = (current_ranks().join(np.concat(arrays)) for arrays in zip(*kept, strict=True))
-    tilt = minimize(lambda t: logsumexp(features @ t) + TILT_PENALTY * t @ t, np.zeros(len(whitening))).x
-    rbm.down.bias[...] += backend.array(np.einsum("d,du->u", tilt, whitening).astype(np.float32))
-    rbm.reservoir = backend.array(hidden[systematic_picks(features @ tilt, rng, min(len(hidden), MOST_KEPT))])
+class Tilt(NamedTuple):
+    """A step of the visible and then the hidden biases."""
+
+    change: Floats
+    gain: float
+    mixture: Mixture  # with the shares that suit the model after it
+    are_stuck: bool
+
+
+def balance(rbm: BoltzmannPrior, data: Array, noise: Noise, rng: np.random.Generator) -> None:
+    """`data` is the RBM's visible states for some rows, on the back end. All ranks must pass the same."""
+    path = Path(rbm, Mixture.of_modes(rbm, noise, rng, data))
+    rows = _located(path, data, noise)
+
+    def step(n_chains: int, n_temperatures: int, mixture: Mixture) -> Tilt:
+        run = Path(rbm, mixture).forward(n_chains, n_temperatures, noise, rng)
+        tilt = _tilt(run, _located(path, run.visible, noise), rows, rng)
+        if tilt.are_stuck or tilt.gain > SMALL_GAIN:
+            for layer, change in zip((rbm.down, rbm.up), np.split(tilt.change, [rbm.down.n_units]), strict=True):
+                layer.bias[...] += layer.backend.array(change)
+        return tilt
+
+    tilt = step(*ROUGH, path.mixture)
+    for _ in range(MOST_STEPS):
+        if tilt.gain > SMALL_GAIN:
+            tilt = step(*ROUGH, tilt.mixture)
+    if tilt.are_stuck:
+        step(*CAREFUL, tilt.mixture)
+
+
+def _located(path: Path, visible: Array, noise: Noise) -> Located:
+    backend, hidden = path.backend, path.rbm.up.draw(visible, noise)
+    states = np.hstack([backend.numpy(visible), backend.numpy(hidden)], dtype=np.float32)
+    return Located(states, path.memberships(visible, hidden).argmax(axis=1))
+
+
+def _tilt(run: Run, chains: Located, rows: Located, rng: np.random.Generator) -> Tilt:
+    """Its directions lean on the units that vary least within a mode, whose biases change nothing but the odds."""
+    n_chains, within = len(run.log_weights), run.within_components(chains.states)
+    both = (
+        rows.states[rng.integers(len(rows.states), size=n_chains)],
+        chains.states[systematic_picks(run.log_weights, rng, n_chains)],
+    )
+    directions = principal_components(np.vstack(both), N_DIRECTIONS)[1] / (LEAST_VARIANCE + within.var(axis=0))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    places, within = (np.einsum("cu,du->cd", x, directions).astype(float) for x in (chains.states, within))
+    spread = within.T @ within / n_chains + LEAST_VARIANCE * np.eye(len(directions))
+    reached = np.unique(chains.components)
+    log_members = np.where(chains.components == reached[:, None], 0, -np.inf)
+    shares = np.mean(rows.components == reached[:, None], axis=1)
+
+    def cross_entropy(step: Doubles) -> tuple[float, Doubles]:
+        """Of the data's shares under the model's masses; and its slope."""
+        log_weights = log_softmax(run.log_weights + places @ step)
+        log_masses = logsumexp(by_component := log_weights + log_members, axis=1)
+        return -shares @ log_masses, (
+            shares.sum() * np.exp(log_weights) - shares @ np.exp(by_component - log_masses[:, None])
+        ) @ places
+
+    def damped(step: Doubles) -> tuple[float, Doubles]:
+        (loss, slope), damping = cross_entropy(step), DAMPING * spread @ step
+        return loss + step @ damping / 2, slope + damping
+
+    step = minimize(damped, np.zeros(len(directions)), jac=True).x
+    gain, scatter = cross_entropy(0 * step)[0] - cross_entropy(step)[0], run.scatter
+    luck = np.logaddexp(0, scatter + np.log(-np.expm1(-scatter - 1e-9) * len(step) / n_chains))  # the weights' noise
+    step, gain = step * max(1 - luck / max(gain, 1e-9), 0), gain - luck
+    tilted = run._replace(log_weights=run.log_weights + places @ step)
+    are_stuck = np.any(np.diag(spread) < (1 - STUCK) * places.var(axis=0))
+    return Tilt((step @ directions).astype(np.float32), gain, tilted.next_mixture, bool(are_stuck))

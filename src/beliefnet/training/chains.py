@@ -1,11 +1,18 @@
 """The Markov chains that give an RBM's negative phase."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
-from beliefnet.backends.primitives import Array, Factors, Noise
+import numpy as np
+
+from beliefnet.arrays import Array
+from beliefnet.backends.primitives import Factors, Noise
 from beliefnet.models.priors import BoltzmannPrior
-from beliefnet.training.tempering import Ladder
+from beliefnet.ranks import current_ranks
+
+SHORTEST_LIFE = 40  # in updates
+SWING_IN_A_LIFE = 1.5  # longer-lived chains lag behind the weights, which then swing to and fro
 
 
 @dataclass
@@ -14,8 +21,7 @@ class Chains:
 
     rbm: BoltzmannPrior
     hidden: Array
-    ladder: Ladder | None = None  # once they are tempered
-    marks: Array | None = None  # where they were when they were last reviewed
+    top_variance: float = 0.0  # of the rows that they began on: large where those lie in far-apart clusters
 
     @classmethod
     def start(cls, rbm: BoltzmannPrior, visible: Array, noise: Noise) -> Self:
@@ -31,7 +37,17 @@ class Chains:
         means = rbm.up.units.draw_into(self.hidden, rbm.up.field(visible, exact=False), noise)
         return Factors(visible, means, -1 / len(visible))
 
-    def temper(self) -> None:
-        """Begin, or bring the ladder up to date."""
-        self.ladder = self.ladder or Ladder(self.rbm, self.hidden)
-        self.ladder.follow(self.rbm)
+    def of_all_ranks(self) -> Array:
+        """A copy of the hidden states."""
+        backend = self.rbm.up.backend
+        return backend.array(np.array(current_ranks().join(backend.numpy(self.hidden))))
+
+    def n_due(self, n_steps: int, rate: float) -> int:
+        """How many of them reach the end of their lives in so many steps."""
+        life = max(SWING_IN_A_LIFE / (rate * self.top_variance or math.inf), SHORTEST_LIFE)
+        return math.ceil(len(self.hidden) * min(n_steps / life, 1))
+
+    def renew(self, visible: Array, noise: Noise) -> None:
+        """The oldest make way for chains that start on rows of data, so that no cluster is ever left without any."""
+        new = self.rbm.up.draw(visible, noise, exact=False)
+        self.hidden[...] = self.rbm.up.backend.xp.concat([new, self.hidden[: -len(new)]])

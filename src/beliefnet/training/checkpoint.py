@@ -30,7 +30,7 @@ class Checkpoint:
     This one keeps nothing, and so takes no snapshots.
     """
 
-    # The entries left of a fit that release 0.3 or an earlier one began. It keeps its held-out rows and penalties.
+    # The entries left of a fit that release 0.3 or an earlier one began.
     unkeyed: list[Tree] | None = None
 
     def recall(self, made_by: Tree) -> Tree | None:
@@ -90,8 +90,6 @@ class CheckpointFile(Checkpoint):
     def recall_result(self, made_by: Tree) -> Tree | None:
         self.keys.append(key := _key(made_by))
         self.n_keys_to_trial = len(self.keys)
-        if key not in self.entries and self.unkeyed and "result" in self.unkeyed[0]:
-            self.entries[key] = self.unkeyed.pop(0)
         return self.entries.get(key, {}).get("result")
 
     def keep_result(self, result: Tree) -> None:
@@ -167,8 +165,8 @@ def checkpoint_at(
 ) -> Iterator[CheckpointFile]:
     """Open the file, or begin it with this seed.
 
-    The `header` is all that must be the same to resume, under the names that an error gives. `earlier` gives what an
-    earlier release would have written in its place, with None for a name that it left out.
+    The `header` is all that must be the same to resume, under the names that an error gives. `earlier` gives what
+    releases up to 0.3 wrote in its place, as far as that is known, with None for a name that they left out.
     """
     storage.writable(path)
     entries, unkeyed = dict[str, Tree](), None
@@ -178,8 +176,8 @@ def checkpoint_at(
             raise storage.ModelFileError(
                 f"{path} is a saved model, not a checkpoint. Give the checkpoint its own file."
             )
-        for name, value in header.items():
-            if (found := saved["checkpoint"].get(name)) != value and found != earlier().get(name, value):
+        for name, value in (earlier() if isinstance(saved["entries"], list) else header).items():
+            if saved["checkpoint"].get(name) not in (value, header.get(name)):
                 raise ValueError(
                     f"The checkpoint {path} belongs to a fit with another {name}. "
                     "Resume with the same, or delete the checkpoint to start again."

@@ -26,7 +26,7 @@ class ContrastiveDivergence(Learner):
         self.optimizer = Optimizer(rbm)
         self.learned_units = None if below else rbm.down.units
 
-    def visible(self, batch: Batch, noise: Noise, n_sweeps: int = 0) -> Array:
+    def top_states(self, batch: Batch, noise: Noise, n_sweeps: int = 0) -> Array:
         states = ascend(self.below, completed(self.below[0] if self.below else self.rbm, batch, noise, n_sweeps), noise)
         return beside_labels(self.rbm.up.backend, states, batch.targets if self.labelled else None)
 
@@ -34,7 +34,7 @@ class ContrastiveDivergence(Learner):
         up = self.rbm.up
 
         def positive() -> tuple[Factors, Field]:
-            visible = self.visible(batch, noise, stage.gibbs_steps)
+            visible = self.top_states(batch, noise, stage.gibbs_steps)
             field = up.field(visible, exact=False)
             return Factors(visible, up.units.mean(field), 1 / len(visible)), field
 
@@ -45,12 +45,12 @@ class ContrastiveDivergence(Learner):
         return [(data, Chains(self.rbm, up.units.draw(field, noise)).advance(stage.gibbs_steps, noise))]
 
     def residuals(self, batch: Batch, stage: Stage, noise: Noise) -> tuple[Factors, Array | None]:
-        visible = self.visible(batch, noise, stage.gibbs_steps)
+        visible = self.top_states(batch, noise, stage.gibbs_steps)
         errors = self.rbm.down.compare(self.rbm.up.draw(visible, noise, exact=False), visible).errors
         return Factors(visible, errors, 1 / len(visible)), None
 
     def score(self, batch: Batch, noise: Noise) -> Array:
-        visible, known = self.visible(batch, noise), None if self.below else batch.known
+        visible, known = self.top_states(batch, noise), None if self.below else batch.known
         return self.rbm.down.compare(self.rbm.up.draw(visible, noise, exact=False), visible, known).log_probability
 
 

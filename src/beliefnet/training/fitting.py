@@ -1,15 +1,20 @@
 """The one function that fits a network, for `fit` and `partial_fit` of every estimator and for every trial."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array
-from beliefnet.backends.randomness import seeded_noise
+from beliefnet.backends.primitives import Array, Noise
+from beliefnet.inference.components import top_variance
 from beliefnet.io.storage import Tree
+from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network
-from beliefnet.training import initialization, mixing
+from beliefnet.models.priors import BoltzmannPrior
+from beliefnet.ranks import current_ranks
+from beliefnet.training import initialization
 from beliefnet.training.balancing import balance
 from beliefnet.training.callbacks import Callbacks
 from beliefnet.training.chains import Chains
@@ -20,7 +25,6 @@ from beliefnet.training.recipe import Recipe, Stage
 from beliefnet.training.wake_sleep import WakeSleep, top_states
 
 FEWEST_CHAINS = 10
-ROWS_TO_COMPARE = 1_000
 
 
 @dataclass
@@ -38,7 +42,6 @@ class Result:
 
     network: Network
     history: list[Tree] = field(default_factory=list)  # a record of each epoch
-    chains: Array | None = None  # the hidden states of the topmost RBM's
     n_steps: int = 0  # into the schedule
     learners: Learners | None = None  # kept only in a stream, since they are twice the size of the network
 
@@ -48,12 +51,13 @@ def fit(data: Data, recipe: Recipe, callbacks: Callbacks | None = None, start: R
     callbacks, network, history = callbacks or Callbacks(), start.network if start else None, []
     learners = (start and start.learners) or Learners(Loop(recipe.seed, start.n_steps if start else 0))
     loop, loader, architecture, chains = learners.loop, data.training, recipe.architecture, None
-    if network and network.prior.rbm:
-        network.prior.rbm.reservoir = None  # its weights are about to change
 
     if recipe.greedy and not (network and recipe.wake_sleep):
         for depth in range(len(architecture.hidden_sizes)):
-            history += _train_rbm(learners, depth, data, recipe, recipe.greedy, callbacks, network)
+            if depth == len(learners.stack):
+                learners.stack.append(_next_rbm(learners, loader, recipe, recipe.greedy, network))
+            so_far = partial(initialization.stacked, architecture, [each.rbm for each in learners.stack[: depth + 1]])
+            history += loop.run(learners.stack[depth], recipe.greedy, data, callbacks, so_far)
         rbms = [learner.rbm for learner in learners.stack]
         top_bias = (
             None if architecture.has_rbm else initialization.independent_field(loop, loader, rbms[-1].up.units, rbms)
@@ -65,66 +69,44 @@ def fit(data: Data, recipe: Recipe, callbacks: Callbacks | None = None, start: R
     if recipe.wake_sleep:
         if learners.wake_sleep is None:
             if chains is None and (rbm := trained.prior.rbm):
-                batch = loop.sample(loader, max(recipe.wake_sleep.batch_size, FEWEST_CHAINS))
-                chains = Chains.start(rbm, top_states(trained, batch, loop.noise), loop.noise)
+                chains = _new_chains(loop, loader, recipe.wake_sleep, rbm, partial(top_states, trained))
             learners.stack, learners.wake_sleep = [], WakeSleep(trained, chains)
         history += loop.run(learners.wake_sleep, recipe.wake_sleep, data, callbacks, lambda: trained)
         chains = learners.wake_sleep.chains
 
     stage = recipe.wake_sleep or recipe.greedy
-    if recipe.is_whole and stage and stage.persistent and stage.tempering and chains:
-        _balance_clusters(loop, trained, chains, stage, loader)
-    return Result(
-        trained, history, chains.hidden if chains else None, loop.n_steps, None if recipe.is_whole else learners
+    if chains:
+        chains.rbm.reservoir = chains.of_all_ranks()
+    if recipe.is_whole and stage and stage.n_epochs and stage.tempering and chains:
+        _balance_modes(loop, trained, chains.rbm, loader)
+    return Result(trained, history, loop.n_steps, None if recipe.is_whole else learners)
+
+
+def _next_rbm(
+    learners: Learners, loader: Loader, recipe: Recipe, stage: Stage, start: Network | None
+) -> ContrastiveDivergence:
+    loop, architecture, below = learners.loop, recipe.architecture, [learner.rbm for learner in learners.stack]
+    rbm = (
+        initialization.rbm_within(start, len(below))
+        if start
+        else initialization.new_rbm(loop, loader, architecture, below)
     )
+    learner = ContrastiveDivergence(rbm, below, architecture.has_labels(len(below)))
+    learner.chains = _new_chains(loop, loader, stage, rbm, learner.top_states)
+    return learner
 
 
-def _train_rbm(
-    learners: Learners,
-    depth: int,
-    data: Data,
-    recipe: Recipe,
-    stage: Stage,
-    callbacks: Callbacks,
-    start: Network | None,
-) -> list[Tree]:
-    """One RBM of the greedy stack. By the time that chains are seen to be stuck they have misled it, so it restarts."""
-    loop, loader, stack, architecture = learners.loop, data.training, learners.stack, recipe.architecture
-    below = [learner.rbm for learner in stack[:depth]]
-    if depth == len(stack):
-        rbm = (
-            initialization.rbm_within(start, depth)
-            if start
-            else initialization.new_rbm(loop, loader, architecture, below)
-        )
-        stack.append(learner := ContrastiveDivergence(rbm, below, architecture.has_labels(depth)))
-        visible = learner.visible(loop.sample(loader, max(stage.batch_size, FEWEST_CHAINS)), loop.noise)
-        learner.chains = Chains.start(rbm, visible, loop.noise)
-    learner, chains = stack[depth], stack[depth].chains
-    is_watched = recipe.is_whole and stage.tempering == "auto" and stage.persistent
-
-    def must_restart(epoch: int) -> bool:
-        is_short = epoch == stage.n_epochs and learner.optimizer.n_steps < mixing.LONG_FIT
-        if is_watched and is_short and not (recipe.is_scored or chains.ladder):
-            # With noise of its own, so that a fit that passes is as it would have been.
-            noise, n_rows = seeded_noise(loop.noise.counter), min(ROWS_TO_COMPARE, 10 + 2**21 // loader.rows.n_units)
-            if mixing.have_misled(chains, learner.visible(loader.take(loader.spaced(n_rows)), noise), noise):
-                chains.temper()
-        return is_watched and not (start or callbacks.is_stopped) and chains.ladder is not None
-
-    so_far = partial(initialization.stacked, architecture, [*below, learner.rbm])
-    history = loop.run(learner, stage, data, callbacks, so_far, until=must_restart)
-    if must_restart(-1):
-        stack.pop()
-        return _train_rbm(learners, depth, data, recipe, replace(stage, tempering=True), callbacks, start)
-    return history
+def _new_chains(
+    loop: Loop, loader: Loader, stage: Stage, rbm: BoltzmannPrior, states_of: Callable[[Batch, Noise], Array]
+) -> Chains:
+    visible = states_of(loop.sample(loader, max(stage.batch_size, FEWEST_CHAINS)), loop.noise)
+    chains = Chains.start(rbm, visible, loop.noise)
+    if stage.largest_swing < math.inf:
+        chains.top_variance = current_ranks().gather(top_variance(loader.backend.numpy(visible)))[0]
+    return chains
 
 
-def _balance_clusters(loop: Loop, network: Network, chains: Chains, stage: Stage, loader: Loader) -> None:
-    is_long = loop.n_most_steps >= mixing.LONG_FIT
-    if chains.ladder is None and is_long and mixing.freeze_at_rest(chains, stage.gibbs_steps, loop.noise):
-        chains.temper()
-    if chains.ladder:
-        n_rows = min(loader.n_rows, initialization.ROWS_FOR_BIASES, 1 + 2**23 // chains.rbm.down.n_units)
-        noise, rows = loop.shared_noise(), np.sort(loader.shuffled(loop.rng, n_rows))
-        balance(chains, np.concat(loader.blocks(rows, partial(top_states, network, noise=noise))), loop.noise, loop.rng)
+def _balance_modes(loop: Loop, network: Network, rbm: BoltzmannPrior, loader: Loader) -> None:
+    n_rows = min(loader.n_rows, initialization.ROWS_FOR_BIASES, 1 + 2**23 // rbm.down.n_units)
+    noise, rows = loop.shared_noise(), np.sort(loader.shuffled(loop.rng, n_rows))
+    balance(rbm, top_states(network, loader.take(rows), noise), noise, loop.rng)

@@ -80,8 +80,8 @@ def stacked(architecture: Architecture, rbms: Sequence[BoltzmannPrior], top_bias
             return Network(architecture, rbms[0])
     weights, backend = [rbm.up.matrix() for rbm in rbms], rbms[0].up.backend
     biases = [*(rbm.down.biases() for rbm in rbms), rbms[-1].up.biases() if top_bias is None else top_bias]
-    extras = (None if x is None else backend.numpy(x) for x in (rbms[0].down.units.log_scale, rbms[-1].base_rates))
-    parameters = Parameters(weights, biases, weights, [rbm.up.biases() for rbm in rbms], *extras)
+    log_scale = None if (scale := rbms[0].down.units.log_scale) is None else backend.numpy(scale)
+    parameters = Parameters(weights, biases, weights, [rbm.up.biases() for rbm in rbms], log_scale)
     return Network.from_parameters(backend, architecture, parameters)
 
 

@@ -28,6 +28,10 @@ class Learner(ABC):
     def score(self, batch: Batch, noise: Noise) -> Array:
         """A cheap measure of each row for the history, in nats. Higher is better."""
 
+    def top_states(self, batch: Batch, noise: Noise) -> Array:
+        """For each row, a draw of the visible states of the RBM that has the `chains`."""
+        raise NotImplementedError
+
     def residuals(self, batch: Batch, stage: Stage, noise: Noise) -> tuple[Factors, Array | None]:
         """The states of the `learned_units` with their errors, and which of them count."""
         raise NotImplementedError
@@ -40,10 +44,11 @@ def take_round(
     rows, centring, rescaling, rates = Batch(*arrays), controls[0], controls[1], controls[2:]
     size, chains, units = len(rows.states) // len(rates), learner.chains, learner.learned_units
     update = learner.optimizer.stepper(average)
+    if chains and stage.tempering and stage.persistent:
+        due = rows.at(slice(chains.n_due(len(rates), stage.learning_rate)))
+        chains.renew(learner.top_states(due, noise), noise)
     for step in range(len(rates)):
         batch = rows.at(slice(step * size, (step + 1) * size))
-        if chains and chains.ladder and step % chains.ladder.period == 0:
-            chains.ladder.exchange(chains.rbm, chains.hidden, noise)
         update(learner.gradients(batch, stage, noise), rates[step], None if step else centring)
     if units and units.log_scale is not None:
         (states, errors, row_weights), known = learner.residuals(batch, stage, noise)

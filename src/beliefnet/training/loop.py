@@ -20,9 +20,9 @@ from beliefnet.training import snapshots
 from beliefnet.training.callbacks import Callbacks, Record
 from beliefnet.training.learner import Learner, take_round
 from beliefnet.training.loader import Data, Loader, Strides
-from beliefnet.training.mixing import review
+from beliefnet.training.monitor import Monitor
 from beliefnet.training.optimizer import MEMORY_OF_CENTRES, SCHEDULES
-from beliefnet.training.recipe import ROWS_TO_WATCH, Stage, count_batches
+from beliefnet.training.recipe import Stage, count_batches
 
 STEPS_IN_A_ROUND = 20  # a GPU replays a round as one graph; the centres and precisions move once in each
 ROUND_IN_BLOCKS = 4  # at most, its rows take this many of the back end's blocks
@@ -47,10 +47,10 @@ class Loop:
     """Holds what carries over from stage to stage and from call to call. Ranks share `rng`, but not `noise`."""
 
     def __init__(self, seed: int, n_earlier_steps: int = 0) -> None:
-        self.watch_keys, self.n_earlier_steps = seeded_noise(seed).keys, n_earlier_steps
+        self.seed, self.n_earlier_steps = seed, n_earlier_steps
         self.noise = seeded_noise(seed, n_earlier_steps, 1 + current_ranks().rank)
         self.rng = np.random.default_rng((seed, n_earlier_steps))
-        self.n_steps, self.n_most_steps = n_earlier_steps, 0  # into the schedule; and of the longest run
+        self.n_steps = n_earlier_steps  # into the schedule
 
     def shared_noise(self) -> Noise:
         return seeded_noise(int(self.rng.integers(2**63)))
@@ -67,7 +67,6 @@ class Loop:
         data: Data,
         callbacks: Callbacks,
         current_network: Callable[[], object],
-        until: Callable[[int], bool] = lambda epoch: False,
     ) -> list[Tree]:
         """Train for the stage's epochs. Returns a record of each; or of every few, if they are many and short."""
         learner.optimizer.follow(stage)
@@ -75,10 +74,12 @@ class Loop:
             return []
         made_by = {"learner": learner.name, "stage": asdict(stage)} | data.selection()
         place = self._resume(learner, callbacks.checkpoint.recall(made_by))
-        for record in () if place.is_finished else self._records(learner, stage, data, callbacks, place):
+        for record in (
+            () if place.is_finished else self._records(learner, stage, data, callbacks, place, current_network)
+        ):
             place.history.append(record)
             callbacks.tell(Record(record, current_network))
-            if until(place.epoch) or _has_stalled(learner, stage, place) or callbacks.is_stopped:
+            if _has_stalled(learner, stage, place) or callbacks.is_stopped:
                 break
         if callbacks.is_stopped:  # the checkpoint can still go on from here
             callbacks.checkpoint.finish(partial(self._snapshot, learner, place))
@@ -88,11 +89,16 @@ class Loop:
             place.rng, place.best, place.is_finished = self.rng.bit_generator.state, None, True
             callbacks.checkpoint.finish(partial(self._snapshot, learner, place))
         self.n_steps = self.n_earlier_steps + learner.optimizer.n_steps
-        self.n_most_steps = max(self.n_most_steps, learner.optimizer.n_steps)
         return place.history
 
     def _records(
-        self, learner: Learner, stage: Stage, data: Data, callbacks: Callbacks, place: Place
+        self,
+        learner: Learner,
+        stage: Stage,
+        data: Data,
+        callbacks: Callbacks,
+        place: Place,
+        current_network: Callable[[], Any],
     ) -> Iterator[Tree]:
         loader, ranks = data.training, current_ranks()
         n_batches = count_batches(loader.n_rows, stage.batch_size)
@@ -101,13 +107,12 @@ class Loop:
         per_round, n_steps = min(max(room, 1), STEPS_IN_A_ROUND), stage.n_epochs * n_batches
         per_record = max(1, min(stage.n_epochs // FEWEST_RECORDS, math.ceil(STEPS_FOR_A_RECORD / n_batches)))
         per_record = per_record if stage.keeps_history else stage.n_epochs
-        record_steps = partial(loader.backend.replayed, partial(take_round, learner, stage, ranks.average))
-        take_steps, rows_in_a_step = record_steps(), ranks.size * batch_size
-        watch_training = self._watcher(learner, loader, ROWS_TO_WATCH)
-        watch_validation = self._watcher(learner, data.validation, stage.rows_to_validate)
+        take_steps = loader.backend.replayed(partial(take_round, learner, stage, ranks.average))
+        rows_in_a_step = ranks.size * batch_size
+        monitor = Monitor(learner, stage, data, self.seed, current_network)
 
         def shuffle() -> tuple[int, Array | Strides]:
-            n_epochs, place.rng = min(per_record, stage.n_epochs - place.epoch), self.rng.bit_generator.state
+            n_epochs, place.rng = min(per_record, max(stage.n_epochs - place.epoch, 0)), self.rng.bit_generator.state
             return n_epochs, loader.epochs(self.rng, n_batches * rows_in_a_step, n_epochs)
 
         n_epochs, order = shuffle()
@@ -122,19 +127,16 @@ class Loop:
                 controls = self._controls(learner, stage, done, batch_size)
                 with np.errstate(all="ignore"):  # divergence gets an error of its own below
                     take_steps(self.noise, loader.backend.array(controls), *loader.take(indices.ravel()))
-                if learner.chains and review(learner.chains, stage, learner.optimizer.n_steps, len(indices), done[0]):
-                    take_steps = record_steps()
                 place.step += per_round
             place.epoch, place.step = place.epoch + n_epochs, 0
             n_epochs, order = shuffle()  # while a GPU is still at work
             with np.errstate(all="ignore"):
-                scores = {"train": watch_training(), "validation": watch_validation()}
+                scores = monitor.scores()
             if not abs(scores["train"] or 0) < DIVERGED:
                 raise ValueError(
                     f"Training diverged at a learning rate of {stage.learning_rate:g}. Lower learning_rate."
                 )
-            record = {"stage": learner.name, "epoch": place.epoch, "measure": learner.measure}
-            yield record | scores | {"seconds": time.perf_counter() - began}
+            yield {"stage": learner.name, "epoch": place.epoch} | scores | {"seconds": time.perf_counter() - began}
         callbacks.on_progress(learner.name, n_steps, n_steps)
 
     def _snapshot(self, learner: Learner, place: Place) -> Tree:
@@ -153,24 +155,11 @@ class Loop:
         """For one round: how far to move the centres, how far the precisions, and each step's rate."""
         optimizer, chains = learner.optimizer, learner.chains
         shares = SCHEDULES[stage.schedule](self.n_earlier_steps + optimizer.n_steps + np.arange(len(done)), done)
-        is_tempered = chains and (chains.ladder or (stage.tempering is True and stage.persistent))  # or about to be
-        rates = optimizer.count(stage.learning_rate * shares * (stage.tempered_pace if is_tempered else 1))
+        fastest = stage.largest_swing / chains.top_variance if chains and chains.top_variance else math.inf
+        rates = optimizer.count(min(stage.learning_rate, fastest) * shares)
         centring = len(done) / min(optimizer.n_steps, MEMORY_OF_CENTRES)
         rescaling = shares[0] * len(done) / STEPS_IN_A_ROUND * min(1, batch_size / ROWS_FOR_A_FULL_RESCALING)
         return np.concat([[centring, rescaling], rates], dtype=np.float32)
-
-    def _watcher(self, learner: Learner, loader: Loader | None, most_rows: int) -> Callable[[], float | None]:
-        """The same rows and noise at every epoch: a smooth curve, and no effect on training."""
-        if loader is None:
-            return lambda: None
-        indices = loader.spaced(most_rows)
-        weights = None if loader.weights is None else loader.weights[indices]
-
-        def watch() -> float:
-            scores = loader.blocks(indices, lambda batch: learner.score(batch, Noise(self.watch_keys)))
-            return float(np.average(np.concat(scores), weights=weights))
-
-        return watch
 
 
 def _has_stalled(learner: Learner, stage: Stage, place: Place) -> bool:

@@ -65,8 +65,6 @@ class Slot:
             if average and len(seen):
                 average(seen)
             means += share * (seen - means)
-        if self.rbm:
-            self.rbm.base_rates = self.means
 
 
 class Optimizer:

@@ -33,8 +33,9 @@ class Stage:
     centered: bool = True
     n_particles: int = 1
     label_emphasis: float = 0.0  # the weight of log p(label | features) beside the joint likelihood
-    tempering: bool | str = False  # "auto" begins once the chains are stuck
-    tempered_pace: float = 1.0  # the share of the rate that is left then
+    tempering: bool = False  # renew the chains from the data, and at the end balance the modes by annealing
+    largest_swing: float = math.inf  # of an RBM's rate times the variance along its data's first principal component
+    monitor: str = "reconstruction"  # or "likelihood": what the history shows of an RBM
     input_dropout: float = 0.0  # these three are for backpropagation
     dropout: float = 0.0
     label_smoothing: float = 0.0
@@ -52,4 +53,3 @@ class Recipe:
     wake_sleep: Stage | None = None
     seed: int = 0
     is_whole: bool = True  # a whole fit, and not one chunk of a stream
-    is_scored: bool = False  # its likelihood will be estimated, which shows best whether it went astray

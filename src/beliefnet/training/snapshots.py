@@ -8,9 +8,7 @@ from beliefnet.backends.interface import Backend
 from beliefnet.backends.primitives import Array
 from beliefnet.io.storage import Tree
 from beliefnet.ranks import current_ranks
-from beliefnet.training.chains import Chains
 from beliefnet.training.learner import Learner
-from beliefnet.training.tempering import Ladder
 
 
 def of_parameters(learner: Learner) -> Tree:
@@ -32,7 +30,7 @@ def of_learner(learner: Learner, *, with_moments: bool) -> Tree:
         "parameters": of_parameters(learner),
         "moments": [_copies(backend, slot.moments) for slot in optimizer.slots if with_moments],
         "counts": [optimizer.n_steps, optimizer.age_of_moments],
-        "chains": learner.chains and current_ranks().gather(_of_chains(backend, learner.chains)),
+        "chains": learner.chains and current_ranks().gather({"arrays": _copies(backend, [learner.chains.hidden])}),
     }
 
 
@@ -42,22 +40,8 @@ def restore_learner(learner: Learner, saved: Tree) -> None:
     optimizer.n_steps, optimizer.age_of_moments = saved["counts"]
     for slot, moments in zip(optimizer.slots, saved["moments"], strict=False):
         _overwrite(backend, slot.moments, moments)
-    if chains:
-        of_rank, rbm = saved["chains"][current_ranks().rank], chains.rbm
-        rbm.base_rates = optimizer.slots[0].means if optimizer.n_steps else rbm.base_rates
-        chains.ladder = Ladder(rbm, chains.hidden) if of_rank["tempered"] else None
-        chains.marks = None if of_rank["marks"] is None else backend.array(np.array(of_rank["marks"]))
-        _overwrite(backend, _chain_arrays(chains), of_rank["arrays"])
-
-
-def _of_chains(backend: Backend, chains: Chains) -> Tree:
-    marks = None if chains.marks is None else np.array(backend.numpy(chains.marks))
-    return {"tempered": chains.ladder is not None, "marks": marks, "arrays": _copies(backend, _chain_arrays(chains))}
-
-
-def _chain_arrays(chains: Chains) -> list[Array]:
-    ladder = chains.ladder
-    return [chains.hidden, *([ladder.lower, ladder.partners, *ladder.bases] if ladder else [])]
+    if chains:  # an earlier release may have kept a ladder of tempered chains after them
+        _overwrite(backend, [chains.hidden], saved["chains"][current_ranks().rank]["arrays"][:1])
 
 
 def _vectors(learner: Learner) -> list[Array]:

@@ -122,6 +122,9 @@ class WakeSleep(Learner):
         negative = self.chains.advance(stage.gibbs_steps, noise)
         return [negative], sleep(self.network, negative.states, noise, batch)
 
+    def top_states(self, batch: Batch, noise: Noise) -> Array:
+        return top_states(self.network, batch, noise)
+
     def residuals(self, batch: Batch, stage: Stage, noise: Noise) -> tuple[Factors, Array | None]:
         lowest = wake(self.network, batch, stage.n_particles, noise).generative[0]
         return lowest._replace(states=self.network.units.scaled(batch.states)), batch.known

@@ -96,14 +96,6 @@ class CpuBackend(Primitives[TiledWeights, Array]):
         self._draw(states, field, noise)
         return self.sigmoid(field)
 
-    def draw_scaled(
-        self, field: Array, base: Array, noise: Noise, scale: Scale, previous: Scale
-    ) -> tuple[Array, Array]:
-        results = np.empty(field.shape, np.uint8), np.empty((count_bands(field.shape[1]), len(field)))
-        line = base, float(scale), float(previous)
-        bernoulli.draw_scaled(count_tasks(*field.shape), 2 * field.size, field, line, _advance(noise), results)
-        return results
-
     def softplus_sum(self, field: Array) -> Doubles:
         return -self._compare(field, NO_BITS, None, NO_FLOATS)
 

@@ -16,8 +16,6 @@ from beliefnet.jit.vectors import convert, full, lane_numbers, lane_sum, load_cl
 ROWS_PER_TASK = 25
 BAND = 32 * LANES  # units; so many factors for each lane, each up to 2, multiply without overflow
 
-Line = tuple[Floats, float, float]  # base + scale * field: the base, the scale and the previous scale
-
 
 def count_bands(n_units: int) -> int:
     return (n_units + BAND - 1) // BAND
@@ -165,26 +163,6 @@ def compare(
             if len(errors):
                 store_clipped(errors, (row, start), state - odds_for(f, odds) / (1 + odds) * counts)
         totals[band, row] = lane_sum(linear - convert(log(product), np.float64)) + padding
-
-
-@parallel
-def draw_scaled(
-    task: int, thread: int, field: Floats, line: Line, noise: Position, results: tuple[Bits, Doubles]
-) -> None:
-    (base, scale, previous), (states, growth) = line, results
-    band, rows, starts = patch(task, *field.shape)
-    for row in rows:
-        seed, linear = row_seed(noise, row, len(states)), full(LANES, np.float32(0))
-        new_product = old_product = full(LANES, np.float32(1))
-        for start in starts:
-            f, offset = load_clipped(field, (row, start), LANES), load_clipped(base, (start,), LANES)
-            new, old = offset + f * scale, offset + f * previous
-            odds = smaller_odds(new)
-            is_on = uniform(seed, start) * (1 + odds) < odds_for(new, odds)
-            store_clipped(states, (row, start), convert(is_on, np.uint8))
-            new_product, old_product = new_product * (1 + odds), old_product * (1 + smaller_odds(old))
-            linear += max(new, 0) - max(old, 0)
-        growth[band, row] = lane_sum(convert(linear + log(new_product / old_product), np.float64))
 
 
 @parallel

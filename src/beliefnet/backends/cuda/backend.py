@@ -140,12 +140,6 @@ class CudaBackend(Primitives[SplitWeights, Field]):
         assert padded(states) is states
         return self._respond(field, noise, into=states, values=True)[1]
 
-    def draw_scaled(
-        self, field: Field, base: Tensor, noise: Noise, scale: Scale, previous: Scale
-    ) -> tuple[Tensor, Tensor]:
-        states, _, growth = self._respond(field, noise, totals=True, scales=(base, scale, previous))
-        return states, growth
-
     def softplus_sum(self, field: Field) -> Tensor:
         return self._respond(field, totals=True)[2].sum(dim=0)
 
@@ -220,7 +214,6 @@ class CudaBackend(Primitives[SplitWeights, Field]):
         values: bool = False,
         squash: bool = True,
         totals: bool = False,
-        scales: tuple[Tensor | None, Scale | None, Scale | None] = (None, None, None),
     ) -> list[Tensor]:
         """The states, values and parts of totals that were asked for; see `fields.respond`."""
         n_rows, n_units = max(n_rows, len(field)), field.shape[1]
@@ -241,6 +234,6 @@ class CudaBackend(Primitives[SplitWeights, Field]):
         given = None if targets is None else padded(targets), *sequence
         sizes = n_rows, n_rows // len(field), 1 if targets is None else n_rows // len(targets), n_units
         modes = transposed, squash, source[2] is not None and input_width > LONG_SUM
-        arguments = *source, *scales, *given, *outputs, *sizes, input_width, width, *modes
+        arguments = *source, *given, *outputs, *sizes, input_width, width, *modes
         self._launch(fields.respond, n_across * cdiv(n_rows, tile["ROWS"]), *arguments, **tile)
         return outputs

@@ -62,7 +62,7 @@ def times(a, b):
 
 @triton.jit(
     do_not_specialize=["counter", "rows_per_key", "n_rows", "rows_per_input", "rows_per_target", "n_units"],
-    do_not_specialize_on_alignment=["bias", "product_scale", "scale", "previous"],
+    do_not_specialize_on_alignment=["bias", "product_scale"],
 )
 def respond(
     inputs,  # the field itself, where there are no weights
@@ -70,9 +70,6 @@ def respond(
     remainder,
     bias,
     product_scale,
-    base,
-    scale,
-    previous,
     targets,
     keys,
     counter,
@@ -97,8 +94,7 @@ def respond(
     """Arguments that are None compile to nothing.
 
     `out_values` gets the field or, with SQUASH, its sigmoid or the targets' errors. `out_totals` gets this tile's
-    part of a sum: the growth of softplus from `previous` to `scale`, or else the log-probability of the targets or
-    of the draw, or else softplus.
+    part of a sum: the log-probability of the targets or of the draw, or else softplus.
     """
     n_across = tl.cdiv(width, UNITS)
     tile, rows = tl.program_id(0) % n_across, tl.program_id(0) // n_across * ROWS + tl.arange(0, ROWS)
@@ -110,8 +106,6 @@ def respond(
     # What is needed after the product is asked for before it, so that the waits overlap.
     if out_states is not None:
         loaded_keys = load_keys(keys, rows_per_key, row)
-    if scale is not None:
-        start, scales = tl.load(base + unit, real, other=OFF), (tl.load(previous), tl.load(scale))
     if product_scale is not None:
         factor = tl.load(product_scale)
     if weights is None:
@@ -123,8 +117,6 @@ def respond(
         if product_scale is not None:
             field *= factor
         field += offset
-    if scale is not None:
-        earlier, field = start + field * scales[0], start + field * scales[1]
 
     cell, inside = rows[:, None].to(tl.int64) * width + unit, (rows[:, None] < n_rows) & (unit < width)
     odds, states = smaller_odds(field), 0
@@ -144,9 +136,7 @@ def respond(
             values = states - values
         tl.store(out_values + cell, values, inside)
     if out_totals is not None:
-        if scale is not None:
-            total = log_probability_of(earlier, 0) - log_probability_of(field, 0)
-        elif targets is None and out_states is None:
+        if targets is None and out_states is None:
             total = -log_probability_of(field, 0)
         else:
             total = log_probability_of(field, states)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import logit
 
 from beliefnet.backends.interface import fuses_cells
-from beliefnet.backends.primitives import Array, Cells, Field, Noise, Scale
+from beliefnet.backends.primitives import Array, Cells, Field, Noise
 from beliefnet.models.units.interface import ScalarUnits
 
 
@@ -58,11 +58,6 @@ class Bernoulli(ScalarUnits):
 
     def draw_into(self, states: Array, field: Field, noise: Noise) -> Array:
         return self.backend.draw_into(states, field, noise)
-
-    def draw_scaled(
-        self, field: Field, base: Array, noise: Noise, scale: Scale, previous: Scale
-    ) -> tuple[Array, Array]:
-        return self.backend.draw_scaled(field, base, noise, scale, previous)
 
     def shifted_log_normalizers(self, field: Array, shifts: Array, scales: Array) -> Array:
         return self.backend.softplus_sums(field, shifts, scales)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from beliefnet.backends.interface import Backend
-from beliefnet.backends.primitives import Array, Field, Noise, Scale, stretch
+from beliefnet.backends.primitives import Array, Field, Noise, stretch
 
 
 @dataclass
@@ -140,13 +140,6 @@ class ScalarUnits(Units):
         """Overwrite the result of an earlier `draw` with a new one, and return the means."""
         states[...] = self.draw(field, noise)
         return self.mean(field)
-
-    def draw_scaled(
-        self, field: Field, base: Array, noise: Noise, scale: Scale, previous: Scale
-    ) -> tuple[Array, Array]:
-        """A draw from base + scale * field, and parts that add up to the log-normaliser's rise since `previous`."""
-        now, before = (base + factor * self.backend.values(field) for factor in (scale, previous))
-        return self.draw(now, noise), (self.log_normalizer(now) - self.log_normalizer(before))[None]
 
     def shifted_log_normalizers(self, field: Array, shifts: Array, scales: Array) -> Array:
         """At [r, k], the log-normaliser of field[r] + scales[r, k] * shifts[k]."""

@@ -1,0 +1,97 @@
+"""Far-apart modes: in the weights that training gives, in samples, and in log Z."""
+
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from oracle import all_states, clusters, ising
+from scipy.linalg import block_diag
+from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning
+
+from beliefnet import DBN, RBM, load
+from beliefnet.inference import likelihood, sampling
+
+
+def narrow_block(n_visible, hidden_bias):
+    return [np.full((n_visible, 10), 0.5)], [np.zeros(n_visible), np.full(10, hidden_bias)]
+
+
+def nearest_shares(rows, centres, weights=None):
+    nearest = np.abs(rows[:, None] - centres.astype(float)).sum(axis=2).argmin(axis=1)
+    return np.bincount(nearest, weights, len(centres)) / (len(rows) if weights is None else 1)
+
+
+def exact_shares(model, centres):
+    """By a sum over the hidden states."""
+    (weights,), (visible_bias, hidden_bias) = model.weights_, model.biases_
+    hidden = all_states(len(hidden_bias)).astype(float)
+    fields = hidden @ weights.T + visible_bias
+    return nearest_shares(fields > 0, centres, softmax(hidden @ hidden_bias + np.logaddexp(0, fields).sum(axis=1)))
+
+
+def test_a_heavy_mode_far_from_the_rows_is_found():
+    model = RBM.from_parameters(*narrow_block(200, -85), random_state=0)
+    coins = np.random.default_rng(0).random((200, 200)) < 0.5
+    result = model.evaluate(coins, allow_exact=False)
+    assert result.log_likelihood == pytest.approx(model.score(coins), abs=0.05)
+    assert model.score(coins) < -151
+
+
+def test_log_z_of_separate_blocks_is_the_sum_of_theirs():
+    (weights,), biases = block = narrow_block(60, -25.66)
+    whole = RBM.from_parameters([block_diag(*[weights] * 3)], [np.tile(x, 3) for x in biases], random_state=0)
+    assert whole.log_partition().value == pytest.approx(3 * RBM.from_parameters(*block).log_partition().value, abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_weights_give_clusters_their_exact_shares(seed):
+    rows, centres = clusters(3000, flip=0.05)
+    model = RBM(14, n_iter=30, random_state=seed).fit(rows)
+    assert_allclose(exact_shares(model, centres), nearest_shares(rows, centres), atol=0.04)
+
+
+@pytest.mark.parametrize("model", [RBM(100, n_iter=100), DBN((50, 100), n_iter=100)], ids=repr)
+def test_far_apart_clusters_get_their_shares_and_their_likelihood(model, tmp_path):
+    rows, centres = clusters(3000, flip=0.05)
+    model.set_params(random_state=0).fit(rows).save(tmp_path / "model")
+    assert_allclose(nearest_shares(load(tmp_path / "model").sample(2000), centres), [0.7, 0.2, 0.1], atol=0.05)
+    assert model.score(rows[:200]) > -15  # the source has -12.7, and independent bits about -27
+
+
+def test_a_short_fit_on_clusters_does_not_run_away_or_start_again():
+    rng, records = np.random.default_rng(0), []
+    rows = (rng.random((3, 100)) < 0.5)[rng.choice(3, 3000, p=[0.7, 0.2, 0.1])] ^ (rng.random((3000, 100)) < 0.1)
+    model = RBM(100, n_iter=5, random_state=0).fit(rows, callback=records.append)
+    assert [record["epoch"] for record in records] == [1, 2, 3, 4, 5]
+    assert np.abs(model.sample(500).mean(axis=0) - rows.mean(axis=0)).mean() < 0.04
+    assert model.score(rows[:300]) > -40  # the source has -33, and coins -48
+
+
+def test_an_ordered_magnet_gets_even_odds_and_so_does_a_copy_of_its_weights():
+    spins = ising(5000)
+    model = RBM(n_iter=30, random_state=0).fit(spins)
+    copy = RBM.from_parameters(model.weights_, model.biases_, random_state=1)
+    up = np.where(spins.mean(axis=1, keepdims=True) > 0.5, spins, ~spins)
+    assert abs(np.mean(model.free_energy(up) - model.free_energy(~up))) < 0.3
+    assert_allclose([np.mean(each.sample(2000).mean(axis=1) > 0.5) for each in (model, copy)], 0.5, atol=0.05)
+    assert copy.log_partition().value == pytest.approx(model.log_partition().value, abs=0.2)
+
+
+def test_a_figure_that_has_not_settled_comes_with_a_warning(digits, monkeypatch):
+    model = RBM(60, n_iter=30, random_state=0).fit(digits)
+    with warnings.catch_warnings(action="error"):
+        model.sample(10), model.log_partition()
+    monkeypatch.setattr(likelihood, "TEMPERATURES", (1, 2))
+    monkeypatch.setattr(sampling, "TEMPERATURES", (1, 2))
+    with pytest.warns(ConvergenceWarning, match="likelihoods may be off"):
+        model.log_partition(n_chains=50)
+    with pytest.warns(ConvergenceWarning, match="miss a mode"):
+        model.sample(10)
+
+
+def test_the_history_can_show_the_likelihood(digits):
+    model = RBM(40, n_iter=4, monitor="likelihood", random_state=0).fit(digits[200:], X_val=digits[:200])
+    assert model.history_[-1]["measure"] == "log-likelihood"
+    assert model.history_[-1]["validation"] == pytest.approx(model.score(digits[:200]), abs=0.4)
