@@ -12,7 +12,6 @@ from beliefnet import limits
 from beliefnet.backends import backend_for
 from beliefnet.backends.primitives import Array
 from beliefnet.estimators import arguments
-from beliefnet.estimators.arguments import count
 from beliefnet.estimators.base import Callback, Estimator
 from beliefnet.inference import queries
 from beliefnet.inference.estimates import Estimate
@@ -30,6 +29,7 @@ from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.intake import as_array, library_of
 from beliefnet.tables.source import Form, Source
 from beliefnet.training import Callbacks, Record
+from beliefnet.training.checks import count
 from beliefnet.training.delta_rule import DeltaRule
 from beliefnet.training.initialization import random_weights
 from beliefnet.training.loop import Loop

@@ -11,7 +11,6 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from beliefnet.backends import backend_for
 from beliefnet.backends.primitives import Array
 from beliefnet.estimators import arguments
-from beliefnet.estimators.arguments import count
 from beliefnet.estimators.base import Callback
 from beliefnet.estimators.memory import explains_memory
 from beliefnet.estimators.network_model import NetworkModel
@@ -27,6 +26,7 @@ from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
 from beliefnet.training import Result
+from beliefnet.training.checks import count
 
 
 @lru_cache(8)

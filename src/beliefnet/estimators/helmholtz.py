@@ -10,12 +10,12 @@ import numpy as np
 from beliefnet.caching import cached
 from beliefnet.compression.codec import Codec
 from beliefnet.compression.stream import MOST_PARTICLES
-from beliefnet.estimators.arguments import count
 from beliefnet.estimators.deep import DeepModel
 from beliefnet.models import IndependentPrior
 from beliefnet.selection.layers import helmholtz_widths
 from beliefnet.selection.settings import Auto, is_auto
 from beliefnet.tables.labels import UnseenLabelWarning
+from beliefnet.training.checks import count
 
 ROWS_FOR_A_UNIT = 6  # several particles save about two bits a row, or more
 

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 
 from beliefnet.backends.primitives import Array
-from beliefnet.estimators.arguments import count
 from beliefnet.estimators.base import Callback
 from beliefnet.estimators.dbn import DBNArguments
 from beliefnet.estimators.generative_classifier import ClassifiesByJoint
@@ -27,6 +26,7 @@ from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
 from beliefnet.training import Callbacks, Data, Record, fit
+from beliefnet.training.checks import count
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

@@ -8,7 +8,6 @@ import numpy as np
 
 from beliefnet.backends.primitives import Array
 from beliefnet.backends.randomness import seeded_noise
-from beliefnet.estimators.arguments import count
 from beliefnet.estimators.generative import GenerativeModel
 from beliefnet.estimators.memory import explains_memory
 from beliefnet.inference.estimates import Estimate
@@ -18,6 +17,7 @@ from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.selection.layers import rbm_widths
 from beliefnet.selection.settings import Auto
 from beliefnet.tables.intake import as_array
+from beliefnet.training.checks import count
 
 
 @dataclass(repr=False, eq=False)

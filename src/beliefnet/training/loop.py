@@ -21,8 +21,8 @@ from beliefnet.training.callbacks import Callbacks, Record
 from beliefnet.training.learner import Learner, take_round
 from beliefnet.training.loader import Data, Loader, Strides
 from beliefnet.training.monitor import Monitor
-from beliefnet.training.optimizer import MEMORY_OF_CENTRES, SCHEDULES
-from beliefnet.training.recipe import Stage, count_batches
+from beliefnet.training.optimizer import MEMORY_OF_CENTRES
+from beliefnet.training.recipe import SCHEDULES, Stage, count_batches
 
 STEPS_IN_A_ROUND = 20  # a GPU replays a round as one graph; the centres and precisions move once in each
 ROUND_IN_BLOCKS = 4  # at most, its rows take this many of the back end's blocks

@@ -1,6 +1,5 @@
 """Adam and SGD over a set of layers, their rate schedules, and the centres of the centred gradient."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias
@@ -26,16 +25,8 @@ from beliefnet.training.recipe import Stage
 
 Gradient: TypeAlias = Sequence[Factors]  # the sum of its parts; the first part comes from real rows
 
-SETTLING_STEPS = 500
 MEMORY_OF_CENTRES = 100  # in steps
 ROWS_FOR_MEANS = 128
-
-# The share of the learning rate at some steps, given how much of the stage is done.
-SCHEDULES: dict[str, Callable[[Array, Array], Array]] = {
-    "cosine": lambda steps, done: (1 + np.cos(math.pi * done)) / 2,
-    "constant": lambda steps, done: np.ones(len(steps)),
-    "inverse_sqrt": lambda steps, done: (1 + steps / SETTLING_STEPS) ** -0.5,
-}
 
 
 class Slot:

@@ -1,0 +1,37 @@
+"""What docs/extending.md offers does what it says, or refuses with a reason."""
+
+from dataclasses import fields
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+from oracle import bars, mixed_table
+from sklearn.base import clone
+from training.test_callbacks import MODELS, X, Y, answers, each_of
+
+from beliefnet import DBN, RBM, HelmholtzMachine, load
+from beliefnet.models import HIDDEN_UNITS, Architecture, IndependentPrior
+from beliefnet.training import Callbacks, Data, Loader, Optimizer, Recipe, Stage, fit
+
+TABLE = mixed_table(120, gaps=0.05)
+
+
+def rbm_recipe(loader, n_epochs=2):
+    return Recipe(Architecture(loader.layout, (3,)), Stage(n_epochs))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *((field.name, -1) for field in fields(Stage)),
+        *((field.name, "auto") for field in fields(Stage)),
+        ("n_epochs", None),
+        ("optimizer", "Adam"),
+        ("schedule", "linear"),
+        ("gibbs_steps", 0),
+        ("batch_size", 0),
+    ],
+)
+def test_a_stage_names_its_bad_setting(name, value):
+    with pytest.raises(ValueError, match=f"^{name} must be"):
+        Stage(**{"n_epochs": 5, name: value})
