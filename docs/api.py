@@ -11,8 +11,9 @@ from beliefnet import plots, report
 CLASSES = """RBM DBN HelmholtzMachine DBNClassifier DBNRegressor GenerativeClassifier JointDBNClassifier BayesNet
     Evaluation DescriptionLength ModelFileError UnseenLabelWarning"""
 BUILDING_BLOCKS = {
-    "training": """fit Recipe Stage Data Loader Loader.from_table Loader.layout Loader.batches Callbacks Record
-        Record.network Result Chains Chains.start Chains.advance Optimizer Optimizer.follow Optimizer.step""",
+    "training": """fit Recipe Stage Data Loader Loader.from_table Loader.with_table Loader.layout Loader.batches
+        Callbacks Record Record.network Result Chains Chains.start Chains.advance Optimizer Optimizer.follow
+        Optimizer.step""",
     "models": """Architecture Network Network.recognize Network.descend Network.log_joint_terms Prior BoltzmannPrior
         IndependentPrior Units ScalarUnits""",
     "backends": "Factors seeded_noise",

@@ -35,3 +35,19 @@ def rbm_recipe(loader, n_epochs=2):
 def test_a_stage_names_its_bad_setting(name, value):
     with pytest.raises(ValueError, match=f"^{name} must be"):
         Stage(**{"n_epochs": 5, name: value})
+
+
+def test_validation_rows_take_the_training_encoding():
+    loader = Loader.from_table(TABLE)
+    recipe, far = rbm_recipe(loader), TABLE.assign(pressure=TABLE.pressure + 100)
+    same, shifted = (fit(Data(loader, loader.with_table(table)), recipe).history[-1] for table in (TABLE, far))
+    assert same["validation"] == pytest.approx(same["train"])
+    assert shifted["validation"] < same["validation"] - 10
+    with pytest.raises(ValueError, match="with_table"):
+        fit(Data(loader, Loader.from_table(far)), recipe)
+
+
+@pytest.mark.parametrize("other", [X.iloc[:, ::-1], X.iloc[:, 1:], X.to_numpy()[:, 1:], bars(5)])
+def test_validation_rows_need_the_same_columns(other):
+    with pytest.raises(ValueError, match="the 6 columns of the first table"):
+        Loader.from_table(X).with_table(other)

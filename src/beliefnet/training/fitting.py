@@ -48,6 +48,8 @@ class Result:
 
 def fit(data: Data, recipe: Recipe, callbacks: Callbacks | None = None, start: Result | None = None) -> Result:
     """Train the recipe's network on the data: from random weights, or in place from the `start`."""
+    if data.validation and data.validation.rows.encoding is not data.training.rows.encoding:
+        raise ValueError("The validation rows have units of their own. Make them with training_loader.with_table(X).")
     callbacks, network, history = callbacks or Callbacks(), start.network if start else None, []
     learners = (start and start.learners) or Learners(Loop(recipe.seed, start.n_steps if start else 0))
     loop, loader, architecture, chains = learners.loop, data.training, recipe.architecture, None

@@ -53,6 +53,15 @@ class Loader:
         cells = intake.read(X)
         return cls(backend_for(device), Rows(cells, choose_encoding(cells, visible)))
 
+    def with_table(self, X: Any) -> "Loader":
+        """A loader of other rows, such as those for validation, with the units, labels and scales of these."""
+        encoding = self.rows.encoding
+        names = None if intake.library_of(X) == "numpy" else list(X.columns)
+        is_in_order = not (names and encoding.form.names) or names == encoding.form.names
+        if not is_in_order or (cells := intake.read(X, encoding.form)).n_columns != encoding.n_columns:
+            raise ValueError(f"X must have the {encoding.n_columns} columns of the first table, in the same order.")
+        return Loader(self.backend, Rows(cells, encoding))
+
     @property
     def layout(self) -> Layout:
         """The visible units that the columns became, for an `Architecture`."""
