@@ -51,3 +51,26 @@ def test_validation_rows_take_the_training_encoding():
 def test_validation_rows_need_the_same_columns(other):
     with pytest.raises(ValueError, match="the 6 columns of the first table"):
         Loader.from_table(X).with_table(other)
+
+
+@pytest.mark.parametrize("model", [RBM(3), RBM(3, hidden_units="gaussian"), DBN((3, 2)), HelmholtzMachine((3, 2))])
+def test_a_network_of_numbers_and_labels_becomes_the_same_model(model, tmp_path):
+    model = clone(model).set_params(n_iter=2, random_state=0).fit(TABLE)
+    twin = type(model).from_network(model.network_, Loader(model.network_.backend, model.as_rows(TABLE)))
+    twin.save(tmp_path / "model")
+    assert_allclose(load(tmp_path / "model").score_samples(TABLE.dropna()), model.score_samples(TABLE.dropna()), 1e-5)
+    assert list(twin.sample(2)) == list(TABLE)
+    before = model.weights_
+    twin.partial_fit(TABLE)
+    assert_equal(model.weights_, before)
+
+
+def test_a_network_that_the_estimator_cannot_hold_is_refused():
+    loader, mixed = Loader.from_table(X), (HIDDEN_UNITS["bernoulli"], HIDDEN_UNITS["gaussian"])
+    for architecture, rows in [
+        (Architecture(loader.layout, (3, 2), IndependentPrior), loader),
+        (Architecture(loader.layout, (3, 2), hidden_units=mixed), loader),
+        (Architecture(loader.layout, (3, 2)), Loader.from_table(TABLE)),
+    ]:
+        with pytest.raises(ValueError, match="DBN needs a network with"):
+            DBN.from_network(fit(Data(loader), Recipe(architecture)).network, rows)

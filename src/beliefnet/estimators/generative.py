@@ -25,7 +25,7 @@ from beliefnet.tables import filling, intake
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
-from beliefnet.training import Result
+from beliefnet.training import Loader, Result
 from beliefnet.training.checks import count
 
 
@@ -209,6 +209,24 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
         # Rough, but only a first guess for missing cells.
         means = mean_pass(network.downward[::-1], network.prior.up.units.mean(network.prior.up.bias[None]))
         model.encoding_ = Encoding.of_bits(network.backend.numpy(means)[0].clip(0.01, 0.99))
+        return model
+
+    @classmethod
+    def from_network(cls, network: Network, loader: Loader, **settings: Any) -> Self:
+        """A fitted model from a copy of a network, with the columns of the `loader` that it was trained on."""
+        given = network.architecture
+        if given.prior is not cls._prior or given.visible != loader.layout or len(set(given.hidden_units)) > 1:
+            raise ValueError(
+                f"{cls.__name__} needs a network with the loader's layout, one type of hidden unit, "
+                f"and {cls._prior.__name__} on top."
+            )
+        model = cls(**cls._size_settings(given.hidden_sizes) | settings)
+        model._check_settings()
+        model._begin(loader.rows.encoding)
+        model._adopt(Result(network))
+        model._restore(state := model._state())
+        if hasattr(model, "hidden_units"):
+            model.hidden_units = state["hidden_units"]
         return model
 
     def __sklearn_tags__(self) -> Any:
