@@ -74,3 +74,12 @@ def test_a_network_that_the_estimator_cannot_hold_is_refused():
     ]:
         with pytest.raises(ValueError, match="DBN needs a network with"):
             DBN.from_network(fit(Data(loader), Recipe(architecture)).network, rows)
+
+
+@each_of(MODELS)
+def test_a_model_refuses_to_answer_inside_its_own_callback(model):
+    model = clone(model)
+    for _ in "first fit", "refit":
+        with pytest.raises(RuntimeError, match="inside its own callback"):
+            model.fit(X, Y, callback=lambda record: answers(model))
+        assert np.isfinite(answers(model.fit(X, Y, callback=lambda record: None))).all()

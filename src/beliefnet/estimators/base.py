@@ -26,7 +26,7 @@ from beliefnet.tables import intake
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Form, Source
-from beliefnet.training import Callbacks, Data, Loader
+from beliefnet.training import Callbacks, Data, Loader, Record
 from beliefnet.training.progress import describe_columns, progress_bars, say
 
 Callback = OnRecord | Callbacks | None
@@ -47,6 +47,7 @@ class Estimator(SklearnCallbacks, BaseEstimator):
     notes_: dict[str, Any]  # anything that JSON can hold, to be saved with the model
     _seed: int
     _device: str  # where the fitted model lies
+    _is_in_callback = False
 
     def _choose_encoding(self, cells: Source) -> Encoding:
         raise NotImplementedError
@@ -112,8 +113,15 @@ class Estimator(SklearnCallbacks, BaseEstimator):
                 with saving.checkpoint_of(self, checkpoint, task) as kept, progress_bars(self._is_verbose) as progress:
                     self._train(task._replace(seed=self._seed), Callbacks(on_record, progress, kept))
 
-            self._with_sklearn_callbacks(train, callback, X, y)
+            self._with_sklearn_callbacks(train, callback and functools.partial(self._call_back, callback), X, y)
         return self
+
+    def _call_back(self, callback: OnRecord, record: Record) -> object:
+        self._is_in_callback = True
+        try:
+            return callback(record)
+        finally:
+            del self._is_in_callback
 
     @property
     def _is_verbose(self) -> bool:
@@ -158,6 +166,11 @@ class Estimator(SklearnCallbacks, BaseEstimator):
         return copy.deepcopy(self.encoding_.form.labels)
 
     def __sklearn_is_fitted__(self) -> bool:
+        if self._is_in_callback:
+            raise RuntimeError(
+                "A model cannot be used inside its own callback, since its fit is not over. Use the record's figures "
+                'and its network; to follow a score, use monitor="likelihood" or scikit-learn\'s ScoringMonitor.'
+            )
         return "encoding_" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
