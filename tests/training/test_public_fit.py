@@ -83,3 +83,26 @@ def test_a_model_refuses_to_answer_inside_its_own_callback(model):
         with pytest.raises(RuntimeError, match="inside its own callback"):
             model.fit(X, Y, callback=lambda record: answers(model))
         assert np.isfinite(answers(model.fit(X, Y, callback=lambda record: None))).all()
+
+
+def test_a_stop_ends_one_fit_and_not_the_next():
+    loader, callbacks = Loader.from_table(X), Callbacks(lambda record: record["epoch"] == 2)
+    for _ in range(2):
+        assert len(fit(Data(loader), rbm_recipe(loader, 5), callbacks).history) == 2
+
+
+def test_a_stage_of_no_epochs_gives_the_weights_that_a_fit_starts_from():
+    loader = Loader.from_table(X)
+    recipe = rbm_recipe(loader, 0)
+    start = fit(Data(loader), recipe).network
+    barely = fit(Data(loader), Recipe(recipe.architecture, Stage(1, learning_rate=1e-30))).network
+    assert_array_equal(start.parameters().weights, barely.parameters().weights)
+
+
+def test_a_step_before_follow_names_the_cure():
+    with pytest.raises(RuntimeError, match="follow"):
+        Optimizer(RBM(3, n_iter=0).fit(X).network_.prior).step([[]], 0.01)
+
+
+def test_a_bayes_net_counts_its_epochs():
+    assert clone(MODELS["BayesNet"]).fit(X).n_iter_ == 4

@@ -32,7 +32,7 @@ from beliefnet.training import Callbacks, Record
 from beliefnet.training.checks import count
 from beliefnet.training.delta_rule import DeltaRule
 from beliefnet.training.initialization import random_weights
-from beliefnet.training.loop import Loop
+from beliefnet.training.loop import Loop, count_epochs
 
 MOST_UNITS = 2_000
 STARTING_SPREAD = 0.1  # tells apart units that are never seen
@@ -65,6 +65,7 @@ class BayesNet(Estimator):
         For each unit, the weight of each parent.
     biases_ : dict
     history_ : list of dict
+    n_iter_ : int
     """
 
     parents: Mapping[str, Sequence[str]]
@@ -168,6 +169,10 @@ class BayesNet(Estimator):
         """The mean log-likelihood of the rows in nats."""
         scores = self.score_samples(X)
         return float(np.average(scores, weights=arguments.checked_weights(sample_weight, len(scores))))
+
+    @property
+    def n_iter_(self) -> int:
+        return count_epochs(self._ready().history_)
 
     @property
     def units_(self) -> list[str]:

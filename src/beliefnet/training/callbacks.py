@@ -31,7 +31,7 @@ class Record(dict[str, Any]):
 
 @dataclass
 class Callbacks:
-    """`on_record` gets each `Record`. Once it has returned something true, no stage of the fit trains any more."""
+    """`on_record` gets each `Record`. Once it has returned something true, no stage trains until the next `fit`."""
 
     on_record: Callable[[Record], object] | None = None
     on_progress: Progress = lambda name, done, total: None

@@ -47,12 +47,16 @@ class Result:
 
 
 def fit(data: Data, recipe: Recipe, callbacks: Callbacks | None = None, start: Result | None = None) -> Result:
-    """Train the recipe's network on the data: from random weights, or in place from the `start`."""
+    """Train the recipe's network on the data: from random weights, or in place from the `start`.
+
+    That is the `Result` of an earlier fit, or `Result(network)`.
+    """
     if data.validation and data.validation.rows.encoding is not data.training.rows.encoding:
         raise ValueError("The validation rows have units of their own. Make them with training_loader.with_table(X).")
     callbacks, network, history = callbacks or Callbacks(), start.network if start else None, []
     learners = (start and start.learners) or Learners(Loop(recipe.seed, start.n_steps if start else 0))
     loop, loader, architecture, chains = learners.loop, data.training, recipe.architecture, None
+    callbacks.is_stopped = False
 
     if recipe.greedy and not (network and recipe.wake_sleep):
         for depth in range(len(architecture.hidden_sizes)):

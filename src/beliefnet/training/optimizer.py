@@ -91,6 +91,8 @@ class Optimizer:
 
     def step(self, gradients: Sequence[Gradient], rate: float) -> None:
         """One step uphill, for a loop of your own."""
+        if not hasattr(self, "rule"):
+            raise RuntimeError("The optimizer has no settings yet. Call optimizer.follow(stage) before the first step.")
         controls = np.append(self.count(np.array([rate])), 1 / min(self.n_steps, MEMORY_OF_CENTRES))
         self.stepper(None)(gradients, *self.backend.array(controls.astype(np.float32)))
 
