@@ -12,7 +12,6 @@ from beliefnet.io import migrations, storage
 from beliefnet.io.storage import PathLike, Tree
 from beliefnet.ranks import current_ranks
 from beliefnet.selection.auto import Task
-from beliefnet.tables.identifiers import as_asked_in_0_3
 from beliefnet.training.checkpoint import Checkpoint, checkpoint_at, digest
 from beliefnet.version import __version__
 
@@ -89,7 +88,7 @@ def checkpoint_of(model: Any, path: PathLike | None, task: Task) -> Iterator[Che
 
     def earlier() -> Tree:
         """Its checksum of a fitted network covered chains and base rates, which are gone."""
-        then = migrations.as_in_0_3(as_asked_in_0_3(tree, data[0].source))
+        then = migrations.as_in_0_3(migrations.as_asked_in_0_3(tree, data[0].source))
         fitted = {"model to start from": network} | {
             f"setting of {k}": v["state"] for k, v in tree["estimators"].items()
         }

@@ -10,6 +10,7 @@ from beliefnet.backends.primitives import Array
 from beliefnet.io.storage import Tree
 from beliefnet.models.parameters import Parameters
 from beliefnet.tables.rows import Rows
+from beliefnet.tables.source import Source
 
 # Names that releases up to 0.3 did not write, with the values that they meant.
 ADDED_SINCE_0_3 = {"hidden_units": "bernoulli", "monitor": "reconstruction", "empty_columns": [], "extrapolates": False}
@@ -28,6 +29,20 @@ def as_in_0_3(tree: Any) -> Any:
     if isinstance(tree, dict):
         return {k: as_in_0_3(v) for k, v in tree.items() if k not in ADDED_SINCE_0_3 or v != ADDED_SINCE_0_3[k]}
     return tree
+
+
+def as_asked_in_0_3(tree: Tree, source: Source) -> Tree:
+    """A model's tree without the `visible` entries that `--keep` adds for text. Release 0.3 needed none for most.
+
+    It gave text the same units, so its checkpoints may be resumed with those entries.
+    """
+    visible, form = tree["settings"].get("visible"), source.form
+    texts = [form.names[j] if form.names else j for j, labels in form.labels.items() if len(labels) > 2]
+    inner = {name: as_asked_in_0_3(part, source) for name, part in tree["estimators"].items()}
+    if not isinstance(visible, dict):
+        return tree | {"estimators": inner}
+    asked = {name: kind for name, kind in visible.items() if name not in texts or kind != "categorical"}
+    return tree | {"estimators": inner, "settings": tree["settings"] | {"visible": asked or "auto"}}
 
 
 def data_as_in_0_3(

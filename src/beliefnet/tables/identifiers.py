@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from beliefnet.backends.primitives import Array
-from beliefnet.tables.source import Source
 
 MANY_VALUES, FEW_VALUES = 100, 10
 FEWEST_COUNTED, FEWEST_GROUPS = 20, 5
@@ -140,17 +139,3 @@ def _spread(pairs: Array) -> float:
     with np.errstate(all="ignore"):
         squares = left != right if pairs.dtype == object else (left.astype(float) - right) ** 2
         return float(squares.sum() / np.float64(len(squares)))
-
-
-def as_asked_in_0_3(tree: dict[str, Any], source: Source) -> dict[str, Any]:
-    """A model's tree without the `visible` entries that `--keep` adds for text. Release 0.3 needed none for most.
-
-    It gave text the same units, so its checkpoints may be resumed with those entries.
-    """
-    visible, form = tree["settings"].get("visible"), source.form
-    texts = [form.names[j] if form.names else j for j, labels in form.labels.items() if len(labels) > 2]
-    inner = {name: as_asked_in_0_3(part, source) for name, part in tree["estimators"].items()}
-    if not isinstance(visible, dict):
-        return tree | {"estimators": inner}
-    asked = {name: kind for name, kind in visible.items() if name not in texts or kind != "categorical"}
-    return tree | {"estimators": inner, "settings": tree["settings"] | {"visible": asked or "auto"}}
