@@ -56,7 +56,8 @@ def test_validation_rows_need_the_same_columns(other):
 @pytest.mark.parametrize("model", [RBM(3), RBM(3, hidden_units="gaussian"), DBN((3, 2)), HelmholtzMachine((3, 2))])
 def test_a_network_of_numbers_and_labels_becomes_the_same_model(model, tmp_path):
     model = clone(model).set_params(n_iter=2, random_state=0).fit(TABLE)
-    twin = type(model).from_network(model.network_, Loader(model.network_.backend, model.as_rows(TABLE)))
+    loader = Loader(model.network_.backend, model.as_rows(TABLE))
+    twin = type(model).from_network(model.network_, loader, random_state=0)  # a score may come from annealing
     twin.save(tmp_path / "model")
     assert_allclose(load(tmp_path / "model").score_samples(TABLE.dropna()), model.score_samples(TABLE.dropna()), 1e-5)
     assert list(twin.sample(2)) == list(TABLE)
