@@ -18,6 +18,7 @@ from oracle import Truth, mixed_table
 
 from beliefnet import DBN, RBM, DBNClassifier, HelmholtzMachine, ModelFileError, load
 from beliefnet.io import storage
+from beliefnet.models import HIDDEN_UNITS
 
 STORED = Path(__file__).parents[1] / "models"
 
@@ -35,7 +36,7 @@ def test_a_loaded_model_gives_the_same_answers(make, digits, tmp_path):
     assert not np.array_equal(loaded.partial_fit(frame).weights_[0], model.weights_[0])
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.parametrize("estimator", [RBM, DBN, HelmholtzMachine])
 def test_files_of_every_format_still_open(estimator, version):
     model = load(STORED / f"format-{version}-{estimator.__name__}.safetensors")
@@ -46,12 +47,24 @@ def test_files_of_every_format_still_open(estimator, version):
 
 
 @pytest.mark.parametrize("name", ["DBNClassifier", "DBNRegressor", "GenerativeClassifier", "JointDBNClassifier"])
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_predictors_of_every_format_still_open(name, version):
     """Each learned to tell a grey sky from the other columns of such a table."""
     table, model = mixed_table(100, gaps=0.05, seed=1), load(STORED / f"format-{version}-{name}.safetensors")
     assert type(model).__name__ == name
     assert model.score(table.drop(columns="sky"), mixed_table(100, seed=1).sky == "grey") > 0.9
+
+
+def test_an_rbm_with_gaussian_hidden_units_still_opens():
+    """It scored -9.53 ± 0.02 when it was stored, and -11.5 before training."""
+    model = load(STORED / "format-3-RBM-gaussian.safetensors")
+    assert type(model.network_.prior.up.units) is HIDDEN_UNITS[model.hidden_units] is HIDDEN_UNITS["gaussian"]
+    assert model.score(mixed_table(100, seed=1)) == pytest.approx(-9.53, abs=0.1)
+
+
+def test_new_files_have_format_3(fitted, tmp_path):
+    fitted.save(tmp_path / "model")
+    assert b'"beliefnet_format":"3"' in (tmp_path / "model").read_bytes()
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(fitted, tmp_path, monkeypatch):
@@ -112,8 +125,9 @@ def test_any_changed_byte_is_refused_or_harmless(tmp_path_factory, place, change
     assert_array_equal(Truth.of(model).bound(), Truth.of(load(STORED / "format-1-DBN.safetensors")).bound())
 
 
-def test_a_bayes_net_of_format_2_still_opens():
-    assert load(STORED / "format-2-BayesNet.safetensors").weights_["wet"] == {"rain": 4, "sprinkler": 3.5}
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_bayes_net_of_every_format_still_opens(version):
+    assert load(STORED / f"format-{version}-BayesNet.safetensors").weights_["wet"] == {"rain": 4, "sprinkler": 3.5}
 
 
 def places_in(tree):
@@ -141,7 +155,7 @@ ODD_VALUES = [
 
 
 @settings(max_examples=400)
-@given(name=st.sampled_from(sorted(path.name for path in STORED.glob("format-2-*"))), data=st.data())
+@given(name=st.sampled_from(sorted(path.name for path in STORED.glob("format-[23]-*"))), data=st.data())
 @pytest.mark.filterwarnings("ignore")
 def test_any_header_with_a_right_checksum_is_refused_or_safe_to_use(tmp_path_factory, name, data):
     """Kernels check no bounds, so a size that slipped through would end the process."""

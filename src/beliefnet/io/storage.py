@@ -22,7 +22,7 @@ from beliefnet.backends.primitives import Array
 if sys.platform != "win32":
     import fcntl
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MOST_PADDING = 100
 DRAFT = ".beliefnet-{}.part"
 LARGEST_HEADER = 99_000_000  # safetensors reads none above 100 MB
