@@ -22,11 +22,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import beliefnet
+from beliefnet.training import Loader
 
 BUDGET, LEAST_COST = 6e9, 40_000  # weights that a slow job meets in all, and at least for a row
 SWEEPS, FEWEST_UPDATES, TRAINED_UPDATES = 50, 20, 200
 GENERATIVE = """fit partial_fit fit_transform transform inverse_transform reconstruct sample impute surprise
-    score_samples score evaluate description_length from_parameters save load"""
+    score_samples score evaluate description_length from_parameters from_network save load"""
 CLASSIFYING = "fit predict predict_proba predict_log_proba score save load"
 METHODS = {
     "RBM": f"{GENERATIVE} gibbs free_energy log_partition",
@@ -242,6 +243,11 @@ class Generative(Cells):
         lists = self.fitted().weights_, self.fitted().biases_
         ours = partial(type(self.fitted()).from_parameters, *lists)
         return 0, ours, {"PyTorch": lambda: [minimal.tensor(array) for arrays in lists for array in arrays]}
+
+    def from_network(self):
+        model, (_, _, baselines) = self.fitted(), self.from_parameters()
+        loader = Loader(model.network_.backend, model.as_rows(self.rows(1)))
+        return 0, partial(type(model).from_network, model.network_, loader), baselines
 
 
 class Predicting(Cells):

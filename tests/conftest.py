@@ -80,8 +80,8 @@ def shorten_defaults(monkeypatch):
     """Call it with the updates that a default fit shall take."""
 
     def shorten(n_steps):
-        for name in "FEWEST_STEPS", "RBM_STEPS", "WAKE_SLEEP_STEPS":
-            monkeypatch.setattr(rules, name, n_steps)
+        for name in "RBM_STEPS", "WAKE_SLEEP_STEPS":
+            monkeypatch.setattr(rules, name, (n_steps, n_steps))
         monkeypatch.setattr(rules, "EPOCHS", 1)
 
     return shorten

@@ -26,7 +26,7 @@ from beliefnet import (
 from beliefnet.backends.cpu import tiles
 from beliefnet.backends.cpu.backend import CpuBackend
 from beliefnet.inference import annealing, likelihood, missing, mixture, particles, queries, sampling
-from beliefnet.training import contrastive
+from beliefnet.training import Loader, contrastive
 
 N_ROWS, WIDE = 12, 24  # no layer of so many units is enumerated
 TABLES = ["bits", "labels", "numbers", "missing", "mixed"]
@@ -113,6 +113,9 @@ CALLS = {
     "decompress": lambda model, X: (data := compress(model, X)) and model.decompress(data),
     "description_length": lambda model, X: model.description_length(whole(X), n_particles=2),
     "evaluate": lambda model, X: model.evaluate(X, n_particles=4, n_chains=2, n_temperatures=2),
+    "from_network": lambda model, X: model.from_network(
+        model.network_, Loader(model.network_.backend, model.as_rows(X)), device=model.device
+    ).transform(X),
     "from_parameters": lambda model, X: model.from_parameters(
         model.weights_, model.biases_, device=model.device
     ).transform(np.eye(2, len(model.biases_[0]))),

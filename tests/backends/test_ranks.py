@@ -43,13 +43,13 @@ try:
 except KeyboardInterrupt:
     models["resumed"] = fit(checkpoint="checkpoint")
 assert np.array_equal(models["resumed"].weights_[1], fit().weights_[1])
-rules.RBM_STEPS, rules.EPOCHS = 30, 1
+rules.RBM_STEPS, rules.EPOCHS = (30, 30), 1
 models["trials"] = RBM(8, tempering=False).fit(digits[:300])
 assert models["trials"].trials_
 models["rbm"].save("model")
 result = {
     "fingerprints": [zlib.crc32(b"".join(map(np.ndarray.tobytes, m.weights_ + m.biases_))) for m in models.values()],
-    "chains": zlib.crc32(models["rbm"].h_samples_.tobytes()),
+    "chains": zlib.crc32(np.split(models["rbm"].network_.prior.reservoir, 2)[rank].tobytes()),
     "rbm": vars(load("model").evaluate(digits[:300])),
     "helmholtz": models["helmholtz"].score(digits[:300]),
     "rows": models["rbm"].free_energy(digits[:5]).tolist() + models["rbm"].free_energy(digits[5:6]).tolist(),

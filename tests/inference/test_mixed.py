@@ -1,6 +1,6 @@
 """Gaussian, categorical and mixed models, and rows with gaps, against enumeration and quadrature."""
 
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
@@ -18,7 +18,7 @@ from beliefnet.estimators.saving import as_tree, from_tree
 from beliefnet.inference import exact, missing
 from beliefnet.models.units.layout import Layout
 
-MODELS = {"RBM": (RBM, 4), "DBN": (DBN, (3, 2)), "Helmholtz": (HelmholtzMachine, (3, 2))}
+MODELS = {"RBM": (partial(RBM, tempering=False), 4), "DBN": (DBN, (3, 2)), "Helmholtz": (HelmholtzMachine, (3, 2))}
 TABLES = {"gaussian": ["level"], "categorical": ["colour"], "discrete": ["colour", "switch"], "mixed": slice(None)}
 
 

@@ -48,7 +48,7 @@ def test_log_z_of_separate_blocks_is_the_sum_of_theirs():
 @pytest.mark.parametrize("seed", range(3))
 def test_the_weights_give_clusters_their_exact_shares(seed):
     rows, centres = clusters(3000, flip=0.05)
-    model = RBM(14, n_iter=30, random_state=seed).fit(rows)
+    model = RBM(16, n_iter=100, random_state=seed).fit(rows)
     assert_allclose(exact_shares(model, centres), nearest_shares(rows, centres), atol=0.04)
 
 

@@ -24,6 +24,7 @@ from beliefnet import (
     UnseenLabelWarning,
     load,
 )
+from beliefnet.backends import seeded_noise
 from beliefnet.estimators.saving import as_tree, from_tree
 
 rng = np.random.default_rng
@@ -158,9 +159,7 @@ def test_one_hot_and_binary_columns_are_bits_to_the_kernels():
     table = mixed_table(50)[["sky", "umbrella", "rain"]]
     model = RBM(4, n_iter=1).fit(table)
     states = model.as_rows(table).take(slice(None)).states
-    assert (
-        states.dtype == model.network_.prior.sweep(states, model._likelihood._path(1, reverse=False).noise).dtype == "B"
-    )
+    assert states.dtype == model.network_.prior.sweep(states, seeded_noise(0)).dtype == "B"
 
 
 @pytest.mark.parametrize("top", [255, 1.0])

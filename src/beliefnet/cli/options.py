@@ -56,7 +56,7 @@ class Request(NamedTuple):
         ModelName | None, Option(case_sensitive=False, help="By default an RBM; with --target, a DBN that predicts.")
     ] = None
     hidden: Annotated[str | None, Option(metavar="N,N", help="Units in each hidden layer, lowest first.")] = None
-    epochs: Annotated[int | None, Option(metavar="N", help="Passes over the data; else trials choose.")] = None
+    epochs: Annotated[int | None, Option(metavar="N", help="Passes over the data; else by its size.")] = None
     seed: Seed = None
     settings: Annotated[
         list[str], Option("--set", metavar="NAME=VALUE", help="Any argument of the estimator. May be repeated.")

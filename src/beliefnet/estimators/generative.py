@@ -64,7 +64,7 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
     ) -> Self:
         """Train on a table as it is. A row is drawn as often as its weight asks.
 
-        Where `n_iter` is "auto", trials choose the length and the penalties on `X_val`, or else on rows that are held
+        Where `n_iter` is "auto", trials may choose the penalties on `X_val`, or else on rows that are held
         out without splitting any of the `groups`. Progress is kept in the file `checkpoint`, and resumed from it.
         `callback` gets each record of `history_` in the final fit, with its `network`. A true result stops the fit.
         """
@@ -161,7 +161,7 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
     ) -> Evaluation:
         """The mean log-likelihood with its kind, standard error, bound and both directions of AIS.
 
-        By default AIS anneals for longer until its directions agree, up to 64,000 temperatures.
+        By default AIS anneals for longer until its directions agree, up to 32,000 temperatures.
         With `allow_exact=False`, even a small model is scored by the estimators.
         """
         rows = self.as_rows(X)

@@ -33,7 +33,7 @@ class HelmholtzMachine(DeepModel):
     n_iter : int or "auto"
         Epochs of wake-sleep.
     pretrain : bool or "auto"
-        Start from a greedy stack of RBMs, not from random weights. "auto" does, unless a trial does better without.
+        Start from a greedy stack of RBMs, not from random weights. "auto" does.
     pretrain_iter : int or "auto"
         Epochs for each of those RBMs. "auto" is a quarter of `n_iter`.
 

@@ -34,7 +34,7 @@ class RBM(GenerativeModel):
     hidden_units : str
         Their type, from `beliefnet.models.HIDDEN_UNITS`.
     n_iter : int or "auto"
-        Epochs. "auto" runs trials on held-out rows, which choose the epochs and any "auto" penalties.
+        Epochs. "auto" goes by the number of rows, and where those are few, lets trials choose any "auto" penalties.
     batch_size : int
         Rows for each update, and the number of persistent chains.
     optimizer : "adam" or "sgd"

@@ -26,8 +26,9 @@ from beliefnet.models.units.layout import Layout
 from beliefnet.ranks import Ranks
 
 MOST_TEMPERATURES_IN_A_REPLAY = 40
-PILOT_CHAINS, PILOT_TEMPERATURES = 128, 60
-TRUST = 2.0
+PILOT_CHAINS, PILOT_TEMPERATURES, MOST_PILOTS = 128, 60, 3
+NARROW_SCATTER, WIDE_SCATTER, LONG_RUN = 0.75, 8.0, 2_000
+TRUST = 2.0  # in a run's masses, over one more than its scatter
 ALONE = Ranks()
 
 
@@ -45,6 +46,12 @@ class Run(NamedTuple):
         """Too low on average, so that likelihoods come out too high."""
         value, variance = importance_estimate(self.log_weights)
         return Estimate(float(value), math.sqrt(variance))
+
+    @property
+    def bound(self) -> float:
+        """Below log Z by the mean loss along the path, and far steadier than its estimate."""
+        centres = self.log_weights - self.within_components(self.log_weights)
+        return float(logsumexp(centres, b=1 / len(centres)))
 
     @property
     def masses(self) -> Array:
@@ -112,7 +119,7 @@ class Path:
             picks = systematic_picks(self.backend.numpy(self.log_starts)[0].astype(float), rng, n_chains)
             labels = self.backend.array(np.eye(len(self.mixture.shares), dtype=np.uint8)[picks])
         visible, hidden = (
-            layer.units.draw(self._base(side, labels, 1.0), noise) for side, layer in enumerate(self.from_label)
+            layer.units.draw(self._base(side, labels), noise) for side, layer in enumerate(self.from_label)
         )
         return labels, self._clamped(visible), hidden
 
@@ -167,10 +174,12 @@ class Path:
             hidden = up.units.draw(base, noise)
         return [visible, hidden, self.backend.xp.asarray(total)]
 
-    def _base(self, side: int, labels: Array, scale: Any) -> Array:
+    def _base(self, side: int, labels: Array, scale: Array | None = None) -> Array:
         """The field of the visible or the hidden units in each chain's component."""
         field = self.backend.values(self.from_label[side].field(labels, scale=scale))
-        return field + stretch(self.backend.xp, scale * self.offsets[side], len(field)) if self.offsets else field
+        if not self.offsets:
+            return field
+        return field + stretch(self.backend.xp, (1 if scale is None else scale) * self.offsets[side], len(field))
 
     def _log_components(self, *states: Array) -> Array:
         """log q_z(v, h) for each chain and z, less the base measure, which the model shares."""
@@ -186,7 +195,7 @@ class Path:
         """For each given row and z: the log-normaliser of q_z, and log share[z] q_z(known cells)."""
         xp, n_rows, n_components = self.backend.xp, len(self.given.states) if self.given else 1, len(self.log_shares)
         each = self.backend.array(np.tile(np.eye(n_components, dtype=np.uint8), (n_rows, 1)))
-        visible, hidden = self._base(0, each, 1.0), self._base(1, each, 1.0)
+        visible, hidden = self._base(0, each), self._base(1, each)
         normalizers = self.rbm.down.units.log_normalizer(visible) + self.rbm.up.units.log_normalizer(hidden)
         fits = self.rbm.down.units.log_probability(visible, *self.given[:2]) if self.given else 0 * normalizers
         self.log_normalizers, fits = (xp.asarray(x, dtype=xp.float32).reshape(n_rows, -1) for x in (normalizers, fits))
@@ -223,17 +232,38 @@ def ever_slower(
     given: Batch | None = None,
     ranks: Ranks = ALONE,
 ) -> Iterator[Run]:
-    """A run with each number of temperatures. The masses that one finds set the shares of the next."""
+    """A run with each number of temperatures. The masses that one finds set the shares of the next.
+
+    A rugged model's slow chains do cross between its clusters, and components only hold them back. So where a long run
+    is still uneven, a single component has a try, and takes over if it proves more mass.
+    """
+
+    def forward(start: Mixture, n_temperatures: int) -> Run:
+        run = Path(rbm, start, given).forward(-(-n_chains // ranks.size), n_temperatures, noise, rng)
+        return run._replace(log_weights=ranks.join(run.log_weights), components=ranks.join(run.components))
+
     for n_temperatures in temperatures:
-        run = Path(rbm, mixture, given).forward(-(-n_chains // ranks.size), n_temperatures, noise, rng)
-        yield (run := run._replace(log_weights=ranks.join(run.log_weights), components=ranks.join(run.components)))
+        run = forward(mixture, n_temperatures)
+        if mixture.as_one and n_temperatures >= LONG_RUN and run.scatter > NARROW_SCATTER:
+            run = max(run, forward(mixture.as_one, n_temperatures), key=lambda each: each.bound)
+        yield run
         mixture = mixture if given else run.next_mixture
 
 
 def mixture_for(rbm: BoltzmannPrior, noise: Noise, rng: np.random.Generator, rows: Array | None = None) -> Mixture:
-    """On the RBM's modes, with the shares that a quick pilot run finds."""
-    mixture = Mixture.of_modes(rbm, noise, rng, rows)
-    return Path(rbm, mixture).forward(PILOT_CHAINS, PILOT_TEMPERATURES, noise, rng).next_mixture
+    """On the RBM's modes, with the shares that a quick pilot run finds.
+
+    If chains that began alike weigh very differently, some fell into a mode without a component. Then it gets one.
+    """
+    found = [] if rows is None else [rows]
+    for _ in range(MOST_PILOTS):
+        mixture = Mixture.of_modes(rbm, noise, rng, found)
+        run = Path(rbm, mixture).forward(PILOT_CHAINS, PILOT_TEMPERATURES, noise, rng)
+        if run.scatter < WIDE_SCATTER:
+            break
+        heavy = run.visible[rbm.up.backend.array(systematic_picks(run.log_weights, rng, PILOT_CHAINS))]
+        found.append(rbm.gibbs(heavy, PILOT_TEMPERATURES, noise))
+    return run.next_mixture
 
 
 def warn_of_doubt(doubt: str, run: Run) -> None:

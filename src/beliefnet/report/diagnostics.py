@@ -68,7 +68,7 @@ def overfitting(model: Trained) -> Finding:
         return Finding("Overfitting", "look", f"{text} It knows the former better. {cure}")
     if trials := getattr(model, "trials_", None):
         best = max(trial["validation"] for trial in trials)
-        text = f"Its length and penalties come from {len(trials)} trials on held-out rows; the best scored {best:.2f}."
+        text = f"Its penalties come from {len(trials)} trials on held-out rows; the best scored {best:.2f}."
         return Finding("Overfitting", "fine", f"{text} Rows that it was trained on score higher than new ones will.")
     if _was_cross_validated(model):
         text = "Cross-validation chose its length of training and its penalty, and the final fit took all the rows."

@@ -13,8 +13,8 @@ from beliefnet.selection.settings import Settings, is_auto
 from beliefnet.training.recipe import Recipe, Stage, count_batches
 
 EPOCHS, MOST_STEPS = 100, 50_000
-SMALL_TABLE_EPOCHS, FEWEST_STEPS = 300, 500  # few rows get more epochs,
-RBM_STEPS, WAKE_SLEEP_STEPS = 9_000, 16_000  # up to this many updates
+SMALL_TABLE_EPOCHS = 300  # few rows get more epochs,
+RBM_STEPS, WAKE_SLEEP_STEPS = (3_000, 9_000), (1_000, 16_000)  # within these numbers of updates
 PRETRAIN_SHARE, UP_DOWN_SHARE = 0.25, 0.2  # of n_iter
 SHORT_RUN, SHORT_RUN_RATE, HIGHEST_ADAM_RATE, SGD_RATE = 1_000, 0.01, 0.05, 0.05
 STREAM_STEPS = 5_000  # the run whose rate a stream starts from
@@ -59,14 +59,14 @@ class Planner:
     @property
     def n_steps(self) -> float:
         """Of the stage that `n_iter` counts, where that is "auto"."""
-        most = RBM_STEPS if self.architecture.has_rbm else WAKE_SLEEP_STEPS
-        if_small = min(max(SMALL_TABLE_EPOCHS * self.n_batches, FEWEST_STEPS), most)
+        fewest, most = RBM_STEPS if self.architecture.has_rbm else WAKE_SLEEP_STEPS
+        if_small = min(max(SMALL_TABLE_EPOCHS * self.n_batches, fewest), most)
         return self.n_trial_steps or max(if_small, min(EPOCHS * self.n_batches, MOST_STEPS))
 
     @property
     def _boost(self) -> float:
-        """Of the rate. Without tempering, or in a stream, nothing would mend what a high one does to the modes."""
-        is_tame = self.settings.get("tempering", True) and self.settings["optimizer"] == "adam" and not self.streaming
+        """Of the rate. Without tempering, nothing would mend what a high one does to the modes."""
+        is_tame = self.settings.get("tempering", True) and self.settings["optimizer"] == "adam"
         return min(USUAL_UNITS / self.n_active, MOST_BOOST) if is_tame else 1.0
 
     def recipe(self) -> Recipe:
@@ -76,7 +76,8 @@ class Planner:
     def _dbn_stages(self) -> tuple[Stage, Stage | None]:
         """Up-down is gentle, so as to keep what the stack has learned; but in a stream, the stack has had one chunk."""
         settings = self.settings
-        greedy = self._stage(self._epochs("auto", 1.0), settings["learning_rate"], self._boost)
+        boost = min(self._boost, 1) if self.architecture.n_directed else self._boost  # upper RBMs have dense inputs
+        greedy = self._stage(self._epochs("auto", 1.0), settings["learning_rate"], boost)
         n_epochs = self.architecture.n_directed and self._epochs(settings["fine_tune_iter"], UP_DOWN_SHARE)
         boost = 1.0 if self.streaming else 0.15
         return greedy, self._stage(n_epochs, settings["fine_tune_rate"], boost) if n_epochs else None

@@ -14,17 +14,18 @@ from scipy.special import log_softmax, logsumexp
 from beliefnet.arrays import Array, Doubles, Floats, Indices
 from beliefnet.backends.primitives import Noise
 from beliefnet.backends.randomness import systematic_picks
-from beliefnet.inference.annealing import Path, Run
+from beliefnet.inference.annealing import Path, Run, mixture_for
 from beliefnet.inference.components import principal_components
 from beliefnet.inference.mixture import Mixture
 from beliefnet.models.priors import BoltzmannPrior
 
 N_DIRECTIONS = 8
-ROUGH, CAREFUL = (200, 80), (600, 250)  # chains and temperatures
-MOST_STEPS, SMALL_GAIN = 8, 0.05  # the second in nats for a row
+ROUGH, CAREFUL = (200, 80, 0.05), (600, 250, 0.005)  # chains, temperatures, and a small gain in nats for a row
+MOST_CELLS = 2**20
+MOST_STEPS = 8
 STUCK = 0.5  # of the variance along some direction, which the component that a chain began in still explains
 # Within a mode, training has done better than a few chains can tell, so a step there is damped this much.
-DAMPING, LEAST_VARIANCE = 3.0, 0.01
+DAMPING, LEAST_VARIANCE = 1.0, 0.01
 
 
 class Located(NamedTuple):
@@ -43,25 +44,26 @@ class Tilt(NamedTuple):
     are_stuck: bool
 
 
-def balance(rbm: BoltzmannPrior, data: Array, noise: Noise, rng: np.random.Generator) -> None:
-    """`data` is the RBM's visible states for some rows, on the back end. All ranks must pass the same."""
-    path = Path(rbm, Mixture.of_modes(rbm, noise, rng, data))
+def balance(rbm: BoltzmannPrior, data: Array, noise: Noise, rng: np.random.Generator) -> float:
+    """The nats that a row gains. `data` is the RBM's visible states for some rows, the same on all ranks."""
+    path = Path(rbm, mixture_for(rbm, noise, rng, data))
     rows = _located(path, data, noise)
 
-    def step(n_chains: int, n_temperatures: int, mixture: Mixture) -> Tilt:
-        run = Path(rbm, mixture).forward(n_chains, n_temperatures, noise, rng)
-        tilt = _tilt(run, _located(path, run.visible, noise), rows, rng)
-        if tilt.are_stuck or tilt.gain > SMALL_GAIN:
-            for layer, change in zip((rbm.down, rbm.up), np.split(tilt.change, [rbm.down.n_units]), strict=True):
-                layer.bias[...] += layer.backend.array(change)
-        return tilt
-
-    tilt = step(*ROUGH, path.mixture)
-    for _ in range(MOST_STEPS):
-        if tilt.gain > SMALL_GAIN:
-            tilt = step(*ROUGH, tilt.mixture)
-    if tilt.are_stuck:
-        step(*CAREFUL, tilt.mixture)
+    mixture, total = path.mixture, 0.0
+    for n_chains, n_temperatures, small_gain in ROUGH, CAREFUL:
+        n_chains = max(min(n_chains, MOST_CELLS // rbm.down.n_units), ROUGH[0])
+        for _ in range(MOST_STEPS):
+            run = Path(rbm, mixture).forward(n_chains, n_temperatures, noise, rng)
+            change, gain, mixture, are_stuck = _tilt(run, _located(path, run.visible, noise), rows, rng)
+            if are_stuck or gain > small_gain:
+                for layer, part in zip((rbm.down, rbm.up), np.split(change, [rbm.down.n_units]), strict=True):
+                    layer.bias[...] += layer.backend.array(part)
+            total += max(gain, 0)
+            if gain <= small_gain:
+                break
+        if not are_stuck:
+            break
+    return total
 
 
 def _located(path: Path, visible: Array, noise: Noise) -> Located:
@@ -74,8 +76,8 @@ def _tilt(run: Run, chains: Located, rows: Located, rng: np.random.Generator) ->
     """Its directions lean on the units that vary least within a mode, whose biases change nothing but the odds."""
     n_chains, within = len(run.log_weights), run.within_components(chains.states)
     both = (
-        rows.states[rng.integers(len(rows.states), size=n_chains)],
-        chains.states[systematic_picks(run.log_weights, rng, n_chains)],
+        rows.states[rng.integers(len(rows.states), size=ROUGH[0])],
+        chains.states[systematic_picks(run.log_weights, rng, ROUGH[0])],
     )
     directions = principal_components(np.vstack(both), N_DIRECTIONS)[1] / (LEAST_VARIANCE + within.var(axis=0))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
@@ -98,8 +100,10 @@ def _tilt(run: Run, chains: Located, rows: Located, rng: np.random.Generator) ->
         return loss + step @ damping / 2, slope + damping
 
     step = minimize(damped, np.zeros(len(directions)), jac=True).x
-    gain, scatter = cross_entropy(0 * step)[0] - cross_entropy(step)[0], run.scatter
-    luck = np.logaddexp(0, scatter + np.log(-np.expm1(-scatter - 1e-9) * len(step) / n_chains))  # the weights' noise
+    gain = cross_entropy(0 * step)[0] - cross_entropy(step)[0]
+    scatter = run._replace(components=run.components * len(run.mixture.shares) + chains.components).scatter  # by route
+    n_free = np.clip(len(reached) - 1, 1, len(step))
+    luck = np.logaddexp(0, scatter + np.log(-np.expm1(-scatter - 1e-9) * n_free / n_chains))  # the weights' noise
     step, gain = step * max(1 - luck / max(gain, 1e-9), 0), gain - luck
     tilted = run._replace(log_weights=run.log_weights + places @ step)
     are_stuck = np.any(np.diag(spread) < (1 - STUCK) * places.var(axis=0))

@@ -19,12 +19,14 @@ from beliefnet.training.balancing import balance
 from beliefnet.training.callbacks import Callbacks
 from beliefnet.training.chains import Chains
 from beliefnet.training.contrastive import ContrastiveDivergence
+from beliefnet.training.learner import Learner
 from beliefnet.training.loader import Data, Loader
 from beliefnet.training.loop import Loop
 from beliefnet.training.recipe import Recipe, Stage
 from beliefnet.training.wake_sleep import WakeSleep, top_states
 
 FEWEST_CHAINS = 10
+LARGE_GAIN, MENDING_SHARE, MENDING_RATE = 3.0, 0.15, 0.2  # nats; and shares of the stage's epochs and rate
 
 
 @dataclass
@@ -80,11 +82,11 @@ def fit(data: Data, recipe: Recipe, callbacks: Callbacks | None = None, start: R
         history += loop.run(learners.wake_sleep, recipe.wake_sleep, data, callbacks, lambda: trained)
         chains = learners.wake_sleep.chains
 
-    stage = recipe.wake_sleep or recipe.greedy
-    if chains:
+    stage, last = recipe.wake_sleep or recipe.greedy, learners.wake_sleep or next(reversed(learners.stack), None)
+    if chains and stage and last:
         chains.rbm.reservoir = chains.of_all_ranks()
-    if recipe.is_whole and stage and stage.n_epochs and stage.tempering and chains:
-        _balance_modes(loop, trained, chains.rbm, loader)
+        if recipe.is_whole and stage.n_epochs and stage.tempering:
+            _balance_modes(loop, trained, last, stage, loader, callbacks)
     return Result(trained, history, loop.n_steps, None if recipe.is_whole else learners)
 
 
@@ -112,7 +114,21 @@ def _new_chains(
     return chains
 
 
-def _balance_modes(loop: Loop, network: Network, rbm: BoltzmannPrior, loader: Loader) -> None:
-    n_rows = min(loader.n_rows, initialization.ROWS_FOR_BIASES, 1 + 2**23 // rbm.down.n_units)
-    noise, rows = loop.shared_noise(), np.sort(loader.shuffled(loop.rng, n_rows))
-    balance(rbm, top_states(network, loader.take(rows), noise), noise, loop.rng)
+def _balance_modes(
+    loop: Loop, network: Network, learner: Learner, stage: Stage, loader: Loader, callbacks: Callbacks
+) -> None:
+    """A large step of the biases can raise false modes between the real ones, which gentle training wears down."""
+    rbm = network.prior.rbm
+    assert rbm is not None
+    n_rows = min(loader.n_rows, initialization.ROWS_FOR_BIASES, 1 + 2**22 // rbm.down.n_units)
+
+    def gain() -> float:
+        noise, rows = loop.shared_noise(), np.sort(loader.shuffled(loop.rng, n_rows))
+        return balance(rbm, top_states(network, loader.take(rows), noise), noise, loop.rng)
+
+    n_epochs, is_in_place = round(MENDING_SHARE * stage.n_epochs), learner.chains and learner.chains.rbm is rbm
+    if gain() > LARGE_GAIN and n_epochs and is_in_place and not callbacks.is_stopped:
+        rates = {name: MENDING_RATE * getattr(stage, name) for name in ("learning_rate", "largest_swing")}
+        gentle = replace(stage, n_epochs=n_epochs, keeps_history=False, **rates)
+        loop.run(learner, gentle, Data(loader), Callbacks(checkpoint=callbacks.checkpoint), lambda: network)
+        gain()
