@@ -44,8 +44,15 @@ class Tilt(NamedTuple):
     are_stuck: bool
 
 
-def balance(rbm: BoltzmannPrior, data: Array, noise: Noise, rng: np.random.Generator) -> float:
-    """The nats that a row gains. `data` is the RBM's visible states for some rows, the same on all ranks."""
+class Balanced(NamedTuple):
+    """In nats for a row."""
+
+    gain: float
+    log_likelihood: float  # before the last step, which is a small one
+
+
+def balance(rbm: BoltzmannPrior, data: Array, noise: Noise, rng: np.random.Generator) -> Balanced:
+    """`data` is the RBM's visible states for some rows, the same on all ranks."""
     path = Path(rbm, mixture_for(rbm, noise, rng, data))
     rows = _located(path, data, noise)
 
@@ -63,7 +70,7 @@ def balance(rbm: BoltzmannPrior, data: Array, noise: Noise, rng: np.random.Gener
                 break
         if not are_stuck:
             break
-    return total
+    return Balanced(total, float(rbm.up.backend.numpy(rbm.log_weight(data)).mean()) - run.log_partition.value)
 
 
 def _located(path: Path, visible: Array, noise: Noise) -> Located:

@@ -14,7 +14,7 @@ from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.ranks import current_ranks
-from beliefnet.training import initialization
+from beliefnet.training import initialization, snapshots
 from beliefnet.training.balancing import balance
 from beliefnet.training.callbacks import Callbacks
 from beliefnet.training.chains import Chains
@@ -117,18 +117,18 @@ def _new_chains(
 def _balance_modes(
     loop: Loop, network: Network, learner: Learner, stage: Stage, loader: Loader, callbacks: Callbacks
 ) -> None:
-    """A large step of the biases can raise false modes between the real ones, which gentle training wears down."""
-    rbm = network.prior.rbm
+    """A large step of the biases can raise false modes between the real ones, which gentle training may wear down."""
+    rbm, noise = network.prior.rbm, loop.shared_noise()
     assert rbm is not None
     n_rows = min(loader.n_rows, initialization.ROWS_FOR_BIASES, 1 + 2**22 // rbm.down.n_units)
-
-    def gain() -> float:
-        noise, rows = loop.shared_noise(), np.sort(loader.shuffled(loop.rng, n_rows))
-        return balance(rbm, top_states(network, loader.take(rows), noise), noise, loop.rng)
-
-    n_epochs, is_in_place = round(MENDING_SHARE * stage.n_epochs), learner.chains and learner.chains.rbm is rbm
-    if gain() > LARGE_GAIN and n_epochs and is_in_place and not callbacks.is_stopped:
+    rows = loader.take(np.sort(loader.shuffled(loop.rng, n_rows)))
+    first = balance(rbm, top_states(network, rows, noise), noise, loop.rng)
+    n_epochs = round(MENDING_SHARE * stage.n_epochs)
+    if first.gain > LARGE_GAIN and n_epochs and not (network.generative or callbacks.is_stopped):
         rates = {name: MENDING_RATE * getattr(stage, name) for name in ("learning_rate", "largest_swing")}
         gentle = replace(stage, n_epochs=n_epochs, keeps_history=False, **rates)
+        before = snapshots.of_parameters(learner)
         loop.run(learner, gentle, Data(loader), Callbacks(checkpoint=callbacks.checkpoint), lambda: network)
-        gain()
+        second = balance(rbm, top_states(network, rows, noise), noise, loop.rng)
+        if second.log_likelihood < first.log_likelihood:
+            snapshots.restore_parameters(learner, before)
