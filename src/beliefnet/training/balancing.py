@@ -114,4 +114,8 @@ def _tilt(run: Run, chains: Located, rows: Located, rng: np.random.Generator) ->
     step, gain = step * max(1 - luck / max(gain, 1e-9), 0), gain - luck
     tilted = run._replace(log_weights=run.log_weights + places @ step)
     are_stuck = np.any(np.diag(spread) < (1 - STUCK) * places.var(axis=0))
-    return Tilt((step @ directions).astype(np.float32), gain, tilted.next_mixture, bool(are_stuck))
+    change = (step @ directions).astype(np.float32)
+    rise = change @ rows.states.mean(axis=0) - tilted.log_partition.value + run.log_partition.value
+    if not are_stuck and rise < 0:  # the rows have clusters that the model lacks, and the step would only skew it
+        return Tilt(0 * change, 0.0, run.next_mixture, are_stuck=False)
+    return Tilt(change, gain, tilted.next_mixture, bool(are_stuck))
