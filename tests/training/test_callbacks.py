@@ -153,6 +153,7 @@ class Stopper:
 def test_scikit_learns_callbacks_show_score_and_stop_a_fit(model, theirs, capsys, tmp_path):
     monitor, seen = theirs.ScoringMonitor(scoring=lambda model, X, y: {"score": model.score(X, y)}), []
     model = clone(model).set_params(**{"early_stopping": False} if hasattr(model, "dropout") else {})
+    model.set_params(**{"tempering": False} if hasattr(model, "tempering") else {})  # it follows the last record
     watched = clone(model).set_callbacks(theirs.ProgressBar(), monitor).fit(X, Y, callback=seen.append)
     assert type(model).__name__ in capsys.readouterr().out
     assert seen == history(watched)
