@@ -211,7 +211,7 @@ def test_the_generative_commands_keep_identifiers_and_known_cells(shell):
     gappy.to_csv("gaps.csv", index=False, na_rep="?")
     shell("fit gaps.csv --validation weather.csv --hidden 8 --epochs 300 --seed 0 -o model")
     assert "Missing cells: 20, such as 20 in column 'rain'" in shell.messages
-    assert "gaussian units for the columns 'wind speed', 'waves'" in shell.messages
+    assert "quantile units for the columns 'wind speed', 'waves'" in shell.messages
     assert load("model").history_[-1]["validation"] is not None
     are_right = np.equal(shell("impute model gaps.csv").splitlines(), Path("weather.csv").read_text().splitlines())[1:]
     assert are_right[gappy.rain.notna()].all()
@@ -244,7 +244,7 @@ def test_numbers_become_labels_only_when_asked(shell):
     Path("rooms.csv").write_text("rooms,lift\n" + "".join(f"{n % 12},{n % 2}\n" for n in range(99)) + "many,1\n")
     with pytest.raises(SystemExit, match=r"line 101, column 'rooms' holds 'many'.*--labels"):
         shell("fit rooms.csv -o model")
-    for cure, kind in ("--labels rooms", "categorical"), ("--missing many", "gaussian"):
+    for cure, kind in ("--labels rooms", "categorical"), ("--missing many", "quantile"):
         assert json.loads(shell(f"fit rooms.csv {cure} --epochs 1 --json -o model"))["kinds"][0] == kind
 
 

@@ -111,7 +111,7 @@ def test_fractions_and_real_columns_are_refused(model):
     with pytest.raises(ValueError, match=r"holds 0\.5"):
         model.compress(np.full((2, 64), 0.5))
     numbers = np.random.default_rng(0).normal(size=(50, 2))
-    with pytest.raises(ValueError, match="Column 0 has gaussian units"):
+    with pytest.raises(ValueError, match="Column 0 has quantile units"):
         HelmholtzMachine((3,), n_iter=1).fit(numbers).compress(numbers)
 
 

@@ -26,7 +26,8 @@ TABLES = {"gaussian": ["level"], "categorical": ["colour"], "discrete": ["colour
 def trained(kind, columns):
     estimator, size = MODELS[kind]
     table = small_table().loc[:, TABLES[columns]]
-    return estimator(size, n_iter=100, random_state=0).fit(table), table
+    visible = {"level": "gaussian"} if "level" in table else "auto"
+    return estimator(size, n_iter=100, visible=visible, random_state=0).fit(table), table
 
 
 def fresh(kind, columns, device, **settings):
@@ -104,15 +105,16 @@ def test_estimators_match_within_their_standard_errors(kind, columns, fast_devic
     ],
     ids=["mostly zero", "whole and mostly 40", "whole", "heavy tail"],
 )
-def test_every_kind_of_numeric_column_adds_up_to_one(values):
+@pytest.mark.parametrize("visible", ["auto", "binned"])
+def test_every_kind_of_numeric_column_adds_up_to_one(values, visible):
     column = values(np.random.default_rng(0))[:, None]
-    model = RBM(3, n_iter=100, random_state=0).fit(column)
+    model = RBM(3, n_iter=100, visible=visible, random_state=0).fit(column)
     if np.all(column % 1 == 0):
         total = np.exp(model.score_samples(np.arange(-300, 400)[:, None])).sum()
     else:
         grid = 50 + np.sinh(np.linspace(-15, 15, 200_001))
         total = np.trapezoid(np.exp(model.score_samples(grid[:, None])), grid)
-        total += np.exp(model.score_samples([[0]])[0]) if model.visible_ == ["binned"] else 0
+        total += np.exp(model.score_samples([[0]])[0]) if np.any(column == 0) else 0
     assert total == pytest.approx(1, abs=2e-3)
 
 

@@ -33,9 +33,9 @@ rng = np.random.default_rng
 def test_each_column_gets_its_kind_and_the_choice_is_shown(capsys):
     table = mixed_table(500).assign(spin=np.resize([-1, 1], 500), rooms=np.arange(500) % 5, same=7.5)
     model = RBM(4, n_iter=1, verbose=1).fit(table)
-    kinds = ["gaussian", "categorical", "binned", "bernoulli", "gaussian", "bernoulli", "categorical", "bernoulli"]
+    kinds = ["quantile", "categorical", "quantile", "bernoulli", "quantile", "bernoulli", "categorical", "bernoulli"]
     assert model.visible_ == kinds
-    assert "gaussian units for the columns 'pressure', 'walkers'" in capsys.readouterr().err
+    assert "quantile units for the columns 'pressure', 'rain', 'walkers'" in capsys.readouterr().err
     assert RBM(4, n_iter=1, visible={"rooms": "gaussian", 0: "binned"}).fit(table).visible_[::6] == [
         "binned",
         "gaussian",
@@ -157,7 +157,7 @@ def test_a_masked_weight_stays_exactly_zero(estimator, device):
 
 def test_one_hot_and_binary_columns_are_bits_to_the_kernels():
     table = mixed_table(50)[["sky", "umbrella", "rain"]]
-    model = RBM(4, n_iter=1).fit(table)
+    model = RBM(4, n_iter=1, visible={"rain": "binned"}).fit(table)
     states = model.as_rows(table).take(slice(None)).states
     assert states.dtype == model.network_.prior.sweep(states, seeded_noise(0)).dtype == "B"
 
@@ -166,7 +166,8 @@ def test_one_hot_and_binary_columns_are_bits_to_the_kernels():
 def test_grey_images_work_in_either_range(top):
     images = load_digits().data[:600] * 15 * top / 255
     drawn = RBM(20, n_iter=20, random_state=0).fit(images.astype(type(top))).sample(300, n_steps=100)
-    assert 0 <= drawn.min() < drawn.max() <= top
+    assert drawn.min() == 0
+    assert np.mean(drawn > images.max()) < 1e-3
     assert np.corrcoef(drawn.mean(axis=0), images.mean(axis=0))[0, 1] > 0.95
 
 
@@ -233,7 +234,7 @@ def test_an_empty_column_of_an_array_stays_empty_until_a_stream_shows_it(tmp_pat
 
 def test_a_label_that_training_never_saw_gets_a_warning():
     table = mixed_table(100).assign(rooms=np.arange(100) % 3)
-    model = RBM(4, n_iter=1).fit(table)
+    model = RBM(4, n_iter=1, visible={"rooms": "categorical"}).fit(table)
     for n_rows in 2, 100:
         rows = table[:n_rows].copy()
         rows.loc[0, "sky"] = "green"
@@ -341,7 +342,7 @@ def test_whole_numbers_that_a_float_would_round_are_labels(dtype):
     table = pl.DataFrame({"v": cells}) if dtype == "polars" else pd.DataFrame({"v": pd.Series(cells, dtype=dtype)})
     model = RBM(2, n_iter=1, random_state=0).fit(table)
     assert set(model.impute(table)["v"].to_list()) == set(model.sample(60)["v"].to_list()) == set(codes)
-    assert RBM(2, n_iter=0).fit(pd.DataFrame({"ns": 2**60 + 10**9 * np.arange(60)})).visible_ == ["gaussian"]
+    assert RBM(2, n_iter=0).fit(pd.DataFrame({"ns": 2**60 + 10**9 * np.arange(60)})).visible_ == ["quantile"]
 
 
 @pytest.mark.parametrize(("dtype", "kind"), [("boolean", "b"), ("Int64", "i"), ("interval", "O")])

@@ -17,7 +17,7 @@ from beliefnet.tables.rows import Rows
 
 class Codec:
     def __init__(self, network: Network, encoding: Encoding) -> None:
-        if real := [column for column, kind in enumerate(encoding.kinds()) if kind in ("gaussian", "binned")]:
+        if real := [column for column, kind in enumerate(encoding.kinds()) if kind not in ("bernoulli", "categorical")]:
             raise ValueError(
                 f"{encoding.form.title(real[0])} has {encoding.kinds()[real[0]]} units, which cannot give its values "
                 'back exactly. Only binary and categorical columns can; fit with visible="categorical".'

@@ -18,6 +18,7 @@ from beliefnet.caching import cached
 from beliefnet.estimators import arguments, saving
 from beliefnet.estimators.memory import explains_memory
 from beliefnet.estimators.sklearn_callbacks import OnRecord, SklearnCallbacks
+from beliefnet.io import migrations
 from beliefnet.io.storage import PathLike, Tree
 from beliefnet.ranks import current_ranks
 from beliefnet.selection.auto import Task
@@ -51,6 +52,10 @@ class Estimator(SklearnCallbacks, BaseEstimator):
 
     def _choose_encoding(self, cells: Source) -> Encoding:
         raise NotImplementedError
+
+    def _choose_encoding_of_0_3(self, cells: Source) -> Encoding:
+        """The units that the weights in a checkpoint of that release belong to."""
+        return self._choose_encoding(cells)
 
     def _learn_targets(self, y: Any, n_rows: int, weights: Array | None) -> Array | None:
         """Note the classes or the scale of the targets of a new fit. Gives the weights that the rows then have."""
@@ -96,7 +101,7 @@ class Estimator(SklearnCallbacks, BaseEstimator):
                 if X_unlabeled is not None:
                     more = self._read(X_unlabeled, cells.form, learn_labels=True)
                     cells.form.labels, whole = more.form.labels, Source(cells.form, *cells.parts, *more.parts)
-                self._begin(X.encoding if isinstance(X, Rows) else self._new_encoding(whole, weights))
+                self._begin(X.encoding if isinstance(X, Rows) else self._new_encoding(whole, weights, checkpoint))
             rows, watched = Rows(cells, self.encoding_, self._targets(y, len(cells))), None
             rows.check_ranks_agree()
             if X_val is not None:
@@ -127,8 +132,9 @@ class Estimator(SklearnCallbacks, BaseEstimator):
     def _is_verbose(self) -> bool:
         return any(name.endswith("verbose") and value for name, value in self.get_params().items())
 
-    def _new_encoding(self, cells: Source, weights: Array | None) -> Encoding:
-        encoding = self._choose_encoding(cells.counted(with_unlabeled(weights, len(cells))))
+    def _new_encoding(self, cells: Source, weights: Array | None, checkpoint: PathLike | None) -> Encoding:
+        choose = self._choose_encoding_of_0_3 if migrations.was_begun_by_0_3(checkpoint) else self._choose_encoding
+        encoding = choose(cells.counted(with_unlabeled(weights, len(cells))))
         if names := ", ".join(map(cells.form.name, encoding.empty_columns)):
             warnings.warn(f"There is no value to learn from in {names:.300}, which will stay empty.", stacklevel=5)
         if self._is_verbose:

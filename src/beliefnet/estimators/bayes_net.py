@@ -114,7 +114,7 @@ class BayesNet(Estimator):
         encoding = choose_encoding(cells)
         if other := [column for column, kind in enumerate(encoding.kinds()) if kind != "bernoulli"]:
             raise ValueError(f"{cells.form.title(other[0])} has more than two values, but a unit is either on or off.")
-        return replace(encoding, empty_columns=[])  # such a column is a hidden unit
+        return replace(encoding, empty_columns=[], ordered_columns=[])  # an empty column is a hidden unit
 
     def _train(self, task: Task, callbacks: Callbacks) -> None:
         loop, links, means = Loop(task.seed), _links(self.parents)[1], self.encoding_.means

@@ -14,7 +14,7 @@ from beliefnet.estimators import arguments
 from beliefnet.estimators.base import Callback
 from beliefnet.estimators.memory import explains_memory
 from beliefnet.estimators.network_model import NetworkModel
-from beliefnet.inference import description, likelihood
+from beliefnet.inference import description, importance, likelihood
 from beliefnet.inference.evaluation import Evaluation
 from beliefnet.io.storage import PathLike
 from beliefnet.models import checks
@@ -174,14 +174,15 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
         rows, n_particles = self.as_rows(X), count("n_particles", n_particles)
         network, log_partition = self.network_, self._likelihood.log_partition.value
 
-        def code_lengths(batch: Batch) -> Array:
+        def code_lengths(batch: Batch, log_ratios: Array) -> Array:
             if batch.known is not None:
                 raise ValueError("description_length does not support missing cells or new labels. Use score_samples.")
-            return description.code_lengths(
-                network, network.units.scaled(batch.states), n_particles, self._seed, log_partition
-            )
+            states, (n_rows, n_points, _) = network.units.scaled(batch.states), log_ratios.shape
+            bits = description.code_lengths(network, states, -(-n_particles // n_points), self._seed, log_partition)
+            bits[:, 0, 0] -= log_ratios.sum(axis=2).ravel() / np.log(2)
+            return bits.reshape(n_rows, n_points, *bits.shape[1:]).mean(axis=1)
 
-        bits = rows.map(network, code_lengths)
+        bits = rows.map_points(network, code_lengths, importance.count_points(n_particles), self._seed)
         rows.add_log_density(bits[:, 0, 0], -1 / np.log(2))
         return description.DescriptionLength(bits[:, 0], bits[:, 1])
 
@@ -236,6 +237,9 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
 
     def _choose_encoding(self, cells: Source) -> Encoding:
         return encoding_for(cells, self.get_params())
+
+    def _choose_encoding_of_0_3(self, cells: Source) -> Encoding:
+        return encoding_for(cells, self.get_params(), "gaussian")
 
     def _map(self, rows: Rows, function: Callable[[Batch], Array]) -> Array:
         return rows.map(self.network_, lambda batch: self.network_.backend.numpy(function(batch)))

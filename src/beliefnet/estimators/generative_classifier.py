@@ -150,7 +150,7 @@ class GenerativeClassifier(ClassifiesByJoint):
         arguments.check_settings(self._template.get_params())
 
     def _choose_encoding(self, cells: Source) -> Encoding:
-        return encoding_for(cells, self._template.get_params())
+        return encoding_for(cells, self._template.get_params(), "gaussian")
 
     def _learn_targets(self, y: Any, n_rows: int, weights: Array | None) -> Array | None:
         counts = np.ones(n_rows) if weights is None else weights

@@ -58,7 +58,7 @@ class RBM(GenerativeModel):
         What `history_` shows. The likelihood costs about 150 updates for each record.
     visible : str, list or dict
         The kind of unit for every column, for each, or for some by name or position: "auto", "bernoulli"
-        (values in [0, 1] are probabilities), "gaussian", "categorical" or "binned".
+        (values in [0, 1] are probabilities), "quantile", "gaussian", "categorical" or "binned".
     masks : list of boolean arrays, or None
         For each layer the links that exist, with shape (n_below, n_above). The first has a row for each column.
     warm_start : bool

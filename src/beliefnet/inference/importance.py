@@ -52,6 +52,20 @@ def score(network: Network, rows: Array, n_particles: int, seed: int) -> Array:
     return network.backend.numpy(xp.concat(scores))
 
 
+def count_points(n_particles: int) -> int:
+    """How many points in a row's intervals share its particles."""
+    return 2 ** (n_particles.bit_length() // 2)
+
+
+def over_points(scores: Scores, log_ratios: Array) -> Scores:
+    """Those of each row from those of its points, whose `log_ratios` have the shape (n_rows, n_points).
+
+    The variances take the points for independent, which errs high.
+    """
+    estimates, _, bounds, _ = (x.reshape(log_ratios.shape) + log_ratios for x in np.broadcast_arrays(*scores))
+    return Scores(*importance_estimate(estimates), bounds.mean(axis=1), bounds.var(axis=1, ddof=1) / bounds.shape[1])
+
+
 def posterior_top(network: Network, rows: Array, n_particles: int, seed: int) -> Array:
     """For each row, the prior's states in one particle, picked by its importance weight."""
     if not network.generative:

@@ -1,7 +1,7 @@
 """The likelihood of any network: exact where it is small, estimated where it is not."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
@@ -31,7 +31,9 @@ class Table(Protocol):
 
     def take(self, indices: Array) -> Batch: ...
 
-    def map(self, model: Network, function: Callable[[Batch], Any], ranks: Ranks) -> Array: ...
+    def map_points(
+        self, model: Network, function: Callable[[Batch, Array], Any], n_points: int, seed: int, ranks: Ranks
+    ) -> Array: ...
 
     def add_log_density(self, values: Array) -> Array: ...
 
@@ -52,6 +54,7 @@ class _Scored(NamedTuple):
     bound: Estimate | None
     has_fractions: bool
     n_effective: float  # particles for a row
+    has_points: bool = False  # whether any row came as several
 
 
 class Likelihood:
@@ -112,16 +115,25 @@ class Likelihood:
     def _mixture_value(self) -> Mixture:
         return self.mixture
 
-    def _scores(self, batch: Batch, *, with_bound: bool) -> list[Any]:
-        """The `importance.Scores` of the rows, with NaN where there is no bound."""
+    def _map(self, table: Table, function: Callable[[Batch, Array], Any]) -> Array:
+        n_points = importance.count_points(self.n_particles)
+        return table.add_log_density(table.map_points(self.network, function, n_points, self.seed, current_ranks()))
+
+    def _scores(self, batch: Batch, log_ratios: Array, *, with_bound: bool) -> Sequence[Any]:
+        """The `importance.Scores` of the rows, with NaN where there is no bound. A row may come as several points."""
+        n_points = log_ratios.shape[1]
+        scores = self._scores_of_points(batch, max(self.n_particles // n_points, 2), with_bound)
+        return scores if n_points == 1 else importance.over_points(importance.Scores(*scores), log_ratios.sum(axis=2))
+
+    def _scores_of_points(self, batch: Batch, n_particles: int, with_bound: bool) -> list[Any]:
         network, no_bound = self.network, (np.nan, np.nan)
         if batch.known is not None:
-            return [*self.conditional.score(batch, self.n_particles).T, *no_bound]
+            return [*self.conditional.score(batch, n_particles).T, *no_bound]
         states = network.units.scaled(batch.states)
         if not network.generative:
             return [network.backend.numpy(network.prior.log_weight(states)), 0, *no_bound]
         sampled = (
-            list(importance.score(network, states, self.n_particles, self.seed).T) if self.samples or with_bound else []
+            list(importance.score(network, states, n_particles, self.seed).T) if self.samples or with_bound else []
         )
         if self.samples:
             return sampled
@@ -129,8 +141,7 @@ class Likelihood:
 
     def log_weights(self, table: Table) -> Array:
         """log p(row) + log Z."""
-        log_weights = table.map(self.network, lambda batch: self._scores(batch, with_bound=False)[0], current_ranks())
-        return table.add_log_density(log_weights)
+        return self._map(table, lambda batch, log_ratios: self._scores(batch, log_ratios, with_bound=False)[0])
 
     def score(self, table: Table) -> Array:
         """log p(row) in nats."""
@@ -140,11 +151,12 @@ class Likelihood:
 
     def evaluate(self, table: Table) -> Evaluation:
         log_partition, reverse, n_temperatures = self.log_partition, None, None
-        mean, error, bound, has_fractions, n_effective = self._score_rows(table)
+        mean, error, bound, has_fractions, n_effective, has_points = self._score_rows(table)
         if self.anneals:
             log_partition, reverse, n_temperatures = self._anneal_both_ways(table)
         samples = self.samples or (error > 0 and bool(self.network.generative))
-        methods = ["importance sampling"] * samples + ["AIS"] * (self.anneals or (error > 0 and not samples))
+        fills = error > 0 and not (samples or has_points)
+        methods = ["importance sampling"] * (samples or has_points) + ["AIS"] * (self.anneals or fills)
         result = Evaluation(
             log_likelihood=mean.value - log_partition.value,
             kind="estimate" if methods else "bound" if has_fractions else "exact",
@@ -177,16 +189,20 @@ class Likelihood:
     def _score_rows(self, table: Table) -> _Scored:
         """Only of rows whose scores are drawn does it keep more than the score."""
         network, ranks, drawn, fractions = self.network, current_ranks(), [np.empty((0, 5))], []
+        n_points = [1]
 
-        def estimates(batch: Batch) -> Array:
-            scores, rows = self._scores(batch, with_bound=True), batch.each(network.backend.numpy)
+        def estimates(batch: Batch, log_ratios: Array) -> Array:
+            scores, rows = self._scores(batch, log_ratios, with_bound=True), batch.each(network.backend.numpy)
+            n_points.append(log_ratios.shape[1])
             fractions.append(_has_fractions(rows, network.architecture.visible.n_bits))
-            if network.generative or batch.known is not None:
-                keys = noise_by_content(rows.states, self.seed).keys >> np.uint64(11)  # what a float64 holds
+            if network.generative or batch.known is not None or n_points[-1] > 1:
+                keys = noise_by_content(rows.states[:: n_points[-1]], self.seed).keys >> np.uint64(
+                    11
+                )  # what a float64 holds
                 drawn.append(np.column_stack(np.broadcast_arrays(*scores, keys)))
             return scores[0]
 
-        mean = mean_of(table.add_log_density(table.map(network, estimates, ranks)))
+        mean = mean_of(self._map(table, estimates))
         *columns, keys = ranks.join(np.concat(drawn)).T
         scores, has_fractions = importance.Scores(*columns), any(ranks.gather(any(fractions)))
         if not len(keys):
@@ -198,8 +214,9 @@ class Likelihood:
             for variance in (scores.estimate_variance, scores.bound_variance)
         )
         bound = Estimate(mean.value + float(np.mean(scores.bound - scores.estimate)), bound_error)
+        has_points = max(ranks.gather(max(n_points))) > 1
         n_effective = float(effective_size(scores.estimate_variance, self.n_particles).mean())
-        return _Scored(mean, error, None if math.isnan(bound.value) else bound, has_fractions, n_effective)
+        return _Scored(mean, error, None if math.isnan(bound.value) else bound, has_fractions, n_effective, has_points)
 
     def _reverse_starts(self, table: Table) -> Array:
         """This rank's share of the prior's states for some of the rows."""

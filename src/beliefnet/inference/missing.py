@@ -61,6 +61,12 @@ class Conditional:
 
         return self._infer(batch, "score", summarize, n_particles=n_particles)
 
+    def log_weights(self, batch: Batch, n_particles: int) -> Array:
+        """The first of those, for rows that may be complete."""
+        if self.network.lone_rbm and batch.known is None:
+            return self.backend.numpy(self.network.prior.log_weight(self.network.units.scaled(batch.states)))
+        return self.score(batch, n_particles)[:, 0]
+
     def means(self, batch: Batch) -> Array:
         """Of the visible units in the missing cells."""
 
@@ -87,7 +93,7 @@ class Conditional:
 
         return self._infer(batch, "draws", summarize, rng.integers(2**64, size=len(batch.states), dtype=np.uint64))
 
-    def surprise(self, batch: Batch) -> Array:
+    def surprise(self, batch: Batch, n_particles: int = PARTICLES) -> Array:
         """-log p(cell | the row's other known cells), for each cell of the layer.
 
         1 / p(cell | rest) is the posterior mean of 1 / p(cell | rest, particle).
@@ -106,7 +112,7 @@ class Conditional:
             log_total = log_mean_exp(found.log_weights, self.xp) + math.log(found.log_weights.shape[1])
             return self.backend.logsumexp_less(found.log_weights, by_cell) - log_total[:, None]
 
-        return self._infer(batch, "surprise", summarize)
+        return self._infer(batch, "surprise", summarize, n_particles=n_particles)
 
     def _infer(
         self, batch: Batch, purpose: Purpose, summarize: Any, keys: Array | None = None, n_particles: int = PARTICLES

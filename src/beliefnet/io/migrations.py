@@ -2,18 +2,26 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from beliefnet.backends.primitives import Array
-from beliefnet.io.storage import Tree
+from beliefnet.io import storage
+from beliefnet.io.storage import PathLike, Tree
 from beliefnet.models.parameters import Parameters
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
 
 # Names that releases up to 0.3 did not write, with the values that they meant.
-ADDED_SINCE_0_3 = {"hidden_units": "bernoulli", "monitor": "reconstruction", "empty_columns": [], "extrapolates": False}
+ADDED_SINCE_0_3 = {
+    "hidden_units": "bernoulli",
+    "monitor": "reconstruction",
+    "empty_columns": [],
+    "extrapolates": False,
+    "ordered_columns": [],
+}
 
 
 def parameters_in(state: Tree) -> Parameters:
@@ -66,6 +74,12 @@ def split_entries(saved: Tree) -> tuple[Tree, list[Tree] | None]:
     if isinstance(entries, dict):
         return entries, saved["unkeyed"]
     return {}, entries
+
+
+def was_begun_by_0_3(checkpoint: PathLike | None) -> bool:
+    """Whether this is a checkpoint of that release or an earlier one, whose weights need the units that it chose."""
+    saved = storage.read(checkpoint) if checkpoint is not None and Path(checkpoint).is_file() else None
+    return isinstance(saved, dict) and "checkpoint" in saved and split_entries(saved)[1] is not None
 
 
 def results_in(unkeyed: list[Tree], sizes: Sequence[int]) -> list[Parameters]:

@@ -47,9 +47,9 @@ def _hidden_units(settings: Settings) -> type[ScalarUnits]:
     return HIDDEN_UNITS[settings.get("hidden_units", "bernoulli")]
 
 
-def encoding_for(cells: Source, settings: Settings) -> Encoding:
+def encoding_for(cells: Source, settings: Settings, numbers: str = "quantile") -> Encoding:
     """Under unbounded hidden units, numbers go into bins: Z could be infinite if both layers were unbounded."""
-    numbers = "gaussian" if _hidden_units(settings).is_bounded else "binned"
+    numbers = numbers if _hidden_units(settings).is_bounded else "binned"
     return choose_encoding(cells, settings["visible"], numbers=numbers)
 
 

@@ -13,13 +13,15 @@ from beliefnet.tables.bins import Bins
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.identifiers import is_identifier
 from beliefnet.tables.kinds import Categories, Pairs, Probabilities, Reals
+from beliefnet.tables.quantiles import Quantiles
 from beliefnet.tables.source import CELLS_AT_ONCE, Source
 from beliefnet.tables.survey import Survey, sorted_columns
 from beliefnet.tables.translation import Part
 
-KINDS = "auto", "bernoulli", "gaussian", "categorical", "binned"
+KINDS = "auto", "bernoulli", "quantile", "gaussian", "categorical", "binned"
 CELLS_TO_STUDY, ROWS_TO_STUDY = 2**21, 50_000
-FEW_VALUES, ROWS_FOR_A_VALUE = 8, 5  # so few whole numbers, each so often on average, are labels
+FEW_VALUES, ROWS_FOR_A_VALUE = 8, 5  # so few whole numbers, each so often on average, get a unit each
+ROWS_FOR_TWICE_AS_MANY = 1000
 SPIKE_SHARE, SPIKE_ROWS = 0.25, 5
 HEAVY = 3  # a standard deviation of so many robust ones
 IMAGE_COLUMNS = 16
@@ -28,13 +30,14 @@ MOST_CATEGORIES = 10_000
 
 
 def choose_encoding(
-    source: Source, visible: Any = "auto", *, for_prediction: bool = False, numbers: str = "gaussian"
+    source: Source, visible: Any = "auto", *, for_prediction: bool = False, numbers: str = "quantile"
 ) -> Encoding:
     """Decide which units stand for each column of a table.
 
     `for_prediction` needs no density, so it keeps numbers as numbers, and reads grey images as probabilities.
-    `numbers` is the kind that "auto" gives a column of plain numbers.
+    `numbers` is the kind that "auto" gives a column of plain numbers. Only "quantile" also suits one with a spike.
     """
+    numbers, ordered = "gaussian" if for_prediction else numbers, []
     wanted = _wanted(visible, source)
     sample = source.spaced(int(np.clip(CELLS_TO_STUDY // source.n_columns, 200, ROWS_TO_STUDY)))
     asked, everything, extent = set(wanted), np.arange(source.n_columns), source.extent
@@ -54,11 +57,13 @@ def choose_encoding(
         parts, has_fractions = [Probabilities(everything, float(survey.high.max()), strict=False)], True
     else:
         values = _Values(sample)
-        kinds = np.array([_kind(kind, j, values, survey, for_prediction) for j, kind in enumerate(wanted)])
-        kinds = np.where((kinds == "gaussian") & (np.array(wanted) == "auto"), numbers, kinds)
+        kinds = np.array([_kind(kind, j, values, survey, for_prediction, numbers) for j, kind in enumerate(wanted)])
         parts, has_fractions = _parts(kinds, values, survey), not survey.whole[kinds == "bernoulli"].all()
+        ordered = [] if for_prediction else _ordered(parts, kinds, survey)
     empty, means = np.flatnonzero(survey.n_present == 0).tolist(), np.zeros(1, np.float32)
-    encoding = Encoding(source.form, parts, len(source), means, has_fractions, extent.has_missing, empty, extrapolates)
+    encoding = Encoding(
+        source.form, parts, len(source), means, has_fractions, extent.has_missing, empty, extrapolates, ordered
+    )
     return replace(encoding, means=_means(encoding, sample))
 
 
@@ -112,10 +117,10 @@ def _recurs(values: Array, n_times: float) -> bool:
     return span < len(values) and bool((values[span:] == values[: len(values) - span]).any())
 
 
-def _kind(asked: str, column: int, sample: _Values, survey: Survey, for_prediction: bool) -> str:
+def _kind(asked: str, column: int, sample: _Values, survey: Survey, for_prediction: bool, numbers: str) -> str:
     form, is_pair = survey.source.form, survey.is_pair[column]
     if column in form.labels:
-        if asked in ("gaussian", "binned") or (asked == "bernoulli" and not is_pair):
+        if asked in ("quantile", "gaussian", "binned") or (asked == "bernoulli" and not is_pair):
             labels = form.labels[column]
             raise ValueError(
                 f"{form.title(column)} holds {len(labels)} labels, such as {labels[0]!r}, which "
@@ -135,10 +140,20 @@ def _kind(asked: str, column: int, sample: _Values, survey: Survey, for_predicti
     n_distinct = np.count_nonzero(values[1:] != values[:-1]) + bool(len(values))
     if numeric:  # a spike squeezes the other values together; bins beside the number set them apart again
         return "both" if n_distinct > 2 * FEW_VALUES and _recurs(values, len(values) / 2) else "gaussian"
-    if asked == "auto" and survey.whole[column] and n_distinct <= min(FEW_VALUES, len(values) / ROWS_FOR_A_VALUE):
+    is_mapped = asked == "auto" and numbers == "quantile"
+    few = FEW_VALUES * (2 if is_mapped and len(values) >= ROWS_FOR_TWICE_AS_MANY else 1)
+    if asked == "auto" and survey.whole[column] and n_distinct <= min(few, len(values) / ROWS_FOR_A_VALUE):
         return "few"
-    is_spiked = _recurs(values, max(SPIKE_SHARE * len(values), SPIKE_ROWS))
-    return "binned" if is_spiked or (asked == "binned" and n_distinct) else "gaussian"
+    if not is_mapped and _recurs(values, max(SPIKE_SHARE * len(values), SPIKE_ROWS)):
+        return "binned"
+    return numbers if asked == "auto" else "binned" if n_distinct else "gaussian"
+
+
+def _ordered(parts: list[Part], kinds: Array, survey: Survey) -> list[int]:
+    """The columns of numbers that got a unit for each value because those are few, and not because they are labels."""
+    form, discrete = survey.source.form, (x.columns.tolist() for x in parts if isinstance(x, Pairs | Categories))
+    columns = (j for each in discrete for j in each if kinds[j] in ("pair", "few") and survey.n_present[j])
+    return [j for j in columns if j not in form.labels and form.types[j % len(form.types)] != "bool"]
 
 
 def _check_labels(column: int, survey: Survey) -> None:
@@ -167,7 +182,11 @@ def _parts(kinds: Array, sample: _Values, survey: Survey) -> list[Part]:
             parts.append(Bins.of(column, values, bool(survey.whole[column])))
         else:
             parts.append(Categories(np.array([column]), distinct[column]))
-    return [part for part in parts if len(part.columns)] + ([_reals(reals, sample, survey)] if len(reals) else [])
+    if len(reals):
+        parts.append(_reals(reals, sample, survey))
+    if len(mapped := columns("quantile")):
+        parts.append(Quantiles.of(mapped, (sample[column] for column in mapped), survey.source.form))
+    return [part for part in parts if len(part.columns)]
 
 
 def _reals(columns: Indices, sample: _Values, survey: Survey) -> Reals:

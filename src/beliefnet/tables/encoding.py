@@ -13,17 +13,27 @@ from beliefnet.caching import cached
 from beliefnet.models.batch import Batch
 from beliefnet.models.units.layout import Layout
 from beliefnet.tables.bins import Bins
+from beliefnet.tables.intervals import Intervals
 from beliefnet.tables.kinds import Categories, Pairs, Probabilities, Reals
 from beliefnet.tables.labels import warn_of_unseen
+from beliefnet.tables.quantiles import Quantiles
 from beliefnet.tables.source import CELLS_AT_ONCE, Form, Source
 from beliefnet.tables.translation import Part, Translation
 
-FINEST_SPREAD = 0.1  # of a Gaussian unit, as a share of its column's
+FINEST_SCORE = 1e-3  # the least spread of a normal score, which float32 can still resolve
+FINEST_SPREAD = 0.1  # that of a column that is only standardised, whose ties would otherwise draw it to zero
 FINEST_STEPS = 0.6  # the same in steps of a whole column, whose densities then add up to 1 within 0.2%
 ROWS_TO_COVER = 500
-_ORDER = {Probabilities: 0, Pairs: 1, Categories: 2, Bins: 2, Reals: 3}  # of their units
+_ORDER = {Probabilities: 0, Pairs: 1, Categories: 2, Bins: 2, Reals: 3, Quantiles: 4}  # of their units
 # Files hold these names and those of the fields, and checkpoints a checksum of them in order. A test pins them all.
-_STORED_PARTS = {"Probabilities": Probabilities, "Pairs": Pairs, "Categories": Categories, "Bins": Bins, "Reals": Reals}
+_STORED_PARTS = {
+    "Probabilities": Probabilities,
+    "Pairs": Pairs,
+    "Categories": Categories,
+    "Bins": Bins,
+    "Reals": Reals,
+    "Quantiles": Quantiles,
+}
 _STORED_FIELDS = {"has_missing": "has_gaps"}
 
 
@@ -32,6 +42,8 @@ def _as_tree(value: "Encoding | Form | Part") -> dict[str, Any]:
 
 
 def _is_sound(part: Part) -> bool:
+    if isinstance(part, Quantiles):
+        return part.is_sound()
     arrays = [getattr(part, x.name) for x in fields(part) if x.type not in (bool, float)]
     if isinstance(part, Bins):
         are_flat = all(array.ndim == 1 for array in arrays)
@@ -53,6 +65,7 @@ class Encoding:
     has_missing: bool = False
     empty_columns: list[int] = field(default_factory=list)  # which had no value to learn from, and so stay empty
     extrapolates: bool = False  # a bit takes any number, as the input of a predictor can
+    ordered_columns: list[int] = field(default_factory=list)  # few numbers, with a unit each: another takes the nearest
 
     @classmethod
     def of_bits(cls, means: Array) -> Self:
@@ -79,13 +92,15 @@ class Encoding:
         is_sound = is_sound and len(np.unique(columns)) == self.n_columns and all(self.layout.group_sizes)
         is_sound = is_sound and self.means.shape in ((1,), (self.layout.n_units,)) and self.means.dtype == np.float32
         is_sound = is_sound and len(form.types) in (1, self.n_columns) and len(form.names or ()) <= self.n_columns
-        is_sound = is_sound and all(map(_is_sound, self.parts))
+        is_sound = is_sound and all(map(_is_sound, self.parts)) and len(self._parts_of(Quantiles)) <= 1
+        is_sound = is_sound and set(self.ordered_columns) <= set(self.levels)
         if not (is_sound and {*form.labels, *self.empty_columns} <= set(range(self.n_columns))):
             raise ValueError("its columns do not fit its units")
 
     @cached
     def layout(self) -> Layout:
         spreads = [np.maximum(FINEST_SPREAD, part.whole * FINEST_STEPS / part.spread) for part in self._parts_of(Reals)]
+        spreads += [np.full(len(part.columns), FINEST_SCORE) for part in self._parts_of(Quantiles)]
         return Layout(
             sum(len(part.columns) for part in self._parts_of(Probabilities | Pairs)),
             tuple(part.size for part in self._parts_of(Categories | Bins)),
@@ -115,6 +130,17 @@ class Encoding:
         """The name of the columns' dtype, if all are numbers of the same one."""
         return self.form.types[0] if len(set(self.form.types)) == 1 and not self.form.labels else None
 
+    @cached
+    def quantiles(self) -> Quantiles | None:
+        """The part whose cells are intervals of the last units."""
+        return next(iter(self._parts_of(Quantiles)), None)
+
+    @cached
+    def levels(self) -> dict[int, Array]:
+        """The sorted values of each column that has a unit, or a state of a bit, for each."""
+        parts = self._parts_of(Pairs | Categories)
+        return {j: values for x in parts for j, (values, _) in zip(x.columns.tolist(), x.levels(), strict=True)}
+
     def kinds(self) -> list[str]:
         kinds = {column: part.kind for part in self.parts for column in part.columns.tolist()}
         return [kinds[column] for column in range(self.n_columns)]
@@ -126,7 +152,10 @@ class Encoding:
         return float(discrete + len(layout.finest_spreads) * math.log(math.tau * math.e) / 2)
 
     def encode(self, cells: Numbers) -> Batch:
+        """An interval gives its median."""
         batch = self._translation.encode(cells)
+        if self.ordered_columns and batch.known is not None and (nearest := self._nearest(cells)) is not cells:
+            batch = self._translation.encode(nearest)
         for part, span in self._translation.discrete if self.extrapolates and batch.known is not None else ():
             if isinstance(part, Pairs) and batch.known is not None:
                 is_number = self._is_numeric[part.columns] & ~np.isnan(values := cells[:, part.columns])
@@ -135,9 +164,14 @@ class Encoding:
                 return Batch(batch.states) if batch.known.all() else batch
         return batch
 
+    def intervals(self, cells: Numbers) -> Intervals:
+        assert self.quantiles
+        return self.quantiles.intervals(cells[:, self._translation.mapped[0][1]])
+
     def new_cells(self, cells: Numbers) -> Mask:
-        """Whether each cell holds a value that has no unit."""
+        """Whether each cell holds a value that has no unit, and is read as missing."""
         is_new = self._translation.new_cells(cells)
+        is_new[:, self.ordered_columns] = False
         for part in self._parts_of(Pairs) if self.extrapolates else ():
             is_new[:, part.columns] &= ~self._is_numeric[part.columns]
         return is_new
@@ -162,24 +196,33 @@ class Encoding:
         """For each cell, what to add to the log-probability of its units to get that of its value.
 
         A value that has no unit is read as missing, and costs as much as an event that `n_rows` rows never showed.
+        A number that is read as the nearest costs twice that, and more the further it is from there.
         """
-        terms = np.where(self.new_cells(cells), -math.log(self.n_rows + 1), 0)
+        terms = np.where(self.new_cells(cells), unseen := -math.log(self.n_rows + 1), 0)
+        if (nearest := self._nearest(cells)) is not cells:
+            terms += np.where((distances := abs(cells - nearest)) > 0, 2 * (unseen - np.log1p(distances)), 0)
         for part, columns, _ in self._translation.others:
-            if isinstance(part, Bins | Reals):
+            if isinstance(part, Bins | Reals | Quantiles):
                 terms[:, columns] = np.where(np.isnan(values := cells[:, columns]), 0, part.log_density(values))
         return terms
 
     def row_log_density(self, cells: Numbers, has_missing: bool) -> Array:
-        if isinstance(part := self.parts[0], Reals) and not has_missing:  # as a rule, all rows have the same
+        if (
+            isinstance(part := self.parts[0], Reals) and len(self.parts) == 1 and not has_missing
+        ):  # as a rule, all alike
             return part.log_density(cells).sum(axis=-1)
         return self.log_density(cells).sum(axis=1)
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
-        return self._translation.decode(states, lambda part, units: part.draw(units, rng))
+        return self.within_types(self._translation.decode(states, lambda part, units: part.draw(units, rng)))
 
     def guess(self, means: Array) -> Array:
         """Turn the units' means into cells: the likeliest label, or the mean of a quantity."""
-        return self._translation.decode(means, lambda part, units: part.guess(units, self.has_fractions))
+        return self.within_types(self._translation.decode(means, lambda x, units: x.guess(units, self.has_fractions)))
+
+    def within_types(self, cells: Array) -> Array:
+        """A tail goes on for ever, but a byte ends at 255."""
+        return cells if self._limits is None else np.clip(cells, *self._limits, out=cells)
 
     def expect(self, means: Array) -> Array:
         """The mean of each numeric column, and the likeliest label of the others."""
@@ -207,23 +250,48 @@ class Encoding:
         self._check_covers(source)
         self.warn_of_new_numbers(source)
         parts, empty = list(self.parts), self.empty_columns
-        for _, block in source.blocks() if empty or isinstance(parts[-1], Reals) else ():
+        last = len(parts) - 1 - bool(self.quantiles)
+        for _, block in source.blocks() if empty or isinstance(parts[last], Reals) else ():
             empty = [column for column in empty if np.isnan(block[:, column]).all()]
-            if isinstance(reals := parts[-1], Reals):
+            if isinstance(reals := parts[last], Reals):
                 values = block[:, reals.columns]
                 low, high = np.fmin(reals.low, np.fmin.reduce(values)), np.fmax(reals.high, np.fmax.reduce(values))
-                parts[-1] = replace(reals, low=low, high=high)
+                parts[last] = replace(reals, low=low, high=high)
         return replace(self, parts=parts, empty_columns=empty)
 
     def _check_covers(self, source: Source) -> None:
         """Where most of a column has no unit, training would only seem to go on."""
         cells = source.spaced(max(1, min(ROWS_TO_COVER, CELLS_AT_ONCE // self.layout.n_units)))
-        is_present, counts = cells == cells, self.new_cells(cells).sum(axis=0)
+        is_present, counts = (
+            cells == cells,
+            (self.new_cells(cells) | (abs(self._nearest(cells) - cells) > 0)).sum(axis=0),
+        )
         if counts.sum() > max(is_present.sum() / 2, 1) or np.any(counts > np.maximum(is_present.sum(axis=0) / 2, 10)):
             raise ValueError(
                 f"{self.form.title(int(counts.argmax()))} mostly holds values that the first rows lacked, and those "
-                'fixed its units. Start with rows that show its values, or declare it "gaussian" in visible.'
+                'fixed its units. Start with rows that show its values, or declare it "quantile" in visible.'
             )
+
+    def _nearest(self, cells: Numbers) -> Numbers:
+        """The cells with each new number of the `ordered_columns` at its nearest level; themselves if none is new."""
+        if not self.ordered_columns:
+            return cells
+        is_new = self._translation.new_cells(cells)[:, self.ordered_columns]
+        nearest = cells.astype(float) if is_new.any() else cells
+        for place in np.flatnonzero(is_new.any(axis=0)).tolist():
+            values, rows = self.levels[column := self.ordered_columns[place]], is_new[:, place]
+            nearest[rows, column] = values[np.searchsorted((values[1:] + values[:-1]) / 2, cells[rows, column])]
+        return nearest
+
+    @cached
+    def _limits(self) -> Doubles | None:
+        types = self.form.types
+        if not (self.quantiles and any(name.startswith(("int", "uint")) for name in types)):
+            return None
+        ranges = {name: np.iinfo(name) for name in set(types) if name.startswith(("int", "uint"))}
+        ends = {name: (x.min, x.max - (x.max >> 53)) for name, x in ranges.items()}  # as floats, they must not round up
+        limits = np.array([ends.get(name, (-np.inf, np.inf)) for name in types], float).T
+        return np.where(self._is_numeric, limits, [[-np.inf], [np.inf]])
 
     def _parts_of(self, classes: type | UnionType) -> list[Any]:
         return [part for part in self.parts if isinstance(part, classes)]
@@ -244,4 +312,5 @@ class Encoding:
         is_coded = np.zeros(self.n_columns, bool)
         for part in self._parts_of(Pairs | Categories):
             is_coded[part.columns] = isinstance(part, Categories) or (part.on > part.off) & (part.on % 1 == 0)
+        is_coded[self.ordered_columns] = False
         return is_coded & self._is_numeric

@@ -2,16 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import log_softmax, logsumexp
 
-from beliefnet.arrays import Array, Doubles
+from beliefnet.arrays import Array, Doubles, Floats
 from beliefnet.inference import sampling
+from beliefnet.inference.importance import PARTICLES
 from beliefnet.inference.missing import Conditional
 from beliefnet.limits import check_rows
+from beliefnet.models.batch import Batch
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.intake import as_array, library_of
 from beliefnet.tables.labels import numbers_of
@@ -19,6 +23,7 @@ from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
 
 ROWS_AT_ONCE = 4096
+POINTS = 8  # that stand for a row with a wide interval
 
 
 def sample(
@@ -97,11 +102,25 @@ def impute(conditional: Conditional, X: Any, rows: Rows, rng: np.random.Generato
     return with_missing_filled(as_array(X), np.isnan(rows.source.parts[0]) & ~np.isnan(cells), cells, encoding.form)
 
 
+def _surprise(conditional: Conditional, batch: Batch, log_ratios: Floats) -> Array:
+    """1 / p(cell | rest) is the mean over the row's points, by weight, of the same at each point over its own ratio."""
+    n_rows, n_points, n_intervals = log_ratios.shape
+    if n_points == 1:
+        return conditional.surprise(batch)
+    nats = conditional.surprise(batch, PARTICLES // n_points).astype(float).reshape(n_rows, n_points, -1)
+    nats[:, :, -n_intervals:] -= log_ratios
+    log_weights = conditional.log_weights(batch, PARTICLES // n_points).reshape(n_rows, n_points) + log_ratios.sum(
+        axis=2
+    )
+    return logsumexp(log_softmax(log_weights, axis=1)[:, :, None] + nats, axis=1)
+
+
 def surprise(conditional: Conditional, X: Any, rows: Rows) -> Any:
     encoding = rows.encoding
     by_column, order = np.empty((len(rows), encoding.n_columns)), np.argsort(encoding.cell_columns)
     for first, block in rows.source.blocks():
-        nats = Rows(Source(encoding.form, block), encoding).map(conditional.network, conditional.surprise)
+        some = Rows(Source(encoding.form, block), encoding)
+        nats = some.map_points(conditional.network, partial(_surprise, conditional), POINTS, conditional.seed)
         if not encoding.is_plain:
             nats = np.where(encoding.new_cells(block), 0, nats.take(order, axis=1)) - encoding.log_density(block)
         nats = np.where(block == block, nats, np.nan) if rows.source.extent.has_missing else nats

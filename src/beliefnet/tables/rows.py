@@ -6,14 +6,16 @@ from typing import Protocol
 
 import numpy as np
 
-from beliefnet.arrays import Array, Indices
+from beliefnet.arrays import Array, Floats, Indices
 from beliefnet.backends.interface import Backend
+from beliefnet.backends.randomness import noise_by_content
 from beliefnet.models.batch import Batch
 from beliefnet.ranks import Ranks, current_ranks
 from beliefnet.tables import kernels
 from beliefnet.tables.encoding import Encoding
+from beliefnet.tables.intervals import Intervals, at_points
 from beliefnet.tables.kinds import Probabilities
-from beliefnet.tables.source import Source
+from beliefnet.tables.source import CELLS_AT_ONCE, Source
 from beliefnet.tables.translation import ALL_KNOWN
 
 ALONE = Ranks()
@@ -55,14 +57,31 @@ class Rows:
             batch = Batch(batch.states.astype(np.uint8))
         return Batch(*batch[:2], *self.targets.take(indices)[:2]) if self.targets else batch
 
+    def intervals(self, indices: Indices | slice) -> Intervals:
+        return self.encoding.intervals(self.source.take(indices))
+
     def map(self, model: Model, function: Callable[[Batch], Array], ranks: Ranks = ALONE) -> Array:
-        """Apply a function that treats each row on its share, and gives NumPy arrays. Any `ranks` share the rows."""
+        """Apply a function that treats each row on its own, and gives NumPy arrays. Any `ranks` share the rows."""
+        return self.map_points(model, lambda batch, _: function(batch), ranks=ranks)
+
+    def map_points(
+        self,
+        model: Model,
+        function: Callable[[Batch, Floats], Array],
+        n_points: int = 1,
+        seed: int = 0,
+        ranks: Ranks = ALONE,
+    ) -> Array:
+        """The same, where a row with a wide interval comes as `n_points` consecutive ones, which depend on it alone.
+
+        The function also gets their log-ratios, as from `Intervals.stratified`, and gives one result for each row.
+        """
         backend, share, results = model.backend, ranks.share(len(self)), None
         size = max(1, backend.cells_at_once // max(model.sizes))
         for first in range(share.start, share.stop, size):
             end = min(first + size, share.stop)
-            for places, batch in self._by_content(self.take(slice(first, end))):
-                block = function(batch.each(backend.array))
+            for places, batch, log_ratios in self._by_width(slice(first, end), n_points, seed):
+                block = function(batch.each(backend.array), log_ratios)
                 if results is None:
                     if len(block) == share.stop - share.start:
                         return ranks.join(block)
@@ -81,6 +100,21 @@ class Rows:
         if (ranks := current_ranks()).size > 1:
             cells = np.asarray(self.source.spaced(ROWS_TO_COMPARE), np.float64)
             ranks.check_same("rows", (len(self), zlib.crc32(cells.tobytes())))
+
+    def _by_width(self, rows: slice, n_points: int, seed: int) -> Iterator[tuple[Indices | slice, Batch, Floats]]:
+        """Part the rows further into those that one point stands for, and blocks of the others' points."""
+        intervals = self.intervals(rows) if self.encoding.quantiles and n_points > 1 else None
+        for places, batch in self._by_content(self.take(rows)):
+            if intervals is None or not (is_wide := intervals.at(places).are_wide.any(axis=1)).any():
+                yield places, batch, np.zeros((len(batch.states), 1, 0), np.float32)
+                continue
+            numbers, wide = np.arange(rows.stop - rows.start)[places], np.flatnonzero(is_wide)
+            if not is_wide.all():
+                yield numbers[~is_wide], batch.at(~is_wide), np.zeros((len(numbers) - len(wide), 1, 0), np.float32)
+            for some in np.array_split(wide, min(len(wide), -(-len(wide) * n_points * self.n_units // CELLS_AT_ONCE))):
+                noise = noise_by_content(batch.states[some], seed)
+                points, log_ratios = intervals.at(numbers[some]).stratified(n_points, noise)
+                yield numbers[some], at_points(batch.at(np.repeat(some, n_points)), points, np), log_ratios
 
     def _by_content(self, batch: Batch) -> Iterator[tuple[Indices | slice, Batch]]:
         """Part incomplete rows, rows of bits and the others, so that a row takes the same path in any batch."""

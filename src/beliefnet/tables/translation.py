@@ -12,8 +12,9 @@ from beliefnet.models.batch import Batch
 from beliefnet.tables import kernels
 from beliefnet.tables.bins import Bins
 from beliefnet.tables.kinds import Categories, Pairs, Probabilities, Reals
+from beliefnet.tables.quantiles import Quantiles
 
-Part: TypeAlias = Probabilities | Pairs | Categories | Bins | Reals
+Part: TypeAlias = Probabilities | Pairs | Categories | Bins | Reals | Quantiles
 
 ALL_KNOWN = np.empty((0, 0), np.uint8)
 
@@ -25,7 +26,7 @@ def as_index(columns: Indices) -> Indices | slice:
 
 
 class Translation:
-    """The `parts` are in the order of their units: Probabilities, Pairs, groups, Reals."""
+    """The `parts` are in the order of their units: Probabilities, Pairs, groups, Reals, Quantiles."""
 
     def __init__(self, parts: Sequence[Part], means: Floats, n_columns: int) -> None:
         edges = list(accumulate((getattr(part, "size", len(part.columns)) for part in parts), initial=0))
@@ -34,12 +35,14 @@ class Translation:
         self.others = [(x, as_index(x.columns), span) for x, span in self.spans if not isinstance(x, Categories)]
         self.numbers = [(x, columns, span) for x, columns, span in self.others if isinstance(x, Probabilities | Reals)]
         self.discrete = [(part, span) for part, span in self.spans if isinstance(part, Pairs | Categories | Bins)]
+        self.mapped = [(x, columns, span) for x, columns, span in self.others if isinstance(x, Quantiles)]
 
     def encode(self, cells: Numbers) -> Batch:
         cells = kernels.as_floats(cells)
         levels = self.levels(cells) if self.discrete else None
-        has_missing = (levels is not None and levels.min() < 0) or (bool(self.numbers) and np.isnan(cells.min()))
-        shape, dtype = (len(cells), self.n_units), np.float32 if has_missing or self.numbers else np.uint8
+        has_numbers = bool(self.numbers or self.mapped)
+        has_missing = (levels is not None and levels.min() < 0) or (has_numbers and np.isnan(cells.min()))
+        shape, dtype = (len(cells), self.n_units), np.float32 if has_missing or has_numbers else np.uint8
         states: Array = (np.zeros if self.discrete else np.empty)(shape, dtype)
         known = np.ones(shape, np.uint8) if has_missing else ALL_KNOWN
         for part, columns, span in self.numbers:
@@ -49,6 +52,11 @@ class Translation:
                 heavy = span.start + part.heavy_places
                 drawn = part.drawn_in(states[:, heavy])
                 states[:, heavy] = np.where(known[:, heavy], drawn, states[:, heavy]) if has_missing else drawn
+        for mapped, columns, span in self.mapped:
+            states[:, span] = points = mapped.intervals(cells[:, columns]).medians()
+            if has_missing:
+                known[:, span] = is_known = points == points
+                states[:, span] = np.where(is_known, points, self.means[span])
         if levels is not None:
             kernels.one_hot(*kernels.job(levels), levels, *self._cell_edges, self.means, states, known)
         return Batch(states, known.view(bool) if has_missing else None)

@@ -9,16 +9,17 @@ import numpy as np
 
 from beliefnet.backends import backend_for
 from beliefnet.backends.interface import Backend
-from beliefnet.backends.primitives import Array
-from beliefnet.backends.randomness import systematic_picks
+from beliefnet.backends.primitives import Array, Noise
+from beliefnet.backends.randomness import mix, systematic_picks
 from beliefnet.caching import cached
 from beliefnet.models.batch import Batch
 from beliefnet.models.units.layout import Layout
 from beliefnet.tables import intake
 from beliefnet.tables.choice import choose_encoding
+from beliefnet.tables.intervals import Intervals, at_points
 from beliefnet.tables.rows import Rows
 
-CELLS_AT_ONCE = 2**21
+CELLS_AT_ONCE, MOST_CELLS_TO_KEEP = 2**21, 2**26
 MOST_ROWS_TO_PERMUTE = 2**18
 GOLDEN_SHARE = (5**0.5 - 1) / 2  # strides of this share spread each batch most evenly over the table
 
@@ -85,7 +86,8 @@ class Loader:
     def batches(self, batch_size: int, rng: np.random.Generator) -> Iterator[Batch]:
         """The batches of one epoch, in random order."""
         order = self.epochs(rng, self.n_rows, 1)
-        return (self.take(order[first : first + batch_size]) for first in range(0, self.n_rows, batch_size))
+        noise = Noise(rng.integers(2**64, size=1, dtype=np.uint64)) if self._has_intervals else None
+        return (self.take(order[first : first + batch_size], noise) for first in range(0, self.n_rows, batch_size))
 
     def shuffled(self, rng: np.random.Generator, n_picks: int) -> Array:
         """Row numbers in random order. Each comes as often as its weight asks, to within one."""
@@ -110,7 +112,16 @@ class Loader:
         places = np.arange(min(most, self.n_rows)) * self.n_rows // min(most, self.n_rows)
         return places if self.weights is None else self._counted[places]
 
-    def take(self, indices: Array) -> Batch:
+    def take(self, indices: Array, noise: Noise | None = None) -> Batch:
+        """With a point drawn in each cell that is an interval. Without `noise`, a row always has the same."""
+        batch = self._take(indices)
+        if not self._has_intervals:
+            return batch
+        intervals = self.rows.intervals(indices) if self.once or not self._intervals else self._intervals.at(indices)
+        points = intervals.draw(noise or Noise(mix(np.asarray(indices).astype(np.uint64))))
+        return at_points(batch, self.backend.array(points), self.backend.xp)
+
+    def _take(self, indices: Array) -> Batch:
         if self.once or self._resident is None:
             return self.rows.take(indices).each(self.backend.array)
         if self.backend.xp is np:  # several times as fast as indexing, for narrow rows
@@ -123,9 +134,22 @@ class Loader:
         parts = (indices[first : first + size] for first in range(0, len(indices), size))
         return [self.backend.numpy(function(self.take(part))) for part in parts]
 
+    @property
+    def _has_intervals(self) -> bool:
+        """A predictor learns from the medians, since it predicts from them."""
+        return self.rows.encoding.quantiles is not None and self.rows.targets is None
+
+    @cached
+    def _intervals(self) -> Intervals | None:
+        """They stay in the host's memory, which no back end's room speaks of."""
+        if self._resident is None or len(self.rows) * self.rows.n_units > MOST_CELLS_TO_KEEP:
+            return None
+        blocks = (self.rows.encoding.intervals(block).ends for _, block in self.rows.source.blocks())
+        return Intervals(np.concat(list(blocks), axis=1))
+
     @cached
     def _resident(self) -> Batch | None:
-        size, blocks, xp = max(1, CELLS_AT_ONCE // self.rows.n_units), [], self.backend.xp
+        size, blocks, xp = max(1, CELLS_AT_ONCE // 4 // self.rows.n_units), [], self.backend.xp
         room = self.backend.room() / len(self.rows)
         for first in range(0, len(self.rows), size):
             block = self.rows.take(slice(first, first + size))

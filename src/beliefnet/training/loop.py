@@ -126,7 +126,7 @@ class Loop:
                 done = (step + np.arange(len(indices))) / n_steps
                 controls = self._controls(learner, stage, done, batch_size)
                 with np.errstate(all="ignore"):  # divergence gets an error of its own below
-                    take_steps(self.noise, loader.backend.array(controls), *loader.take(indices.ravel()))
+                    take_steps(self.noise, loader.backend.array(controls), *loader.take(indices.ravel(), self.noise))
                 place.step += per_round
             place.epoch, place.step = place.epoch + n_epochs, 0
             n_epochs, order = shuffle()  # while a GPU is still at work

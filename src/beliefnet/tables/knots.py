@@ -1,0 +1,139 @@
+"""Fit a monotone map from a column's values to normal scores: straight between knots, and with endless tails."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammainc, ndtr, ndtri
+
+from beliefnet.arrays import Array, Doubles, Indices
+from beliefnet.tables.lattice import Lattice
+
+KNEE = 2.0  # in scores past the last knot: where a tail turns from a straight line into a logarithm
+SPACING = 1.6  # of the knots in scores, times the fifth root of the number of rows
+GAIN_FOR_A_KNOT = 7.0  # nats; one more knot anywhere among uniform values seldom gains as much
+SURELY_NORMAL, SURELY_NOT = 4.0, 8.0  # the squared residuals of a normal plot; for normal values they sum to about 2
+RECURRING = 5  # a value in so many rows may be stored: it is no one person's
+MOST_SPIKES, SPIKE_CHANCE, NEIGHBOURS = 256, 1e-5, 4
+NEVER = 7.0  # the score of a change of sign that no row showed
+STEPS_TOWARD_ZERO = np.array([4, 3, 2, 1, 0.5])  # in scores
+
+
+class Knots(NamedTuple):
+    """Scores rise throughout. Two knots with the same value make it a spike, with all the scores between them."""
+
+    values: Doubles
+    scores: Doubles
+    slopes: tuple[float, float]  # of the value against the score, where each tail begins
+
+    def mirrored(self) -> "Knots":
+        return Knots(-self.values[::-1], -self.scores[::-1], (self.slopes[1], self.slopes[0]))
+
+    def after(self, values: Doubles | list[float], scores: Doubles | list[float]) -> "Knots":
+        return Knots(np.concat([values, self.values]), np.concat([scores, self.scores]), self.slopes)
+
+    def score(self, values: Doubles) -> Doubles:
+        below, above = np.minimum(values - self.values[0], 0), np.maximum(values - self.values[-1], 0)
+        beyond = np.arcsinh((below / self.slopes[0] + above / self.slopes[1]) / KNEE)
+        return np.interp(values, self.values, self.scores) + KNEE * beyond
+
+
+def fit_knots(distinct: Doubles, counts: Indices, lattice: Lattice) -> Knots:
+    """`distinct` are the column's sorted values, on its lattice."""
+    excess = _spikes(distinct, counts, lattice.step)
+    knots = _smooth(_spread_out(distinct, counts - excess, lattice.step))
+    if excess.any():
+        knots = _with_spikes(knots, distinct[excess > 0], excess[excess > 0] / counts.sum())
+    for sign in (1, -1):
+        end, origin = (0 if sign > 0 else -1), sign * lattice.origin
+        knots = _bounded(knots, sign * distinct[end], int(counts[end]), int(counts.sum()), origin, lattice.step)
+        knots = knots.mirrored()
+    return knots
+
+
+def _spikes(distinct: Doubles, counts: Indices, step: float) -> Indices:
+    """For each value, the rows by which it is surely more frequent than its neighbours. One row always stays."""
+    excess, places = np.zeros_like(counts), np.flatnonzero(counts >= RECURRING)
+    expected = np.zeros(len(places))
+    if step and len(places):
+        around = np.clip(places[:, None] + np.arange(-NEIGHBOURS, NEIGHBOURS + 1), 0, len(counts) - 1)
+        n_steps = (distinct[around[:, -1]] - distinct[around[:, 0]]) / step
+        occupied = (around[:, -1] - around[:, 0]) / np.maximum(n_steps, 1)
+        expected = np.sort(counts[around])[:, NEIGHBOURS] * occupied
+    is_spike = gammainc(counts[places] - 1, expected) < SPIKE_CHANCE
+    is_spike |= np.isin(places, (0, len(counts) - 1))  # a frequent end would otherwise spill into the tail
+    excess[places] = is_spike * (counts[places] - np.clip(np.rint(expected), 1, counts[places] - 1))
+    excess[np.argsort(excess)[:-MOST_SPIKES]] = 0
+    return excess
+
+
+def _spread_out(distinct: Doubles, counts: Indices, step: float) -> Doubles:
+    """The sorted values, with those that are tied spread evenly over their step."""
+    values, sizes = np.repeat(distinct, counts), np.repeat(counts, counts)
+    places = np.arange(len(values)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return values + step * ((places + 0.5) / sizes - 0.5)
+
+
+def _smooth(ordered: Doubles) -> Knots:
+    """A knot lies halfway between two rows, so that it gives neither away. Normal values get a straight line."""
+    n_rows, (below,) = len(ordered), np.nonzero(ordered[1:] > ordered[:-1])
+    centre, spread = ordered.mean(), ordered.std() or max(abs(ordered[0]), 1)
+    values, ranks = (ordered[below] + ordered[below + 1]) / 2, below + 1.5
+    if len(below) < 2 or not np.all(values[1:] > values[:-1]) or spread == np.inf:
+        spread = max(np.ptp(ordered) / 2, 0) or spread
+        return Knots(centre + spread * np.array([-0.5, 0.5]), np.array([-0.5, 0.5]), (spread, spread))
+    scores, standardised = ndtri(ranks / (n_rows + 1)), (values - centre) / spread
+    misfit = np.sum(((ordered - centre) / spread - ndtri((np.arange(n_rows) + 0.625) / (n_rows + 0.25))) ** 2)
+    bend = min(max((misfit - SURELY_NORMAL) / (SURELY_NOT - SURELY_NORMAL), 0), 1)
+    n_pieces = math.ceil((scores[-1] - scores[0]) / (SPACING * n_rows**-0.2))
+    chosen: Indices = np.unique(np.searchsorted(scores, np.linspace(scores[0], scores[-1], n_pieces + 1)))
+    chosen = _refined(values, ranks, chosen) if bend else chosen[[0, -1]]
+    values, scores = values[chosen], bend * scores[chosen] + (1 - bend) * standardised[chosen]
+    return Knots(values, scores, (_slope(values, scores), _slope(-values[::-1], -scores[::-1])))
+
+
+def _refined(values: Doubles, ranks: Array, chosen: Indices) -> Indices:
+    """Split each piece in which the density surely changes, as at the edge of an empty range, until none does."""
+    while len(inner := np.setdiff1d(np.arange(len(values)), chosen, assume_unique=True)):
+        piece = np.searchsorted(chosen, inner)
+        first, last = chosen[piece - 1], chosen[piece]
+
+        def log_likelihood(first: Indices, last: Indices) -> Doubles:
+            n_rows = ranks[last] - ranks[first]
+            return n_rows * (np.log(n_rows) - np.log(values[last] - values[first]))
+
+        gains = log_likelihood(first, inner) + log_likelihood(inner, last) - log_likelihood(first, last)
+        best = np.full(len(chosen), GAIN_FOR_A_KNOT)
+        np.maximum.at(best, piece, gains)
+        if not len(splits := inner[gains == best[piece]]):
+            break
+        chosen = np.union1d(chosen, splits)
+    return chosen
+
+
+def _slope(values: Doubles, scores: Doubles) -> float:
+    """For the lower tail: the steepest line to a knot within one score, since a few close rows prove no end."""
+    n_near = max(int(np.searchsorted(scores, scores[0] + 1)), 2)
+    return float(np.max((values[1:n_near] - values[0]) / (scores[1:n_near] - scores[0])))
+
+
+def _with_spikes(rest: Knots, spikes: Doubles, shares: Doubles) -> Knots:
+    values = np.sort(np.concat([np.setdiff1d(rest.values, spikes), spikes, spikes]))
+    jumps = np.zeros(len(values))
+    jumps[np.searchsorted(values, spikes) + 1] = shares
+    cumulative = (1 - shares.sum()) * ndtr(rest.score(values)) + np.cumsum(jumps)
+    return Knots(values, ndtri(cumulative), rest.slopes)
+
+
+def _bounded(knots: Knots, least: float, count: int, n_rows: int, origin: float, step: float) -> Knots:
+    """Thin the lower tail past a least value that recurs, and past zero if no value was negative."""
+    if count >= RECURRING:
+        knots = knots.after([least - step / 2], [min(ndtri(1 / (n_rows * count**2)), knots.scores[0] - 0.1)])
+        knots = knots._replace(values=np.minimum.accumulate(knots.values[::-1])[::-1])
+    floor = origin + (math.ceil(-origin / step - 1e-6) - 0.5) * step if step else 0.0
+    room, first, slope = knots.values[0] - floor, knots.scores[0], knots.slopes[0]
+    if least < 0 or first <= -NEVER or room > slope * KNEE * math.sinh((NEVER + first) / KNEE):
+        return knots
+    if room > 1e-9 * step:  # the tail goes on as a log-normal one would
+        knots = knots.after(floor + room * np.exp(-min(slope / room, 4) * STEPS_TOWARD_ZERO), first - STEPS_TOWARD_ZERO)
+    return knots.after([min(floor, knots.values[0])], [min(knots.scores[0] - 1, -NEVER)])

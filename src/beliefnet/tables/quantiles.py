@@ -1,0 +1,111 @@
+"""Numbers as Gaussian units behind monotone maps."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from beliefnet.arrays import Array, Doubles, Indices, Numbers
+from beliefnet.tables import calendars, kernels
+from beliefnet.tables.intervals import NO_DOUBLES, Intervals
+from beliefnet.tables.knots import fit_knots
+from beliefnet.tables.lattice import find_lattice
+from beliefnet.tables.quantile_kernels import to_intervals, to_values
+from beliefnet.tables.source import Form
+
+
+@dataclass
+class Quantiles:
+    """A Gaussian unit for each column, of its normal score. A value is the interval of scores that round to it.
+
+    Each column has its `Knots` and its `Lattice`, which count in the days or months of its calendar if it has one.
+    """
+
+    kind: ClassVar[str] = "quantile"
+    columns: Indices
+    starts: Indices  # of each column's knots, and then their end
+    values: Doubles
+    scores: Doubles
+    tails: Doubles  # (n_columns, 2)
+    origins: Doubles
+    steps: Doubles
+    scales: Doubles
+    calendars: Indices
+
+    @classmethod
+    def of(cls, columns: Indices, samples: Iterable[Array], form: Form) -> Self:
+        """From the sorted values of each column."""
+        maps, lattices, kinds = [], [], []
+        for column, sample in zip(columns.tolist(), samples, strict=True):
+            distinct, counts = _counted(sample.astype(np.float64) if len(sample) else np.zeros(1))
+            kinds.append(calendars.find_calendar(distinct, form.types[column % len(form.types)]))
+            distinct = calendars.counted(distinct, kinds[-1])
+            lattices.append(lattice := find_lattice(distinct, counts))
+            maps.append(fit_knots(*_counted(np.repeat(lattice.nearest(distinct), counts)), lattice))
+        values, scores, tails = zip(*maps, strict=True)
+        starts, by_lattice = np.cumsum([0, *map(len, values)]), np.array(lattices).T.copy()
+        return cls(columns, starts, np.concat(values), np.concat(scores), np.array(tails), *by_lattice, np.array(kinds))  # type: ignore[call-arg]
+
+    def is_sound(self) -> bool:
+        n_columns, by_column = len(self.columns), (self.origins, self.steps, self.scales, self.calendars)
+        return (
+            all(array.shape == (n_columns,) for array in by_column)
+            and (self.starts.shape, self.tails.shape) == ((n_columns + 1,), (n_columns, 2))
+            and self.starts.dtype.kind == "i"
+            and self.values.shape == self.scores.shape == (self.starts[-1],)
+            and self.starts[0] == 0
+            and bool(np.all(np.diff(self.starts) > 1) and np.all(self.tails > 0))
+            and set(self.calendars.tolist()) <= set(calendars.CALENDARS)
+        )
+
+    def intervals(self, cells: Numbers) -> Intervals:
+        return self._measured(cells, NO_DOUBLES)
+
+    def log_density(self, cells: Numbers) -> Doubles:
+        """The log of each interval's width; or where a value is a point, of the slope from it to its score."""
+        self._measured(cells, widths := np.empty(cells.shape))
+        return np.log(widths, out=widths)
+
+    def draw(self, states: Array, rng: np.random.Generator) -> Array:
+        return self.rounded(self.unmapped(states), self.steps)
+
+    def expect(self, means: Array) -> Array:
+        """The value of the mean score, which is a median. Only a date is rounded."""
+        values = self.unmapped(means)
+        return np.where(self.calendars != calendars.NONE, self.rounded(values, self.steps), values)
+
+    def guess(self, means: Array, has_fractions: bool) -> Array:
+        """A mean keeps its column's decimals, but only a date must also keep its steps."""
+        return self.rounded(self.unmapped(means), self.steps * (self.calendars != calendars.NONE))
+
+    def unmapped(self, scores: Array) -> Doubles:
+        """The inverse of each map: values that are not yet on their lattices, or in their calendars."""
+        scores, values = kernels.as_floats(scores), np.empty(scores.shape)
+        to_values(kernels.job(values)[0], 10 * values.size, scores, *self._maps, values)
+        return values
+
+    def rounded(self, unmapped: Doubles, steps: Doubles) -> Doubles:
+        sizes, scales = (np.where(array > 0, array, 1) for array in (steps, self.scales))
+        values = np.where(steps > 0, self.origins + np.rint((unmapped - self.origins) / sizes) * sizes, unmapped)
+        values = np.where(self.scales > 0, np.rint(values * scales) / scales + 0.0, values)
+        for place in np.flatnonzero(self.calendars).tolist():
+            values[:, place] = calendars.dated(values[:, place], self.calendars[place])
+        return values
+
+    @property
+    def _maps(self) -> tuple[Indices, Doubles, Doubles, Doubles]:
+        return self.starts, self.values, self.scores, self.tails
+
+    def _measured(self, cells: Numbers, widths: Doubles) -> Intervals:
+        cells = np.array(cells, float, order="C") if self.calendars.any() else kernels.as_floats(cells)
+        for place in np.flatnonzero(self.calendars).tolist():
+            cells[:, place] = calendars.counted(cells[:, place], self.calendars[place])
+        ends = np.empty((2, *cells.shape), np.float32)
+        to_intervals(kernels.job(cells)[0], 20 * cells.size, cells, *self._maps, self.steps, ends, widths)
+        return Intervals(ends)
+
+
+def _counted(ordered: Doubles) -> tuple[Doubles, Indices]:
+    firsts = np.flatnonzero(np.concat([[True], ordered[1:] > ordered[:-1]]))
+    return ordered[firsts], np.diff(firsts, append=len(ordered))
