@@ -121,6 +121,11 @@ class Primitives(ABC, Generic[W, F]):
         """At [r, k], the `softplus_sum` of field[r] + scales[r, k] * shifts[k]."""
         return self.xp.stack([self.softplus_sum(field + scales[:, k, None] * x) for k, x in enumerate(shifts)], axis=1)
 
+    def blend(self, field: F, base: Floats, share: Scale, states: States | None = None) -> tuple[Floats, Any]:
+        """base + share * (field - base), which may overwrite the field; and any states times that difference."""
+        gap = self.values(field) - (base := stretch(self.xp, base, len(field)))
+        return base + share * gap, None if states is None else self.dot(states, gap)
+
     def sigmoid_slope(self, field: F, kept: Array, keep: float) -> Array:
         """The field times the slope of the sigmoid and the `dropout` that gave `kept`."""
         return self.values(field) * kept * (1 - keep * kept)
@@ -165,7 +170,8 @@ class Primitives(ABC, Generic[W, F]):
     # Sums and selections
 
     def dot(self, states: States, vector: Array) -> Doubles:
-        """Each row times the vector, or times its own row of a matrix."""
+        """Each row times the vector, or times the row of a matrix that serves it."""
+        vector = stretch(self.xp, vector, len(states)) if vector.ndim == 2 else vector
         return (states * vector).sum(axis=1, dtype=self.xp.float64)
 
     def totals(self, states: States) -> Doubles:

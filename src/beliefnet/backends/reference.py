@@ -48,7 +48,7 @@ class ReferenceBackend(Primitives[PlainWeights, Array]):
         return ((1 if scale is None else scale) * product + bias).astype(np.float32)
 
     def dot(self, states: States, vector: Array) -> Array:
-        return np.vecdot(states.astype(np.float64), vector)
+        return super().dot(states.astype(np.float64), vector)
 
     def sigmoid(self, field: Array) -> Array:
         return np.exp(-_softplus(-field)).astype(np.float32)

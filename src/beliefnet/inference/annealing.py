@@ -25,7 +25,7 @@ from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.models.units.layout import Layout
 from beliefnet.ranks import Ranks
 
-MOST_TEMPERATURES_IN_A_REPLAY = 40
+LONGEST_BLOCK, BLOCKS_TO_GO = 16, 8
 PILOT_CHAINS, PILOT_TEMPERATURES, MOST_PILOTS = 128, 60, 3
 NARROW_SCATTER, WIDE_SCATTER, LONG_RUN = 0.75, 8.0, 2_000
 TRUST = 2.0  # in a run's masses, over one more than its scatter
@@ -124,14 +124,19 @@ class Path:
         return labels, self._clamped(visible), hidden
 
     def anneal(self, visible: Array, hidden: Array, betas: Array, noise: Noise) -> tuple[Array, Array, Array]:
-        """Take chains from betas[0] through the others, a sweep at each. Returns their states and log-weights."""
+        """Take chains from betas[0] through the others, a sweep at each. Returns their states and log-weights.
+
+        Labels are dear, so they are drawn once in a block of temperatures: at each one only near the model, where the
+        components melt into each other.
+        """
         ladder, cool = self.backend.array(betas.astype(np.float32)), self.backend.replayed(self._cool)
         log_weights: Any = 0.0
-        for first in range(0, len(betas) - 1, MOST_TEMPERATURES_IN_A_REPLAY):
-            visible, hidden, gained = cool(
-                noise, visible, hidden, ladder[first : first + MOST_TEMPERATURES_IN_A_REPLAY + 1]
-            )
-            log_weights = log_weights + gained
+        first, last = 0, len(betas) - 1
+        while first < last:
+            distance = last - first if betas[-1] > betas[0] else first
+            size = min(2 ** int(math.log2(max(distance / BLOCKS_TO_GO, 1))), LONGEST_BLOCK, last - first)
+            visible, hidden, gained = cool(noise, visible, hidden, ladder[first : first + size + 1])
+            log_weights, first = log_weights + gained, first + size
         return visible, hidden, self.backend.numpy(log_weights)
 
     def forward(self, n_chains: int, n_temperatures: int, noise: Noise, rng: np.random.Generator | None = None) -> Run:
@@ -158,28 +163,26 @@ class Path:
         return self.backend.numpy(self.label_units.mean(self.log_shares + self._log_components(visible, hidden)))
 
     def _cool(self, noise: Noise, visible: Array, hidden: Array, betas: Array) -> list[Array]:
+        """The first step sums over the label and then draws it. The others keep it."""
         backend, down, up, labels = self.backend, self.rbm.down, self.rbm.up, self.label_units
-        field, total = backend.values(up.field(visible, exact=False)), 0
-        for step in range(len(betas) - 1):
-            beta, log_components = betas[step + 1], self._log_components(visible, hidden)
-            before, after = (self.log_shares + (1 - x) * log_components for x in (betas[step], beta))
-            exponent = backend.dot(visible, down.bias) + backend.dot(hidden, field)
-            total += (beta - betas[step]) * exponent + labels.log_normalizer(after) - labels.log_normalizer(before)
-            label = labels.draw(after, noise)
-            base = self._base(0, label, 1 - beta)
-            base += backend.values(down.shifted((beta - 1) * down.bias).field(hidden, exact=False, scale=beta))
-            visible = self._clamped(down.units.draw(base, noise))
-            field, base = backend.values(up.field(visible, exact=False)), self._base(1, label, 1 - beta)
-            base += beta * field
-            hidden = up.units.draw(base, noise)
-        return [visible, hidden, self.backend.xp.asarray(total)]
+        log_components, rises = self._log_components(visible, hidden), betas[1:] - betas[:-1]
+        before, after = (self.log_shares + (1 - beta) * log_components for beta in (betas[0], betas[1]))
+        label = labels.draw(after, noise)
+        bases, normalizer = [self._base(side, label) for side in (0, 1)], backend.dot(label, self.log_normalizers)
+        total = labels.log_normalizer(after) - labels.log_normalizer(before)
+        total, bias_gap = total + rises[0] * backend.dot(label, log_components), down.bias - bases[0]
+        for step in range(len(rises)):
+            field, gap = backend.blend(up.field(visible, exact=False), bases[1], betas[step + 1], hidden)
+            total += rises[step] * (gap + backend.dot(visible, bias_gap) + normalizer)
+            hidden = up.units.draw(field, noise)
+            field, _ = backend.blend(down.field(hidden, exact=False), bases[0], betas[step + 1])
+            visible = self._clamped(down.units.draw(field, noise))
+        return [visible, hidden, total]
 
-    def _base(self, side: int, labels: Array, scale: Array | None = None) -> Array:
+    def _base(self, side: int, labels: Array) -> Array:
         """The field of the visible or the hidden units in each chain's component."""
-        field = self.backend.values(self.from_label[side].field(labels, scale=scale))
-        if not self.offsets:
-            return field
-        return field + stretch(self.backend.xp, (1 if scale is None else scale) * self.offsets[side], len(field))
+        field = self.backend.values(self.from_label[side].field(labels))
+        return field + stretch(self.backend.xp, self.offsets[side], len(field)) if self.offsets else field
 
     def _log_components(self, *states: Array) -> Array:
         """log q_z(v, h) for each chain and z, less the base measure, which the model shares."""

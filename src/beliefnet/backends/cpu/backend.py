@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from beliefnet.arrays import Array, Bits, Doubles, Floats, Indices, Mask, States
-from beliefnet.backends.cpu import alternatives, bernoulli, dense, mixed, products, updates
+from beliefnet.backends.cpu import alternatives, bernoulli, blending, dense, mixed, products, updates
 from beliefnet.backends.cpu.alternatives import PATCH
 from beliefnet.backends.cpu.bernoulli import count_bands, count_tasks
 from beliefnet.backends.cpu.noise import Position
@@ -64,6 +64,11 @@ class CpuBackend(Primitives[TiledWeights, Array]):
         totals = np.empty((count_bands(states.shape[1]), len(states)))
         bernoulli.dot(count_tasks(*states.shape), states.size // 2, _rows(states), _rows(np.atleast_2d(vector)), totals)
         return _added(totals)
+
+    def blend(self, field: Array, base: Floats, share: Scale, states: States | None = None) -> tuple[Floats, Doubles]:
+        totals, states = np.empty((count_bands(field.shape[1]), len(field))), NO_BITS if states is None else states
+        blending.blend(count_tasks(*field.shape), field.size // 2, field, base, float(share), _rows(states), totals)
+        return field, _added(totals)
 
     def totals(self, states: Array) -> Doubles:
         if states.dtype not in (np.uint8, np.float32, bool) or not states.flags.writeable:
