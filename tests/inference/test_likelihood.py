@@ -89,7 +89,7 @@ def test_evaluate_anneals_for_longer_and_says_when_that_fails(digits, monkeypatc
 
 def test_annealing_a_trained_rbm_whose_chains_use_rounded_weights(digits):
     model = RBM(18, n_iter=200, gibbs_steps=5, random_state=0).fit(digits)
-    estimate = model.log_partition(allow_exact=False, n_temperatures=4000)
+    estimate = model.log_partition(allow_exact=False, n_temperatures=8000)
     assert abs(estimate.value - model.log_partition().value) < 4.5 * estimate.standard_error < 0.1
 
 

@@ -46,6 +46,7 @@ def mixed(request, kind, fast_device, monkeypatch):
     """With the methods for small models, and with those for large ones."""
     if request.param == "estimated":
         monkeypatch.setattr(missing, "MOST_LISTED_UNITS", 0)
+        monkeypatch.setattr(missing, "CHAINS", 64)  # the usual 16 leave a surprise about 0.15 nats off
     return *fresh(kind, "mixed", fast_device), request.param == "listed"
 
 

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from beliefnet import DBN, RBM, load
 from beliefnet.inference import likelihood, sampling
+from beliefnet.inference.annealing import Path
 
 
 def narrow_block(n_visible, hidden_bias):
@@ -77,6 +78,38 @@ def test_an_ordered_magnet_gets_even_odds_and_so_does_a_copy_of_its_weights():
     assert abs(np.mean(model.free_energy(up) - model.free_energy(~up))) < 0.3
     assert_allclose([np.mean(each.sample(2000).mean(axis=1) > 0.5) for each in (model, copy)], 0.5, atol=0.05)
     assert copy.log_partition().value == pytest.approx(model.log_partition().value, abs=0.2)
+
+
+@pytest.mark.parametrize("seed", [2, 10])
+def test_sensor_regimes_get_their_shares_and_no_false_mode_between_them(seed):
+    rng = np.random.default_rng(0)
+    regimes, centres = rng.choice(3, 1500, p=[0.7, 0.25, 0.05]), rng.normal(0, 5, (3, 8))
+    rows = centres[regimes] + rng.normal(size=(1500, 8)) + 0.5 * rng.normal(size=(1500, 1))
+    samples = RBM(n_iter=200, gibbs_steps=3, random_state=seed).fit(rows).sample(2000)
+    assert_allclose(nearest_shares(samples, centres), np.bincount(regimes) / 1500, atol=0.04)
+    assert np.mean(((samples[:, None] - centres) ** 2).sum(axis=2).min(axis=1) > 40) < 0.02
+
+
+def test_a_cluster_between_two_others_gets_its_share():
+    """As with a small, mixed population."""
+    rng = np.random.default_rng(0)
+    ends = rng.beta(0.5, 0.5, (3, 400))
+    centres = np.vstack([ends, ends[:2].mean(axis=0)])
+    rows = rng.random((3000, 400)) < centres[rng.choice(4, 3000, p=[0.35, 0.3, 0.28, 0.07])]
+    samples = RBM(n_iter=150, random_state=0).fit(rows).sample(3000)
+    shares = [np.bincount(((x[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1)) / 3000 for x in (samples, rows)]
+    assert_allclose(*shares, atol=0.03)
+
+
+def test_balancing_a_short_fit_takes_fewer_sweeps_than_its_training(monkeypatch):
+    """A sweep of a chain is about a third of what an update does for a row."""
+    rng, sweeps, anneal = np.random.default_rng(0), [], Path.anneal
+    rows = (rng.random((10, 200)) < 0.5)[rng.integers(10, size=60_000)] ^ (rng.random((60_000, 200), "f") < 0.1)
+    monkeypatch.setattr(Path, "anneal", lambda *x: sweeps.append(len(x[1]) * len(x[3])) or anneal(*x))
+    model = RBM(n_iter=2, random_state=0).fit(rows)
+    assert len(model.history_) == 2
+    assert 0 < sum(sweeps) < 3 * 2 * len(rows)
+    assert model.score(rows[:300]) > -70  # the source has -67.3
 
 
 def test_a_figure_that_has_not_settled_comes_with_a_warning(digits, monkeypatch):

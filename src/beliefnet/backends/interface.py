@@ -121,7 +121,7 @@ class Primitives(ABC, Generic[W, F]):
         """At [r, k], the `softplus_sum` of field[r] + scales[r, k] * shifts[k]."""
         return self.xp.stack([self.softplus_sum(field + scales[:, k, None] * x) for k, x in enumerate(shifts)], axis=1)
 
-    def blend(self, field: F, base: Floats, share: Scale, states: States | None = None) -> tuple[Floats, Any]:
+    def blend(self, field: F, base: Floats, share: Scale, states: States | None = None) -> tuple[Any, Any]:
         """base + share * (field - base), which may overwrite the field; and any states times that difference."""
         gap = self.values(field) - (base := stretch(self.xp, base, len(field)))
         return base + share * gap, None if states is None else self.dot(states, gap)

@@ -253,20 +253,24 @@ def ever_slower(
         mixture = mixture if given else run.next_mixture
 
 
-def mixture_for(rbm: BoltzmannPrior, noise: Noise, rng: np.random.Generator, rows: Array | None = None) -> Mixture:
-    """On the RBM's modes, with the shares that a quick pilot run finds.
+def pilot(rbm: BoltzmannPrior, n_chains: int, noise: Noise, rng: np.random.Generator, rows: Array | None = None) -> Run:
+    """A quick run from a new mixture on the RBM's modes, and on any clusters of the `rows`.
 
     If chains that began alike weigh very differently, some fell into a mode without a component. Then it gets one.
     """
     found = [] if rows is None else [rows]
     for _ in range(MOST_PILOTS):
-        mixture = Mixture.of_modes(rbm, noise, rng, found)
-        run = Path(rbm, mixture).forward(PILOT_CHAINS, PILOT_TEMPERATURES, noise, rng)
+        run = Path(rbm, Mixture.of_modes(rbm, noise, rng, found)).forward(n_chains, PILOT_TEMPERATURES, noise, rng)
         if run.scatter < WIDE_SCATTER:
             break
         heavy = run.visible[rbm.up.backend.array(systematic_picks(run.log_weights, rng, PILOT_CHAINS))]
         found.append(rbm.gibbs(heavy, PILOT_TEMPERATURES, noise))
-    return run.next_mixture
+    return run
+
+
+def mixture_for(rbm: BoltzmannPrior, noise: Noise, rng: np.random.Generator, rows: Array | None = None) -> Mixture:
+    """With the shares that a pilot finds."""
+    return pilot(rbm, PILOT_CHAINS, noise, rng, rows).next_mixture
 
 
 def warn_of_doubt(doubt: str, run: Run) -> None:

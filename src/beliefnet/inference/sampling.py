@@ -13,7 +13,8 @@ from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network
 from beliefnet.models.priors import BoltzmannPrior, Prior
 
-FEWEST_CHAINS, MOST_CHAINS, ROWS_AT_ONCE = 256, 1024, 8192
+FEWEST_CHAINS, ROWS_AT_ONCE = 256, 8192
+EFFECTIVE_CHAINS, MOST_SWEEPS = 1024, 2**19  # enough to weigh a mode within about a point, if that is affordable
 TEMPERATURES = 125, 250, 500, 1_000, 2_000, 4_000  # tried in turn until the chains weigh nearly alike
 # This share of them is then effective. Past this many temperatures it may fall in step, as copies get longer to part.
 GOOD_SHARE, USUAL_TEMPERATURES = 0.3, 400
@@ -59,9 +60,12 @@ def _annealed(
         n_settling = int(SETTLING_SHARE * n_sweeps)
         run = annealing.Path(rbm, mixture, given).forward(FEWEST_CHAINS, n_sweeps - n_settling, noise, rng)
     path = annealing.Path(rbm, mixture if given else run.next_mixture, given)
+    n_chains = max(
+        min(int(EFFECTIVE_CHAINS / run.effective_share), MOST_SWEEPS // run.n_temperatures), EFFECTIVE_CHAINS
+    )
     for size in sizes:
         if size > FEWEST_CHAINS:
-            run = path.forward(min(size, MOST_CHAINS), run.n_temperatures, noise, rng)
+            run = path.forward(min(size, n_chains), run.n_temperatures, noise, rng)
         order = rng.permutation(len(run.log_weights)) if size < FEWEST_CHAINS else np.arange(len(run.log_weights))
         picks = rng.permutation(order[systematic_picks(run.log_weights[order], rng, size)])
         yield rbm.gibbs(run.visible[rbm.up.backend.array(picks)], n_settling, noise, given.known if given else None)

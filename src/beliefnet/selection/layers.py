@@ -20,6 +20,7 @@ from beliefnet.tables.source import Source
 
 NARROWEST, WIDEST, WIDEST_DIRECTED, WIDEST_TOP = 64, 500, 256, 2_000
 UNITS_FOR_A_GAUSSIAN = 4
+WEIGHTS_FOR_A_ROW, FEW_WEIGHTS = 8, 64_000  # more of them only overfit a wide table, and slowly
 
 
 def rbm_widths(layout: Layout, n_rows: int) -> tuple[int, ...]:
@@ -40,7 +41,8 @@ def helmholtz_widths(layout: Layout, n_rows: int) -> tuple[int, ...]:
 def _width(per_unit: float, layout: Layout, n_rows: int, most: int) -> int:
     """In steps of 64. It takes several bits to make one number."""
     n_units = layout.n_discrete_units + UNITS_FOR_A_GAUSSIAN * len(layout.finest_spreads)
-    return min(NARROWEST * math.ceil(max(per_unit * n_units, math.sqrt(n_rows)) / NARROWEST), most)
+    affordable = max(WEIGHTS_FOR_A_ROW * n_rows, FEW_WEIGHTS) / layout.n_units
+    return min(NARROWEST * math.ceil(min(max(per_unit * n_units, math.sqrt(n_rows)), affordable) / NARROWEST), most)
 
 
 def _hidden_units(settings: Settings) -> type[ScalarUnits]:

@@ -125,7 +125,6 @@ class Planner:
         settings = self.settings
         tempering = bool(settings.get("tempering", True))
         room = math.sqrt(max(n_epochs * self.n_batches / SHORT_RUN, 1))
-        room *= max(USUAL_UNITS / max(self.architecture.hidden_sizes), 1)
         swing = LARGEST_SWING * room if tempering and is_auto(rate) and settings["optimizer"] == "adam" else math.inf
         rate = self._usual_rate(n_epochs, boost) if is_auto(rate) else float(rate)
         decays, l1_penalties = self._penalties()

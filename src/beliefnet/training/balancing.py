@@ -1,121 +1,160 @@
-"""Give each of an RBM's modes the share that it has in the data.
+"""Give each of an RBM's modes the mass that it has in the data.
 
 Chains cannot cross between far-apart modes, so the gradient says nothing of the odds between them, and those drift.
-Annealing measures the odds. The biases then step along the few directions in which the modes differ, until each
-component of the annealing's mixture holds as much of the model's mass as of the rows.
+Annealed chains do weigh the modes. The likelihood is then raised along the few directions in which the modes differ,
+with log Z taken from those chains (Geyer & Thompson 1992). Training goes on from them, and so meets any false mode.
 """
 
+import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.cluster.vq import vq
 from scipy.optimize import minimize
-from scipy.special import log_softmax, logsumexp
+from sklearn.cluster import kmeans_plusplus
 
 from beliefnet.arrays import Array, Doubles, Floats, Indices
 from beliefnet.backends.primitives import Noise
-from beliefnet.backends.randomness import systematic_picks
-from beliefnet.inference.annealing import Path, Run, mixture_for
+from beliefnet.backends.randomness import seeded_noise, systematic_picks
+from beliefnet.inference.annealing import WIDE_SCATTER, Path, Run, pilot
 from beliefnet.inference.components import principal_components
-from beliefnet.inference.mixture import Mixture
 from beliefnet.models.priors import BoltzmannPrior
+from beliefnet.ranks import current_ranks
+from beliefnet.training.learner import Learner
+from beliefnet.training.loader import Loader
 
-N_DIRECTIONS = 8
-ROUGH, CAREFUL = (200, 80, 0.05), (600, 250, 0.005)  # chains, temperatures, and a small gain in nats for a row
-MOST_CELLS = 2**20
-MOST_STEPS = 8
-STUCK = 0.5  # of the variance along some direction, which the component that a chain began in still explains
-# Within a mode, training has done better than a few chains can tell, so a step there is damped this much.
-DAMPING, LEAST_VARIANCE = 1.0, 0.01
-
-
-class Located(NamedTuple):
-    """Visible and hidden states side by side, and the component that each row is nearest to."""
-
-    states: Floats
-    components: Indices
+STOPS, STEPS_FOR_A_STOP = (0.92, 0.8, 0.6), 1_000  # shares of a run; the rate falls, so less drifts after each
+N_DIRECTIONS, WEIGHT_DIRECTIONS = 12, 4
+CHAINS, MOST_TILTS, MOST_CELLS = 200, 6, 2**22
+CAREFUL_WORK, CAREFUL_TEMPERATURES = (
+    2**26,
+    250,
+)  # the first is chains times weights, which takes some tenths of a second
+LEAST_VARIANCE, TINY = 0.01, 1e-200
+N_CELLS, EMPHASIS = 16, 0.2
 
 
 class Tilt(NamedTuple):
-    """A step of the visible and then the hidden biases."""
-
-    change: Floats
-    gain: float
-    mixture: Mixture  # with the shares that suit the model after it
+    change: Floats  # of the weights, with that of the visible and hidden biases in its first column and row
+    run: Run  # reweighted for the model after it
+    is_small: bool  # so that another would mostly follow the chains' noise
     are_stuck: bool
 
 
-class Balanced(NamedTuple):
-    """In nats for a row."""
+@dataclass
+class Balancer:
+    """Balances the RBM that has the learner's chains. Its draws depend on the seed and the step alone, on any rank."""
 
-    gain: float
-    log_likelihood: float  # before the last step, which is a small one
+    learner: Learner
+    loader: Loader
+    seed: int
+    n_steps: int
+    tilts_weights: bool  # or the biases alone, as under a mask
 
+    def after_round(self, first_step: int, end_step: int) -> None:
+        chains, ranks = self.learner.chains, current_ranks()
+        assert chains is not None
+        if any(first_step < stop * self.n_steps <= end_step for stop in STOPS[: self.n_steps // STEPS_FOR_A_STOP]):
+            noise, rng = seeded_noise(self.seed, end_step, 0), np.random.default_rng((self.seed, end_step))
+            tilt = self._roughly(chains.rbm, self._rows(noise, rng), noise, rng)
+            if tilt.are_stuck:
+                picks = systematic_picks(tilt.run.log_weights, rng, -(-len(chains.hidden) // 2) * ranks.size)
+                chains.renew(tilt.run.visible[self.loader.backend.array(picks[ranks.rank :: ranks.size])], noise)
 
-def balance(rbm: BoltzmannPrior, data: Array, noise: Noise, rng: np.random.Generator) -> Balanced:
-    """`data` is the RBM's visible states for some rows, the same on all ranks."""
-    path = Path(rbm, mixture_for(rbm, noise, rng, data))
-    rows = _located(path, data, noise)
+    def finish(self, rbm: BoltzmannPrior) -> None:
+        noise, rng = seeded_noise(self.seed, 0, 0), np.random.default_rng(self.seed)
+        tilt = self._roughly(rbm, rows := self._rows(noise, rng), noise, rng)
+        if tilt.are_stuck and tilt.run.scatter < WIDE_SCATTER:
+            n_chains = min(max(self.n_steps // 4, CAREFUL_WORK // math.prod(rbm.up.shape), CHAINS), 8 * CHAINS)
+            run = Path(rbm, tilt.run.next_mixture).forward(n_chains, CAREFUL_TEMPERATURES, noise, rng)
+            self._step(rbm, run, rows, noise, rng)
 
-    mixture, total = path.mixture, 0.0
-    for n_chains, n_temperatures, small_gain in ROUGH, CAREFUL:
-        n_chains = max(min(n_chains, MOST_CELLS // rbm.down.n_units), ROUGH[0])
-        for _ in range(MOST_STEPS):
-            run = Path(rbm, mixture).forward(n_chains, n_temperatures, noise, rng)
-            change, gain, mixture, are_stuck = _tilt(run, _located(path, run.visible, noise), rows, rng)
-            if are_stuck or gain > small_gain:
-                for layer, part in zip((rbm.down, rbm.up), np.split(change, [rbm.down.n_units]), strict=True):
-                    layer.bias[...] += layer.backend.array(part)
-            total += max(gain, 0)
-            if gain <= small_gain:
+    def _rows(self, noise: Noise, rng: np.random.Generator) -> Array:
+        n_rows = min(self.loader.n_rows, MOST_CELLS // max(self.loader.rows.n_units, CHAINS) + 1)
+        return self.learner.top_states(self.loader.take(np.sort(self.loader.shuffled(rng, n_rows))), noise)
+
+    def _roughly(self, rbm: BoltzmannPrior, rows: Array, noise: Noise, rng: np.random.Generator) -> Tilt:
+        """A long step may raise a new mode, so each is followed by a new search."""
+        for _ in range(MOST_TILTS):
+            tilt = self._step(rbm, pilot(rbm, CHAINS, noise, rng, rows), rows, noise, rng)
+            if tilt.is_small or not tilt.are_stuck:
                 break
-        if not are_stuck:
-            break
-    return Balanced(total, float(rbm.up.backend.numpy(rbm.log_weight(data)).mean()) - run.log_partition.value)
+        return tilt
+
+    def _step(self, rbm: BoltzmannPrior, run: Run, rows: Array, noise: Noise, rng: np.random.Generator) -> Tilt:
+        backend, picks = rbm.up.backend, systematic_picks(run.log_weights, rng, CHAINS)
+        sides = (run.visible, rows), (rbm.up.draw(run.visible, noise), rbm.up.mean(rows, exact=False))
+        visible, hidden = (_project(run, backend.numpy(x), backend.numpy(y), picks, rng) for x, y in sides)
+        tilt = _tilt(run, visible, hidden, WEIGHT_DIRECTIONS * self.tilts_weights, rng)
+        if tilt.are_stuck:
+            rbm.down.bias[...] += backend.array(tilt.change[1:, 0].copy())
+            rbm.up.bias[...] += backend.array(tilt.change[0, 1:])
+            backend.overwrite(rbm.up.weights, rbm.up.matrix() + tilt.change[1:, 1:])
+        return tilt
 
 
-def _located(path: Path, visible: Array, noise: Noise) -> Located:
-    backend, hidden = path.backend, path.rbm.up.draw(visible, noise)
-    states = np.hstack([backend.numpy(visible), backend.numpy(hidden)], dtype=np.float32)
-    return Located(states, path.memberships(visible, hidden).argmax(axis=1))
+class Projection(NamedTuple):
+    """One layer's states as a constant and their scores along a few directions."""
+
+    directions: Floats  # the first column is an offset
+    chains: Floats
+    rows: Floats
 
 
-def _tilt(run: Run, chains: Located, rows: Located, rng: np.random.Generator) -> Tilt:
-    """Its directions lean on the units that vary least within a mode, whose biases change nothing but the odds."""
-    n_chains, within = len(run.log_weights), run.within_components(chains.states)
-    both = (
-        rows.states[rng.integers(len(rows.states), size=ROUGH[0])],
-        chains.states[systematic_picks(run.log_weights, rng, ROUGH[0])],
+def _project(run: Run, chains: Array, rows: Array, picks: Indices, rng: np.random.Generator) -> Projection:
+    """The directions lean on the units that vary least within a mode, which can change the odds and little else."""
+    chains, rows = chains.astype(np.float32), rows.astype(np.float32, copy=False)
+    leading = principal_components(np.vstack([rng.choice(rows, len(picks)), chains[picks]]), N_DIRECTIONS)[1]
+    leading /= LEAST_VARIANCE + run.within_components(chains).var(axis=0)
+    leading /= np.linalg.norm(leading, axis=1, keepdims=True)
+    directions = np.pad(leading, ((1, 0), (1, 0)))
+    directions[0, 0], directions[1:, 0] = 1, -leading @ rows.mean(axis=0)
+    return Projection(directions, *(states @ directions[:, 1:].T + directions[:, 0] for states in (chains, rows)))
+
+
+def _cells(visible: Projection, rng: np.random.Generator) -> tuple[Doubles, Doubles]:
+    """Of the regions around a few far-apart rows: which chains lie in each, and its share of the rows."""
+    centres = kmeans_plusplus(visible.rows, min(N_CELLS, len(visible.rows)), random_state=rng.integers(2**31))[0]
+    of_chains, of_rows = (vq(scores, centres)[0] for scores in (visible.chains, visible.rows))
+    reached = np.unique(of_chains)[:, None]
+    return np.equal(of_chains, reached).astype(float), np.mean(of_rows == reached, axis=1)
+
+
+def _tilt(run: Run, visible: Projection, hidden: Projection, n_paired: int, rng: np.random.Generator) -> Tilt:
+    """The weights move along pairs of the first directions: biases cannot lift a cluster between two others."""
+    n_chains, data = len(run.log_weights), visible.rows.T @ hidden.rows / len(visible.rows)
+    places = np.indices(data.shape)
+    j, k = np.nonzero((places.min(axis=0) == 0) | (places.max(axis=0) <= n_paired))
+    excess = (visible.chains[:, j] * hidden.chains[:, k] - data[j, k]).astype(float)
+    within = run.within_components(excess)
+    spread = within.T @ within / n_chains
+    whitening = np.linalg.inv(np.linalg.cholesky(spread + np.diag(1 + 5 * np.diag(spread)) * LEAST_VARIANCE)).T
+    excess = excess @ whitening
+
+    noise = len(spread) / n_chains * np.exp(min(run.scatter, 2 * WIDE_SCATTER))  # the directions over effective chains
+    members, shares = _cells(visible, rng)
+    shares *= EMPHASIS / noise
+
+    def loss(step: Doubles, damping: float) -> tuple[float, Doubles]:
+        """The rows' negative log-likelihood, that of their cells, and a damping that holds each mode's shape."""
+        log_weights = run.log_weights + excess @ step
+        top = log_weights.max()
+        total = (weights := np.exp(log_weights - top) + TINY).sum()
+        masses = members @ weights
+        slopes = weights * ((1 + shares.sum()) / total - shares / masses @ members)
+        value = top + np.log(total) - shares @ np.log(masses / total) + damping * step @ step / 2
+        return value, slopes @ excess + damping * step
+
+    damping = 1 + 5 * noise
+    # Further than one spread from where they are, the chains say nothing.
+    while (size := np.linalg.norm(step := minimize(loss, 0 * excess[0], (damping,), "L-BFGS-B", jac=True).x)) > 1:
+        damping *= 2 * size
+    tilted = run._replace(log_weights=run.log_weights + excess @ step)
+    scores = np.hstack([visible.chains[:, 1:], hidden.chains[:, 1:]])
+    return Tilt(
+        (visible.directions[j].T * (whitening @ step).astype(np.float32)) @ hidden.directions[k],
+        tilted,
+        is_small=run.log_partition.value - tilted.log_partition.value < 3 * noise,
+        are_stuck=bool(np.any(2 * run.within_components(scores).var(axis=0) < scores.var(axis=0))),
     )
-    directions = principal_components(np.vstack(both), N_DIRECTIONS)[1] / (LEAST_VARIANCE + within.var(axis=0))
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    places, within = (np.einsum("cu,du->cd", x, directions).astype(float) for x in (chains.states, within))
-    spread = within.T @ within / n_chains + LEAST_VARIANCE * np.eye(len(directions))
-    reached = np.unique(chains.components)
-    log_members = np.where(chains.components == reached[:, None], 0, -np.inf)
-    shares = np.mean(rows.components == reached[:, None], axis=1)
-
-    def cross_entropy(step: Doubles) -> tuple[float, Doubles]:
-        """Of the data's shares under the model's masses; and its slope."""
-        log_weights = log_softmax(run.log_weights + places @ step)
-        log_masses = logsumexp(by_component := log_weights + log_members, axis=1)
-        return -shares @ log_masses, (
-            shares.sum() * np.exp(log_weights) - shares @ np.exp(by_component - log_masses[:, None])
-        ) @ places
-
-    def damped(step: Doubles) -> tuple[float, Doubles]:
-        (loss, slope), damping = cross_entropy(step), DAMPING * spread @ step
-        return loss + step @ damping / 2, slope + damping
-
-    step = minimize(damped, np.zeros(len(directions)), jac=True).x
-    gain = cross_entropy(0 * step)[0] - cross_entropy(step)[0]
-    scatter = run._replace(components=run.components * len(run.mixture.shares) + chains.components).scatter  # by route
-    n_free = np.clip(len(reached) - 1, 1, len(step))
-    luck = np.logaddexp(0, scatter + np.log(-np.expm1(-scatter - 1e-9) * n_free / n_chains))  # the weights' noise
-    step, gain = step * max(1 - luck / max(gain, 1e-9), 0), gain - luck
-    tilted = run._replace(log_weights=run.log_weights + places @ step)
-    are_stuck = np.any(np.diag(spread) < (1 - STUCK) * places.var(axis=0))
-    change = (step @ directions).astype(np.float32)
-    rise = change @ rows.states.mean(axis=0) - tilted.log_partition.value + run.log_partition.value
-    if not are_stuck and rise < 0:  # the rows have clusters that the model lacks, and the step would only skew it
-        return Tilt(0 * change, 0.0, run.next_mixture, are_stuck=False)
-    return Tilt(change, gain, tilted.next_mixture, bool(are_stuck))

@@ -1,11 +1,8 @@
 """The one function that fits a network, for `fit` and `partial_fit` of every estimator and for every trial."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-
-import numpy as np
 
 from beliefnet.backends.primitives import Array, Noise
 from beliefnet.inference.components import top_variance
@@ -14,19 +11,18 @@ from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.ranks import current_ranks
-from beliefnet.training import initialization, snapshots
-from beliefnet.training.balancing import balance
+from beliefnet.training import initialization
+from beliefnet.training.balancing import Balancer
 from beliefnet.training.callbacks import Callbacks
 from beliefnet.training.chains import Chains
 from beliefnet.training.contrastive import ContrastiveDivergence
 from beliefnet.training.learner import Learner
 from beliefnet.training.loader import Data, Loader
 from beliefnet.training.loop import Loop
-from beliefnet.training.recipe import Recipe, Stage
+from beliefnet.training.recipe import Recipe, Stage, count_batches
 from beliefnet.training.wake_sleep import WakeSleep, top_states
 
 FEWEST_CHAINS = 10
-LARGE_GAIN, MENDING_SHARE, MENDING_RATE = 3.0, 0.15, 0.2  # nats; and shares of the stage's epochs and rate
 
 
 @dataclass
@@ -58,14 +54,16 @@ def fit(data: Data, recipe: Recipe, callbacks: Callbacks | None = None, start: R
     callbacks, network, history = callbacks or Callbacks(), start.network if start else None, []
     learners = (start and start.learners) or Learners(Loop(recipe.seed, start.n_steps if start else 0))
     loop, loader, architecture, chains = learners.loop, data.training, recipe.architecture, None
-    callbacks.is_stopped = False
+    callbacks.is_stopped, balancer = False, None
 
     if recipe.greedy and not (network and recipe.wake_sleep):
         for depth in range(len(architecture.hidden_sizes)):
             if depth == len(learners.stack):
                 learners.stack.append(_next_rbm(learners, loader, recipe, recipe.greedy, network))
             so_far = partial(initialization.stacked, architecture, [each.rbm for each in learners.stack[: depth + 1]])
-            history += loop.run(learners.stack[depth], recipe.greedy, data, callbacks, so_far)
+            if depth == len(architecture.hidden_sizes) - 1 and not recipe.wake_sleep:
+                balancer = _balancer(learners.stack[depth], recipe.greedy, recipe, loader)
+            history += loop.run(learners.stack[depth], recipe.greedy, data, callbacks, so_far, balancer)
         rbms = [learner.rbm for learner in learners.stack]
         top_bias = (
             None if architecture.has_rbm else initialization.independent_field(loop, loader, rbms[-1].up.units, rbms)
@@ -79,14 +77,14 @@ def fit(data: Data, recipe: Recipe, callbacks: Callbacks | None = None, start: R
             if chains is None and (rbm := trained.prior.rbm):
                 chains = _new_chains(loop, loader, recipe.wake_sleep, rbm, partial(top_states, trained))
             learners.stack, learners.wake_sleep = [], WakeSleep(trained, chains)
-        history += loop.run(learners.wake_sleep, recipe.wake_sleep, data, callbacks, lambda: trained)
+        balancer = _balancer(learners.wake_sleep, recipe.wake_sleep, recipe, loader)
+        history += loop.run(learners.wake_sleep, recipe.wake_sleep, data, callbacks, lambda: trained, balancer)
         chains = learners.wake_sleep.chains
 
-    stage, last = recipe.wake_sleep or recipe.greedy, learners.wake_sleep or next(reversed(learners.stack), None)
-    if chains and stage and last:
+    if chains:
         chains.rbm.reservoir = chains.of_all_ranks()
-        if recipe.is_whole and stage.n_epochs and stage.tempering:
-            _balance_modes(loop, trained, last, stage, loader, callbacks)
+        if balancer:
+            balancer.finish(chains.rbm)
     return Result(trained, history, loop.n_steps, None if recipe.is_whole else learners)
 
 
@@ -109,26 +107,13 @@ def _new_chains(
 ) -> Chains:
     visible = states_of(loop.sample(loader, max(stage.batch_size, FEWEST_CHAINS)), loop.noise)
     chains = Chains.start(rbm, visible, loop.noise)
-    if stage.largest_swing < math.inf:
+    if stage.tempering:
         chains.top_variance = current_ranks().gather(top_variance(loader.backend.numpy(visible)))[0]
     return chains
 
 
-def _balance_modes(
-    loop: Loop, network: Network, learner: Learner, stage: Stage, loader: Loader, callbacks: Callbacks
-) -> None:
-    """A large step of the biases can raise false modes between the real ones, which gentle training may wear down."""
-    rbm, noise = network.prior.rbm, loop.shared_noise()
-    assert rbm is not None
-    n_rows = min(loader.n_rows, initialization.ROWS_FOR_BIASES, 1 + 2**22 // rbm.down.n_units)
-    rows = loader.take(np.sort(loader.shuffled(loop.rng, n_rows)))
-    first = balance(rbm, top_states(network, rows, noise), noise, loop.rng)
-    n_epochs = round(MENDING_SHARE * stage.n_epochs)
-    if first.gain > LARGE_GAIN and n_epochs and not (network.generative or callbacks.is_stopped):
-        rates = {name: MENDING_RATE * getattr(stage, name) for name in ("learning_rate", "largest_swing")}
-        gentle = replace(stage, n_epochs=n_epochs, keeps_history=False, **rates)
-        before = snapshots.of_parameters(learner)
-        loop.run(learner, gentle, Data(loader), Callbacks(checkpoint=callbacks.checkpoint), lambda: network)
-        second = balance(rbm, top_states(network, rows, noise), noise, loop.rng)
-        if second.log_likelihood < first.log_likelihood:
-            snapshots.restore_parameters(learner, before)
+def _balancer(learner: Learner, stage: Stage, recipe: Recipe, loader: Loader) -> Balancer | None:
+    if not (recipe.is_whole and recipe.architecture.has_rbm and stage.n_epochs and stage.tempering):
+        return None
+    n_steps = stage.n_epochs * count_batches(loader.n_rows, stage.batch_size)
+    return Balancer(learner, loader, recipe.seed, n_steps, tilts_weights=not recipe.architecture.masks)

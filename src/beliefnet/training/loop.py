@@ -17,6 +17,7 @@ from beliefnet.io.storage import Tree
 from beliefnet.models.batch import Batch
 from beliefnet.ranks import current_ranks
 from beliefnet.training import snapshots
+from beliefnet.training.balancing import Balancer
 from beliefnet.training.callbacks import Callbacks, Record
 from beliefnet.training.learner import Learner, take_round
 from beliefnet.training.loader import Data, Loader, Strides
@@ -67,6 +68,7 @@ class Loop:
         data: Data,
         callbacks: Callbacks,
         current_network: Callable[[], object],
+        balancer: Balancer | None = None,
     ) -> list[Tree]:
         """Train for the stage's epochs. Returns a record of each; or of every few, if they are many and short."""
         learner.optimizer.follow(stage)
@@ -74,9 +76,8 @@ class Loop:
             return []
         made_by = {"learner": learner.name, "stage": asdict(stage)} | data.selection()
         place = self._resume(learner, callbacks.checkpoint.recall(made_by))
-        for record in (
-            () if place.is_finished else self._records(learner, stage, data, callbacks, place, current_network)
-        ):
+        records = self._records(learner, stage, data, callbacks, place, current_network, balancer)
+        for record in () if place.is_finished else records:
             place.history.append(record)
             callbacks.tell(Record(record, current_network))
             if _has_stalled(learner, stage, place) or callbacks.is_stopped:
@@ -99,6 +100,7 @@ class Loop:
         callbacks: Callbacks,
         place: Place,
         current_network: Callable[[], Any],
+        balancer: Balancer | None,
     ) -> Iterator[Tree]:
         loader, ranks = data.training, current_ranks()
         n_batches = count_batches(loader.n_rows, stage.batch_size)
@@ -127,6 +129,8 @@ class Loop:
                 controls = self._controls(learner, stage, done, batch_size)
                 with np.errstate(all="ignore"):  # divergence gets an error of its own below
                     take_steps(self.noise, loader.backend.array(controls), *loader.take(indices.ravel(), self.noise))
+                if balancer:
+                    balancer.after_round(step, step + len(indices))
                 place.step += per_round
             place.epoch, place.step = place.epoch + n_epochs, 0
             n_epochs, order = shuffle()  # while a GPU is still at work

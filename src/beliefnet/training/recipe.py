@@ -63,7 +63,7 @@ class Stage:
     centered: bool = True
     n_particles: int = 1
     label_emphasis: float = 0.0  # the weight of log p(label | features) beside the joint likelihood
-    tempering: bool = False  # renew the chains from the data, and at the end balance the modes by annealing
+    tempering: bool = False  # renew the chains from the data, and balance the modes by annealing
     largest_swing: float = math.inf  # of an RBM's rate times the variance along its data's first principal component
     monitor: str = "reconstruction"  # or "likelihood": what the history shows of an RBM
     input_dropout: float = 0.0  # these three are for backpropagation
