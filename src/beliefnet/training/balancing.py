@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.vq import vq
 from scipy.optimize import minimize
+from scipy.special import softmax
 from sklearn.cluster import kmeans_plusplus
 
 from beliefnet.arrays import Array, Doubles, Floats, Indices
@@ -32,7 +33,7 @@ CAREFUL_WORK, CAREFUL_TEMPERATURES = (
     250,
 )  # the first is chains times weights, which takes some tenths of a second
 LEAST_VARIANCE, TINY = 0.01, 1e-200
-N_CELLS, EMPHASIS = 16, 0.2
+N_CELLS, EMPHASIS, SMALL_MISMATCH = 16, 0.2, 0.5
 
 
 class Tilt(NamedTuple):
@@ -67,7 +68,7 @@ class Balancer:
         tilt = self._roughly(rbm, rows := self._rows(noise, rng), noise, rng)
         if tilt.are_stuck and tilt.run.scatter < WIDE_SCATTER:
             n_chains = min(max(self.n_steps // 4, CAREFUL_WORK // math.prod(rbm.up.shape), CHAINS), 8 * CHAINS)
-            run = Path(rbm, tilt.run.next_mixture).forward(n_chains, CAREFUL_TEMPERATURES, noise, rng)
+            run = Path(rbm, tilt.run.mixture).forward(n_chains, CAREFUL_TEMPERATURES, noise, rng)
             self._step(rbm, run, rows, noise, rng)
 
     def _rows(self, noise: Noise, rng: np.random.Generator) -> Array:
@@ -132,8 +133,11 @@ def _tilt(run: Run, visible: Projection, hidden: Projection, n_paired: int, rng:
     whitening = np.linalg.inv(np.linalg.cholesky(spread + np.diag(1 + 5 * np.diag(spread)) * LEAST_VARIANCE)).T
     excess = excess @ whitening
 
-    noise = len(spread) / n_chains * np.exp(min(run.scatter, 2 * WIDE_SCATTER))  # the directions over effective chains
     members, shares = _cells(visible, rng)
+    log_masses = np.log(members @ softmax(run.log_weights) + TINY)
+    mismatch = shares @ (np.log(shares / shares.sum() + TINY) - log_masses)  # in nats
+    # The directions over the effective chains. Uneven weights matter less where the mismatch dwarfs them.
+    noise = len(spread) / n_chains * np.exp(np.clip(run.scatter - mismatch, 0, 2 * WIDE_SCATTER))
     shares *= EMPHASIS / noise
 
     def loss(step: Doubles, damping: float) -> tuple[float, Doubles]:
@@ -155,6 +159,6 @@ def _tilt(run: Run, visible: Projection, hidden: Projection, n_paired: int, rng:
     return Tilt(
         (visible.directions[j].T * (whitening @ step).astype(np.float32)) @ hidden.directions[k],
         tilted,
-        is_small=run.log_partition.value - tilted.log_partition.value < 3 * noise,
+        is_small=mismatch < run.scatter + SMALL_MISMATCH,
         are_stuck=bool(np.any(2 * run.within_components(scores).var(axis=0) < scores.var(axis=0))),
     )
