@@ -19,13 +19,14 @@ from beliefnet.models import checks
 from beliefnet.models.mlp import MLP, MLPParameters
 from beliefnet.selection.auto import Task
 from beliefnet.selection.fine_tuning import select_and_fine_tune
+from beliefnet.selection.intervals import Errors
 from beliefnet.selection.predictor_rules import PredictorRules
 from beliefnet.selection.settings import Auto, is_auto, layer_sizes
 from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
-from beliefnet.training import Callbacks, Record
+from beliefnet.training import Callbacks, Loader, Record
 from beliefnet.training.loop import count_epochs
 
 
@@ -57,8 +58,8 @@ class Predictor(Estimator):
         mlp_: MLP = field(init=False)
         output_encoding_: Encoding = field(init=False)
 
-    def _note_errors(self, errors: Array) -> None:
-        """Note the targets less the output layer's field, on rows that fine-tuning did not see."""
+    def _note_errors(self, training: Loader, errors: Errors | None) -> None:
+        """Note how far off the fitted MLP is."""
 
     def fit(
         self,
@@ -115,7 +116,7 @@ class Predictor(Estimator):
         self.mlp_, self.recipe_, history, errors = select_and_fine_tune(
             task, stack.network_, callbacks, stack.n_samples_seen_ * bool(self.pretrain), pretrained=pretrained
         )
-        self._note_errors(errors)
+        self._note_errors(task.data.training, errors)
         self.history_, self.n_iter_ = [*stack.history_, *history], count_epochs(history)
 
     def _pretrained(self, task: Task, callbacks: Callbacks) -> GenerativeModel:

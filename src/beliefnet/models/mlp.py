@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeAlias
 
+import numpy as np
+from scipy.linalg import block_diag
+
 from beliefnet.backends.interface import Backend
 from beliefnet.backends.primitives import Array
 from beliefnet.models.architecture import Architecture
@@ -16,6 +19,8 @@ from beliefnet.models.units import Bernoulli, Units
 from beliefnet.models.units.layout import Layout
 
 Filler: TypeAlias = tuple[Array, Array, Array, Array, Array | None]
+
+FAINT = 0.02  # a sigmoid passes a standardised number times this on within 1%, out to ten deviations
 
 
 class MLPParameters(NamedTuple):
@@ -34,6 +39,7 @@ class MLP:
     filler: Network | None
     inputs_layout: Layout
     outputs_layout: Layout
+    shortcut: Layer[Units] | None = None  # in training: a fixed linear model, whose errors the layers learn
 
     @classmethod
     def from_parameters(cls, backend: Backend, inputs: Layout, outputs: Layout, parameters: MLPParameters) -> Self:
@@ -49,8 +55,17 @@ class MLP:
         )
 
     def parameters(self) -> MLPParameters:
-        filler = filler_of(self.filler) if self.filler else None
-        return MLPParameters([x.matrix() for x in self.layers], [x.biases() for x in self.layers], self.masks, filler)
+        """Those of a plain MLP: any shortcut runs through units of its own, in the straight part of the sigmoid."""
+        weights, biases = [x.matrix() for x in self.layers], [x.biases() for x in self.layers]
+        if self.shortcut:
+            each = np.eye(self.shortcut.n_units, dtype=np.float32)
+            weights[0] = np.hstack([weights[0], FAINT * self.shortcut.matrix()])
+            weights[1:-1] = [block_diag(matrix, 4 * each) for matrix in weights[1:-1]]
+            weights[-1] = np.vstack([weights[-1], 4 / FAINT * each])
+            biases[0] = np.concat([biases[0], FAINT * self.shortcut.biases()])
+            biases[1:-1] = [np.concat([bias, -2 * each.diagonal()]) for bias in biases[1:-1]]
+            biases[-1] -= 2 / FAINT
+        return MLPParameters(weights, biases, self.masks, filler_of(self.filler) if self.filler else None)
 
     @property
     def backend(self) -> Backend:
@@ -67,7 +82,13 @@ class MLP:
         return self.backend.where(batch.known, batch.states, filled)
 
     def output_field(self, batch: Batch) -> Array:
-        return self.backend.values(self.layers[-1].field(mean_pass(self.layers[:-1], self.inputs(batch))))
+        return self.activities(batch)[-1]
+
+    def activities(self, batch: Batch) -> list[Array]:
+        """The inputs, the means of the last hidden layer, and the output layer's field."""
+        hidden = mean_pass(self.layers[:-1], inputs := self.inputs(batch))
+        field = self.backend.values(self.layers[-1].field(hidden))
+        return [inputs, hidden, field + self.backend.values(self.shortcut.field(inputs)) if self.shortcut else field]
 
 
 def filler_of(network: Network) -> Filler:

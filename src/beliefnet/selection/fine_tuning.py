@@ -14,7 +14,10 @@ from beliefnet.ranks import current_ranks
 from beliefnet.selection.auto import Task
 from beliefnet.selection.calibration import LUCK, Calibration, HeldOut, folds, log_base_rates, rows_in_a_group
 from beliefnet.selection.holdout import hold_out, with_copies
+from beliefnet.selection.intervals import Errors
 from beliefnet.selection.predictor_rules import MOST_VALIDATION_ROWS, PredictorRules
+from beliefnet.selection.settings import is_auto
+from beliefnet.selection.shortcut import Shortcut
 from beliefnet.training import Callbacks, Data, Loader, Stage
 from beliefnet.training.backprop import Backprop, starting_mlp
 from beliefnet.training.loop import Loop
@@ -25,7 +28,7 @@ OVERFITTED = 1.2  # times the best loss so far; a trial that is merely slow to s
 
 def select_and_fine_tune(
     task: Task, stack: Network, callbacks: Callbacks, n_stack_rows: int, *, pretrained: bool
-) -> tuple[MLP, Stage, list[Tree], Array]:
+) -> tuple[MLP, Stage, list[Tree], Errors | None]:
     """The MLP, how it was trained, its history, and its errors on held-out rows. The stack has seen `n_stack_rows`."""
     data, groups, loader, loop = task.data, task.groups, task.data.training, Loop(task.seed, 1)
     targets, splits = loader.rows.targets, []
@@ -41,15 +44,20 @@ def select_and_fine_tune(
         kept, held = hold_out(len(targets), share, loop.rng, weights, groups, strata)
         data = Data(loader.weighted(kept), None if held is None else loader.weighted(held))
     stage = rules.stage(stack.architecture, data.training.n_rows, n_stack_rows)
+    shortcut = Shortcut.fit(data.training) if rules.allows_shortcut() else None
+    if shortcut and is_auto(task.settings["weight_decay"]):
+        stage = replace(stage, directed_decay=shortcut.decay)
     current_ranks().check_same("settings", stage)
     base = np.zeros(targets.n_units) if labels is None else log_base_rates(labels, weights)
     calibration = Calibration(base, outputs.group_sizes, rows_in_a_group(groups, weights), stage.label_smoothing)
 
     def train(loop: Loop, stage: Stage, data: Data, callbacks: Callbacks, name: str) -> tuple[MLP, list[Tree]]:
         mlp = starting_mlp(loop, data.training, stack, outputs, pretrained=pretrained)
-        return mlp, loop.run(Backprop(mlp, name), stage, data, callbacks, lambda: mlp)
+        mlp = shortcut.beside(mlp, loop.rng) if shortcut else mlp
+        history = loop.run(Backprop(mlp, name), stage, data, callbacks, lambda: mlp)
+        return _rescaled(mlp, calibration, 1.0, 0.0) if mlp.shortcut else mlp, history
 
-    held_out, errors = None, np.empty((0, len(base)))
+    held_out, errors = None, None
     if splits and not callbacks.is_stopped:
         stage, held_out = _cross_validate(train, rules.trials(stage), task, splits, calibration, callbacks.for_trial())
     mlp, history = train(loop, stage, data, callbacks, "fine-tuning")
@@ -59,7 +67,8 @@ def select_and_fine_tune(
         held_out = None
     if held_out:
         gains = calibration.gains(held_out) if rules.calibrates() else np.ones(len(base))
-        errors = held_out.targets - calibration.scaled(held_out.fields, gains)
+        sources = [data.validation] if data.validation else [loader.weighted(held) for _, held in splits]
+        errors = Errors(sources, held_out.targets - calibration.scaled(held_out.fields, gains))
         mlp = _rescaled(mlp, calibration, gains, calibration.shift(gains, _predictions(mlp, loader)) if splits else 0)
     elif labels is not None and rules.calibrates() and not callbacks.is_stopped:
         mlp = _rescaled(mlp, calibration, calibration.untested_gain(_predictions(mlp, loader)), 0)

@@ -14,7 +14,7 @@ from beliefnet.training.recipe import Stage, count_batches
 
 PRETRAIN_EPOCHS, PRETRAIN_STEPS, MOST_PRETRAIN_STEPS, PRETRAIN_BATCH = 20, 500, 12_000, 100
 ROWS_TO_STOP_EARLY, ROWS_FOR_INTERVALS, HELD_OUT_ROWS = 2_000, 45, 2_000
-MANY_INPUTS = 50
+MANY_INPUTS, ROWS_FOR_A_SLOPE = 50, 20
 MOST_VALIDATION_ROWS = 5_000
 PATIENCE = 0.4  # of the planned epochs; much of the gain comes late, as the rate falls
 FEWEST_ROWS_FOR_TRIALS = 10
@@ -58,6 +58,12 @@ class PredictorRules:
             patience=None if self.settings["early_stopping"] is False else PATIENCE,
         )
 
+    def allows_shortcut(self) -> bool:
+        """A regressor's, which adds units: so not where the user has laid out the layers."""
+        is_free = is_auto(self.settings["hidden_layer_sizes"]) and self.settings["masks"] is None
+        is_tall = self.n_rows >= ROWS_FOR_A_SLOPE * self.inputs.layout.n_units and self.inputs.layout.n_units <= WIDEST
+        return is_free and is_tall and not (self._classifies or hasattr(self.settings["pretrain"], "fit"))
+
     def calibrates(self) -> bool:
         """Whoever sets the length of training gets the weights as training left them."""
         return is_auto(self.settings["n_iter"]) and self.settings["early_stopping"] is not False
@@ -69,7 +75,7 @@ class PredictorRules:
     def trials(self, usual: Stage) -> Iterator[Stage]:
         """The stages to cross-validate, from the most cautious to the freest."""
         for share, precision in TRIALS:
-            decay = self._or("weight_decay", precision / self.n_rows)
+            decay = self._or("weight_decay", usual.directed_decay + precision / self.n_rows)
             yield replace(usual, n_epochs=math.ceil(share * usual.n_epochs), directed_decay=decay)
 
     def held_out_share(self) -> float:

@@ -33,11 +33,14 @@ class Backprop(Learner):
 
     def gradients(self, batch: Batch, stage: Stage, noise: Noise) -> list[Gradient]:
         assert batch.targets is not None
-        inputs = [self._dropout(self.mlp.inputs(batch, exact=False), stage.input_dropout, noise)]
+        rows = self.mlp.inputs(batch, exact=False)
+        inputs = [self._dropout(rows, stage.input_dropout, noise)]
         for layer in self.layers[:-1]:
             inputs.append(self._dropout(layer.mean(inputs[-1], exact=False), stage.dropout, noise))
         smoothing = stage.label_smoothing
         targets = batch.targets + smoothing * (self.even - batch.targets) if smoothing else batch.targets
+        if self.mlp.shortcut:
+            targets = targets - self.backend.values(self.mlp.shortcut.field(rows))
         errors = [self.layers[-1].compare(inputs[-1], targets, scored=False).errors]
         for depth in range(len(self.layers) - 1, 0, -1):
             passed = self.backward[depth].field(errors[0], exact=False)

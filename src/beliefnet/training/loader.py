@@ -128,6 +128,11 @@ class Loader:
             return self._resident.each(lambda rows: rows.take(indices, axis=0))
         return self._resident.at(self.backend.array(indices))
 
+    def targets_of(self, indices: Array) -> Array:
+        """As a NumPy array."""
+        assert self.rows.targets is not None
+        return self.rows.targets.take(indices).states
+
     def blocks(self, indices: Array, function: Callable[[Batch], Array]) -> list[Array]:
         """A function of these rows, a block at a time, as NumPy arrays."""
         size = max(1, min(1024, CELLS_AT_ONCE // self.rows.n_units))
