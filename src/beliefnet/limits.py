@@ -44,8 +44,11 @@ def check_training(architecture: Architecture, settings: Mapping[str, Any], n_ro
     sizes = architecture.sizes
     stored = [below * above for below, above in pairwise(max(size, NARROWEST_STORED) for size in sizes)]
     n_weights = 2 * sum(stored) - stored[-1] * architecture.has_rbm
+    if settings.get("lateral") is True:
+        n_weights += (sizes[0] if architecture.n_directed else len(architecture.visible.finest_spreads)) ** 2
     is_here, layers = settings["device"] == "cpu", f"Training layers of {', '.join(map(str, sizes))} units"
-    check_memory(n_weights * BYTES_FOR_A_WEIGHT // (1 if is_here else 3), layers, "Use smaller hidden layers.")
+    cure = "Use smaller hidden layers" + (", or lateral=False." if settings.get("lateral") is True else ".")
+    check_memory(n_weights * BYTES_FOR_A_WEIGHT // (1 if is_here else 3), layers, cure)
     n_states = max(settings["batch_size"], min(settings["batch_size"], n_rows) * settings.get("n_particles", 1))
     check_memory(is_here * int(n_states) * sum(sizes) * BYTES_FOR_A_STATE, layers, "Lower batch_size or n_particles.")
 

@@ -27,7 +27,7 @@ def trained(kind, columns):
     estimator, size = MODELS[kind]
     table = small_table().loc[:, TABLES[columns]]
     visible = {"level": "gaussian"} if "level" in table else "auto"
-    return estimator(size, n_iter=100, visible=visible, random_state=0).fit(table), table
+    return estimator(size, n_iter=100, lateral=False, visible=visible, random_state=0).fit(table), table
 
 
 def fresh(kind, columns, device, **settings):

@@ -189,6 +189,33 @@ class Primitives(ABC, Generic[W, F]):
         largest = self.xp.amax(exponents, axis=1)
         return largest + self.xp.log(self.xp.exp(exponents - largest[:, None]).sum(axis=1))
 
+    def inverse(self, triangle: Doubles) -> Array:
+        """Of an upper triangular matrix."""
+        return np.linalg.inv(triangle)
+
+    def shortest(
+        self, vectors: Floats, spreads: Floats, triangle: Doubles, inverse: Doubles, known: Mask
+    ) -> tuple[Floats, Doubles]:
+        """Each vector less its part along its free directions, and the logarithm of the volume that those span.
+
+        They are triangle[i] / spreads, for each i that is not `known`. The `inverse` can only save time.
+        """
+        xp, n_rows, size = self.xp, max(len(vectors), len(spreads), len(known)), len(triangle)
+        arrays, results = [stretch(xp, x, n_rows) for x in (vectors, spreads, known)], []
+        for first in range(0, n_rows, step := max(1, self.cells_at_once // size**2)):
+            vector, spread, is_known = (x[first : first + step] for x in arrays)
+            rows, log_volume = (
+                xp.concat([triangle / spread[:, None] * ~is_known[:, :, None], vector[:, None]], axis=1),
+                0,
+            )
+            for unit in range(size):  # Gram-Schmidt
+                direction, later = rows[:, unit, None], rows[:, unit + 1 :]
+                square = (direction**2).sum(axis=2, keepdims=True) + is_known[:, unit, None, None]
+                later -= (later * direction).sum(axis=2, keepdims=True) / square * direction
+                log_volume = log_volume + xp.log(square[:, 0, 0]) / 2
+            results.append((xp.asarray(rows[:, -1], dtype=xp.float32), log_volume))
+        return xp.concat([shortest for shortest, _ in results]), xp.concat([volume for _, volume in results])
+
     def _only_known(self, field: Any, states: States, known: Mask | None) -> tuple[Any, Array]:
         """A missing unit becomes one that is off, and certain to be, which adds nothing."""
         if known is None:

@@ -77,7 +77,8 @@ def cost_of_groups(field: Integers, one_hot: Bits) -> Array:
 class IntegerLayer:
     """A layer of integers that are held as floats, whose sums are exact in any order while they are small."""
 
-    def __init__(self, weights: Floats, bias: Array, layout: Layout | None = None) -> None:
+    def __init__(self, weights: Floats, bias: Array, layout: Layout | None = None, links: Floats | None = None) -> None:
+        self.links = None if links is None else IntegerLayer(links, 0 * bias)  # from each cell to the later ones
         weights, bias = (np.rint(x * np.float32(NAT)).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT) for x in (weights, bias))
         self.weights, self.bias, self.layout = weights, bias.astype(int), layout or Layout(len(bias))
         is_small = np.max(np.abs(weights).sum(axis=0, dtype=float) + np.abs(bias)) < 2**24
@@ -92,8 +93,11 @@ class IntegerLayer:
             return self._layer.backend.values(self._layer.field(bits)).astype(np.int32)
         return (bits.astype(float) @ self.weights).astype(np.int64) + self.bias
 
+    def whole_field(self, inputs: Bits, states: Bits) -> Integers:
+        return self.field(inputs) + self.links.field(states) if self.links else self.field(inputs)
+
     def cost(self, inputs: Bits, states: Bits) -> Array:
-        field, n_bits = self.field(inputs), self.layout.n_bits
+        field, n_bits = self.whole_field(inputs, states), self.layout.n_bits
         groups = (cost_of_groups(field[:, units], states[:, units]) for units in self.groups)
         return sum(groups, cost_of_bits(field[:, :n_bits], states[:, :n_bits]))
 
@@ -108,7 +112,10 @@ class IntegerNetwork(NamedTuple):
     def rounded(cls, parameters: Parameters, visible: Layout) -> Self:
         w, b, r, c, *_ = parameters
         downward = [*(matrix.T for matrix in w), np.empty((0, len(b[-1])), np.float32)]
-        generative = [IntegerLayer(matrix, b[k], None if k else visible) for k, matrix in enumerate(downward)]
+        lateral, layouts = parameters.lateral, [visible, *[None] * len(w)]
+        links = [lateral.weights if lateral else None, *[None] * (len(w) - 1), parameters.top_lateral]
+        biases = [b[0] + lateral.biases if lateral else b[0], *b[1:]]
+        generative = [IntegerLayer(*arguments) for arguments in zip(downward, biases, layouts, links, strict=True)]
         return cls(generative, [IntegerLayer(*pair) for pair in zip(r, c, strict=True)])
 
     @property

@@ -20,6 +20,11 @@ def _library() -> ModuleType:
     return constriction.stream
 
 
+def _cells(layer: IntegerLayer) -> list[slice]:
+    firsts = layer.layout.first_units.tolist()
+    return list(map(slice, firsts, [*firsts[1:], len(layer.bias)]))
+
+
 class Stack:
     def __init__(self, words: Array) -> None:
         model, self.coder = _library().model, _library().stack.AnsCoder(words)
@@ -48,18 +53,35 @@ class Stack:
         return self._pop(self._group, odds(field).reshape(-1, field.shape[-1])).reshape(field.shape[:-1])
 
     def push_layer(self, layer: IntegerLayer, inputs: Bits, states: Bits) -> None:
-        field, n_bits = layer.field(inputs), layer.layout.n_bits
+        field, n_bits = layer.whole_field(inputs, states), layer.layout.n_bits
+        if layer.links:  # so that they come off cell by cell
+            for units in reversed(_cells(layer)[n_bits:]):
+                self.push_choice(states[:, units].argmax(axis=-1), field[:, units])
+            self._push(states[:, :n_bits].T, self._bit, probability(field[:, :n_bits].T).ravel())
+            return
         for units in reversed(layer.groups):
             self.push_choice(states.take(units, axis=1).argmax(axis=-1), field.take(units, axis=1))
         self._push(states[:, :n_bits], self._bit, probability(field[:, :n_bits]).ravel())
 
     def pop_layer(self, layer: IntegerLayer, inputs: Bits) -> Bits:
         field, n_bits = layer.field(inputs), layer.layout.n_bits
+        if layer.links:
+            return self._pop_in_turn(layer, layer.links.weights, field)
         states = np.zeros(field.shape, np.uint8)
         states[:, :n_bits] = self._pop(self._bit, probability(field[:, :n_bits]).ravel()).reshape(len(field), n_bits)
         for units in layer.groups:
             states[np.arange(len(states))[:, None], units[:, 0] + self.pop_choice(field.take(units, axis=1))] = 1
         return states
+
+    def _pop_in_turn(self, layer: IntegerLayer, links: Array, field: Integers) -> Bits:
+        states = np.zeros(field.shape)  # sums of whole numbers are exact in float64
+        for cell, units in enumerate(_cells(layer)):
+            whole = field[:, units] + (states[:, : units.start] @ links[: units.start, units]).astype(np.int64)
+            if cell < layer.layout.n_bits:
+                states[:, cell] = self._pop(self._bit, probability(whole).ravel())
+            else:
+                states[np.arange(len(states)), units.start + self.pop_choice(whole)] = 1
+        return states.astype(np.uint8)
 
     def _push(self, symbols: Array, family: object, parameters: Array) -> None:
         self.coder.encode_reverse(symbols.astype(np.int32).ravel(), family, parameters)

@@ -32,7 +32,7 @@ class Header(NamedTuple):
 def fingerprint(network: IntegerNetwork, columns: bytes) -> bytes:
     """Hash all that decoding depends on. `columns` says what the visible units stand for."""
     digest = hashlib.blake2b(columns, digest_size=8)
-    for layer in *network.generative, *network.recognition:
+    for layer in *network.generative, *network.recognition, *(x.links for x in network.generative if x.links):
         for array in np.array(layer.weights.shape), layer.weights, layer.bias:
             digest.update(array.astype("<i4").tobytes())
     return digest.digest()

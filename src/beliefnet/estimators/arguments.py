@@ -35,6 +35,7 @@ _CHECKS: dict[str, Check] = {
     "hidden_units": one_of(HIDDEN_UNITS),
     "fine_tune_rate": _or_auto(STAGE_CHECKS["learning_rate"]),
     "pretrain": _or_auto(SWITCH),
+    "lateral": _or_auto(SWITCH),
     "warm_start": SWITCH,
     "early_stopping": _or_auto(SWITCH),
     "validation_fraction": _or_auto(number(lambda share: 0 < share < 1, "between 0 and 1")),

@@ -53,6 +53,8 @@ class DBN(DBNArguments, DeepModel):
     ----------
     hidden_layer_sizes : sequence of int, or "auto"
         From the layer next to the data to the top one. "auto" is two layers, by the size of the table.
+    lateral : bool or "auto"
+        As in `RBM` for the greedy stack; up-down then adds the visible layer's links, as in `HelmholtzMachine`.
     n_iter : int or "auto"
         Epochs for each RBM of the stack.
     fine_tune_iter : int or "auto"
@@ -69,8 +71,9 @@ class DBN(DBNArguments, DeepModel):
     Attributes
     ----------
     weights_, biases_, recognition_weights_, recognition_biases_ : lists of ndarray
-    history_, chosen_, trials_, recipe_, network_
+    lateral_weights_, history_, chosen_, trials_, recipe_, network_
         As in `RBM`.
     """
 
+    lateral: bool | Auto = "auto"
     monitor: str = "reconstruction"

@@ -193,19 +193,25 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
         biases: Sequence[Any],
         recognition_weights: Sequence[Any] | None = None,
         recognition_biases: Sequence[Any] | None = None,
+        *,
+        lateral_weights: Any = None,
         **settings: Any,
     ) -> Self:
         """A fitted model of bits from lists W[l] of shape (n_l, n_l+1) and b[l] of shape (n_l,), layer 0 being visible.
 
-        Without the recognition lists, R[l] = W[l] and c[l] = b[l + 1]. `settings` go to the constructor.
+        Without the recognition lists, R[l] = W[l] and c[l] = b[l + 1]. A directed visible layer may have
+        `lateral_weights`, a matrix that is zero on and below its diagonal. `settings` go to the constructor.
         """
         lists = weights, biases, recognition_weights, recognition_biases
         parameters = checks.given_parameters(*lists, has_rbm=cls._prior.n_hidden_layers > 0)
+        if lateral_weights is not None:
+            parameters = parameters._replace(lateral=checks.given_links(lateral_weights, *parameters.weights[0].shape))
         sizes = [matrix.shape[1] for matrix in parameters.weights]
         model = cls(**cls._size_settings(sizes) | settings)
         model._check_settings()
         model._begin(Encoding.of_bits(np.full(len(weights[0]), 0.5)))
-        checks.check_parameters(architecture := model._architecture(sizes), parameters)
+        architecture = model._architecture(sizes)._replace(lateral=lateral_weights is not None)
+        checks.check_parameters(architecture, parameters)
         model._adopt(Result(network := Network.from_parameters(backend_for(model.device), architecture, parameters)))
         # Rough, but only a first guess for missing cells.
         means = mean_pass(network.downward[::-1], network.prior.up.units.mean(network.prior.up.bias[None]))

@@ -27,7 +27,10 @@ class HelmholtzMachine(DeepModel):
     Parameters
     ----------
     hidden_layer_sizes : sequence of int, or "auto"
-        From the layer next to the data to the top one. "auto" is three layers, by the size of the table.
+        From the layer next to the data to the top one. "auto" is three layers, or with lateral links one.
+    lateral : bool or "auto"
+        Let each column depend on those before it, each top unit likewise, and each Gaussian's spread on its causes.
+        False is the classic model. "auto" links tables of up to 1,000 units; those of bits alone, if `n_iter` is too.
     n_particles : int
         Hidden states drawn for each row. 1 is the 1995 algorithm; more give reweighted wake-sleep.
     n_iter : int or "auto"
@@ -42,7 +45,7 @@ class HelmholtzMachine(DeepModel):
     Attributes
     ----------
     weights_, biases_, recognition_weights_, recognition_biases_ : lists of ndarray
-    history_, chosen_, trials_, recipe_, network_
+    lateral_weights_, history_, chosen_, trials_, recipe_, network_
         As in `RBM`.
     """
 
@@ -50,6 +53,7 @@ class HelmholtzMachine(DeepModel):
 
     hidden_layer_sizes: Sequence[int] | Auto = "auto"
     _: KW_ONLY
+    lateral: bool | Auto = "auto"
     n_particles: int = 10
     n_iter: int | Auto = "auto"
     pretrain: bool | Auto = "auto"

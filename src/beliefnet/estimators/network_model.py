@@ -17,8 +17,10 @@ from beliefnet.io.storage import Tree
 from beliefnet.models import HIDDEN_UNITS, Architecture, Network, Prior, checks
 from beliefnet.models.parameters import Parameters
 from beliefnet.models.units.layout import Layout
+from beliefnet.models.unscaling import in_values
 from beliefnet.selection import layers
 from beliefnet.selection.auto import Task, as_settings, select_and_fit
+from beliefnet.selection.lateral import has_links
 from beliefnet.selection.settings import is_auto, layer_sizes
 from beliefnet.tables.encoding import Encoding
 from beliefnet.training import Callbacks, Record, Result
@@ -45,6 +47,9 @@ class NetworkModel(Estimator):
         """On from the network that there is, if any."""
         start, settings, n_rows = self._result, task.settings, task.data.training.n_rows
         architecture = self._architecture(self._hidden_sizes(n_rows))
+        is_of_0_3, network = callbacks.checkpoint.unkeyed is not None, start.network if start else None
+        if not is_of_0_3 and has_links(settings, architecture, task.data.training, network, streaming=task.streaming):
+            architecture = self._architecture(self._hidden_sizes(n_rows, lateral=True))._replace(lateral=True)
         if start and architecture.hidden_sizes != start.network.architecture.hidden_sizes:
             raise ValueError(
                 f"Training on cannot resize hidden layers of {start.network.sizes[1:]}. Start a new fit instead."
@@ -67,14 +72,16 @@ class NetworkModel(Estimator):
         if settings["verbose"] and is_auto(settings["n_iter"]) and not task.streaming:
             say(describe_choices(self.chosen_, len(self.trials_)))
 
-    def _hidden_sizes(self, n_rows: int) -> Sequence[int]:
+    def _hidden_sizes(self, n_rows: int, *, lateral: bool = False) -> Sequence[int]:
         """Where they are "auto", those of the network that there is, or of the masks, come before the rule."""
         (setting,) = self._size_settings([1])
         if not is_auto(given := getattr(self, setting)):
             return layer_sizes(given)
         if self._result:
             return self.network_.sizes[1:]
-        return layers.sizes_from_masks(self.masks, self._usual_sizes(self.encoding_.layout, n_rows))
+        layout, is_shallow = self.encoding_.layout, lateral and not self._prior.n_hidden_layers
+        usual = layers.linked_widths(layout) if is_shallow and self.masks is None else self._usual_sizes(layout, n_rows)
+        return layers.sizes_from_masks(self.masks, usual)
 
     @classmethod
     def _size_settings(cls, hidden_sizes: Sequence[int]) -> dict[str, Any]:
@@ -95,9 +102,18 @@ class NetworkModel(Estimator):
 
     @property
     def precisions_(self) -> Array:
-        """Of each Gaussian unit, for its standardised column. They are the last visible units."""
+        """Of each Gaussian unit given its causes, for its standardised column. They are the last visible units.
+
+        Where the spread depends on those causes, it is that of an average row.
+        """
         log_scale = self._parameters().log_scale
         return np.empty(0, np.float32) if log_scale is None else np.exp(2 * log_scale)
+
+    @property
+    def lateral_weights_(self) -> Array | None:
+        """A[i, j], for i < j: visible unit i adds that times its value to the field of unit j. None without links."""
+        lateral = self._parameters().lateral
+        return lateral.weights if lateral else None
 
     @property
     def unit_columns_(self) -> Array:
@@ -105,14 +121,8 @@ class NetworkModel(Estimator):
         return self._ready().encoding_.unit_columns.copy()
 
     def _parameters(self) -> Parameters:
-        """With Gaussian units in their standardised values, where the network has them times sqrt(precision)."""
-        parameters = self._ready().network_.parameters()
-        if parameters.log_scale is not None:
-            scale, last = np.exp(parameters.log_scale), slice(-len(parameters.log_scale), None)
-            parameters.weights[0][last] /= scale[:, None]
-            parameters.biases[0][last] /= scale
-            parameters.recognition_weights[0][last] *= scale[:, None]
-        for arrays in parameters[:4]:
+        parameters = in_values(self._ready().network_, self.encoding_.means)
+        for arrays in *parameters[:4], parameters.lateral or ():
             for array in arrays:  # type: ignore[union-attr]
                 array.flags.writeable = False  # they are copies: writing to them would change nothing, in silence
         return parameters
@@ -138,6 +148,7 @@ class NetworkModel(Estimator):
         backend, parameters = backend_for(self.device), migrations.parameters_in(state)
         sizes, units = [matrix.shape[1] for matrix in parameters.weights], state.get("hidden_units", "bernoulli")
         architecture = self._architecture(sizes, hidden_units=units, masks=None)._replace(masks=state["masks"])
+        architecture = architecture._replace(lateral=parameters.whitening is not None or bool(parameters.lateral))
         checks.check_parameters(architecture, parameters)
         self._adopt(Result(Network.from_parameters(backend, architecture, parameters), [], int(state["n_steps"])))
         self.history_, self.n_samples_seen_ = list(state["history"]), int(state["n_samples_seen"])

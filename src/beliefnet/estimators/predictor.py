@@ -129,6 +129,8 @@ class Predictor(Estimator):
             rules = PredictorRules(task.settings, self.encoding_, self.output_encoding_, len(rows))
             shared = {"gibbs_steps": self.gibbs_steps, "masks": self.masks, "fine_tune_iter": 0, "tempering": False}
             stack = DBN(rules.hidden_sizes(), n_iter=rules.pretrain_epochs(), **shared)
+        if is_auto(stack.get_params()["lateral"]):  # links would explain what the features are wanted for
+            stack.set_params(lateral=False)
         seed = self.random_state if isinstance(self.random_state, int) else task.seed % 2**32
         stack.set_params(device=self.device, random_state=seed)
         return stack.fit(rows, sample_weight=with_unlabeled(weights, len(rows)), callback=callbacks)

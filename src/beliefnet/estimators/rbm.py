@@ -33,6 +33,9 @@ class RBM(GenerativeModel):
         Hidden units. "auto" is 64 to 500, by the size of the table.
     hidden_units : str
         Their type, from `beliefnet.models.HIDDEN_UNITS`.
+    lateral : bool or "auto"
+        Give the Gaussian units a full covariance. False is the classic model, in which they are independent given the
+        hidden units. "auto" gives it to 2 to 256 of them, unless there are `masks` or very few rows.
     n_iter : int or "auto"
         Epochs. "auto" goes by the number of rows, and where those are few, lets trials choose any "auto" penalties.
     batch_size : int
@@ -71,6 +74,8 @@ class RBM(GenerativeModel):
     Attributes
     ----------
     weights_, biases_ : lists of ndarray
+    lateral_weights_ : ndarray or None
+        The links among the visible units.
     visible_ : list of str
         The kind of unit that each column got.
     components_, intercept_visible_, intercept_hidden_, h_samples_ : ndarray
@@ -92,6 +97,7 @@ class RBM(GenerativeModel):
     n_components: int | Auto = "auto"
     _: KW_ONLY
     hidden_units: str = "bernoulli"
+    lateral: bool | Auto = "auto"
     n_iter: int | Auto = "auto"
     batch_size: int = 100
     optimizer: str = "adam"
@@ -127,11 +133,12 @@ class RBM(GenerativeModel):
         """
         single = np.ndim(v) == 1
         rows, n_steps = self.as_rows(np.atleast_2d(as_array(v)) if single else v), count("n_steps", n_steps)
-        rbm, units, seed = self.network_.prior, self.network_.units, self._next_seed(random_state)
+        rbm, units, seed = self.network_.lone_rbm, self.network_.units, self._next_seed(random_state)
+        assert rbm is not None
         encoding, noise, rng = self.encoding_, seeded_noise(seed), np.random.default_rng(seed)
 
         def run_chains(batch: Batch) -> Array:
-            states = rbm.gibbs(units.observe(batch.states, noise), n_steps, noise)
+            states = rbm.gibbs(rbm.starts(batch, noise), n_steps, noise)
             cells = encoding.draw(units.backend.numpy(units.unscaled(states)), rng)
             if return_hidden:
                 return np.hstack([cells, units.backend.numpy(rbm.up.draw(states, noise))])

@@ -208,7 +208,7 @@ class Path:
         """The more of a row is known, the further its components move toward the fields that its known cells give."""
         backend, rbm, posterior = self.backend, self.rbm, self.label_units.mean(self.log_starts)
         usual = [backend.values(layer.field(posterior)) for layer in self.from_label]
-        hidden = backend.values(rbm.up.field(backend.where(known, rows, rbm.down.units.mean(usual[0]))))
+        hidden = backend.values(rbm.up.field(rbm.down.units.clamp(known, rows, rbm.down.units.mean(usual[0]))))
         visible = backend.values(rbm.down.field(rbm.up.units.mean(hidden)))
         trust = known.mean(axis=1, keepdims=True, dtype=backend.xp.float32)
         return [trust * (visible - usual[0]) * ~known, trust * (hidden - usual[1])]
@@ -216,7 +216,9 @@ class Path:
     def _clamped(self, visible: Array) -> Array:
         given = self.given
         return (
-            visible if given is None or given.known is None else self.backend.where(given.known, given.states, visible)
+            visible
+            if given is None or given.known is None
+            else self.rbm.down.units.clamp(given.known, given.states, visible)
         )
 
     def _unrounding(self, visible: Array) -> Array:

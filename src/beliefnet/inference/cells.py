@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from beliefnet.backends.primitives import Array
+from beliefnet.backends.primitives import Array, stretch
 from beliefnet.inference.estimates import log_mean_exp
 from beliefnet.models.network import Network
+from beliefnet.models.units.whitened import Whitened
 
 GRID_REACH, GRID_MARGIN = 6, 5  # in standard deviations: of the column, and then of the unit
 
@@ -17,16 +18,17 @@ class Alternatives:
         self.weights, self.bias = self.backend.array(self.up.matrix()), network.downward[0].bias
         log_scale, self.shifted = network.units.log_scale, self.up.units.shifted_log_normalizers
         self.log_scales = [] if log_scale is None else self.backend.numpy(log_scale).tolist()
+        self.whitened = units if isinstance(units := network.units, Whitened) else None
 
-    def log_probabilities(self, states: Array) -> Array:
+    def log_probabilities(self, states: Array, known: Array | None = None) -> Array:
         """With shape (n_rows, n_cells). Exact: a Gaussian's density is smooth on the scale of its grid."""
         xp, layout, field = self.backend.xp, self.layout, self.backend.values(self.up.field(states))
         states, actual = xp.asarray(states, dtype=xp.float32), self.up.units.log_normalizer(field)[:, None]
         results = [self._bits(field, states) + actual] if layout.n_bits else []
         for first, size in zip(layout.first_units[layout.n_bits :].tolist(), layout.group_sizes, strict=False):
             results.append(self._group(field, states, slice(first, first + size)) + actual)
-        for unit, log_scale in enumerate(self.log_scales, start=layout.n_discrete_units):
-            results.append(self._gaussian(field, states, slice(unit, unit + 1), log_scale) + actual)
+        for number in range(len(self.log_scales)):
+            results.append(self._gaussian(field, states, *self._line(number, known)) + actual)
         return xp.concat(results, axis=1)
 
     def _bits(self, field: Array, states: Array) -> Array:
@@ -42,13 +44,34 @@ class Alternatives:
         others = self.shifted(rest, self.weights[span], ones) + self.bias[span]
         return (states[:, span] @ self.bias[span])[:, None] - self._log_total(others)
 
-    def _gaussian(self, field: Array, states: Array, span: slice, log_scale: float) -> Array:
-        reach = math.ceil(GRID_REACH * math.exp(log_scale)) + GRID_MARGIN
+    def _line(self, number: int, known: Array | None) -> tuple[slice, Array, float]:
+        """The units that move with one Gaussian's value, how fast they do, and the largest of their log-scales.
+
+        Missing values move along with it, as they would follow it: held still, they could give it away.
+        """
+        first, scales = self.layout.n_discrete_units, self.log_scales
+        if (units := self.whitened) is None:
+            speed = self.backend.array(np.exp([[scales[number]]], dtype=np.float32))
+            return slice(first + number, first + number + 1), speed, scales[number]
+        xp, triangle = self.backend.xp, units.triangle
+        speeds = xp.asarray(triangle.forward[number] / units.spreads, dtype=xp.float32)
+        if known is not None:
+            is_held = known[:, first:] | self.backend.array(np.arange(len(scales)) == number)
+            speeds = triangle.likeliest(speeds, units.spreads, is_held)[0]
+        return slice(first, None), speeds, max(scales)
+
+    def _gaussian(self, field: Array, states: Array, span: slice, speeds: Array, log_scale: float) -> Array:
+        xp, reach = self.backend.xp, math.ceil(GRID_REACH * math.exp(log_scale)) + GRID_MARGIN
         grid = self.backend.array(np.arange(-reach, reach + 1, dtype=np.float32))
-        shifts, ones = grid[:, None] * self.weights[span], self.backend.xp.ones_like(grid[None])
-        others = self.shifted(field - states[:, span] * self.weights[span], shifts, ones)
-        present = states[:, span] * (self.bias[span] - states[:, span] / 2) + log_scale
-        return present - self._log_total(others + grid * (self.bias[span] - grid / 2))
+        speeds = speeds if len(speeds) == 1 else stretch(xp, speeds, len(states))
+        speed = xp.sqrt((speeds**2).sum(axis=1, keepdims=True))
+        place, bias = ((speeds / speed * x).sum(axis=1, keepdims=True) for x in (states[:, span], self.bias[span]))
+        shift = speeds / speed @ self.weights[span]
+        if len(shift) == 1:
+            others = self.shifted(field - place * shift, grid[:, None] * shift, xp.ones_like(grid[None]))
+        else:
+            others = xp.stack([self.up.units.log_normalizer(field + (x - place) * shift) for x in grid], axis=1)
+        return place * (bias - place / 2) + xp.log(speed) - self._log_total(others + grid * (bias - grid / 2))
 
     def _log_total(self, log_weights: Array) -> Array:
         return log_mean_exp(log_weights, self.backend.xp)[:, None] + math.log(log_weights.shape[1])

@@ -8,6 +8,7 @@ from scipy.special import logsumexp
 
 from beliefnet.backends.interface import Backend
 from beliefnet.backends.primitives import Array, Noise
+from beliefnet.models.lateral import LinkedLayer
 from beliefnet.models.layer import Layer
 from beliefnet.models.network import Network
 from beliefnet.models.priors import BoltzmannPrior
@@ -17,6 +18,7 @@ from beliefnet.models.units import Units
 MOST_RBM_TERMS = 2**30  # states of the smaller layer, times the units of the other or the overhead
 OVERHEAD_OF_A_STATE = 256
 MOST_UNITS_IN_A_LAYER, MOST_UNITS_IN_A_PAIR = 16, 24
+MOST_UNITS_OVER_LINKS = 12  # each row then has fields of its own
 STATES_AT_ONCE = 2048
 
 
@@ -72,11 +74,14 @@ def stack_is_small(network: Network) -> bool:
     """Whether the states of the directed layers' causes can be listed."""
     sizes = _summed_sizes(network)
     are_few = max(sizes) <= MOST_UNITS_IN_A_LAYER and all(sum(pair) <= MOST_UNITS_IN_A_PAIR for pair in pairwise(sizes))
+    are_few = are_few and not (network.linked and sizes[0] > MOST_UNITS_OVER_LINKS)
     return are_few and all(layer.units.are_bits for layer in network.recognition)
 
 
 def marginalize(layer: Layer[Units], log_causes: Array, states: Array) -> Array:
     """log sum_h p(states | h) exp(log_causes[h]), over every state h of the layer's inputs."""
+    if isinstance(layer, LinkedLayer):
+        return _marginalize_by_row(layer, log_causes, states)
     backend, total = layer.backend, np.full(len(states), -np.inf)
     xp, rows = backend.xp, backend.xp.asarray(states, dtype=backend.xp.float64)
     for block, causes in enumerate(all_states(backend, layer.shape[0])):
@@ -87,6 +92,16 @@ def marginalize(layer: Layer[Units], log_causes: Array, states: Array) -> Array:
         terms -= largest
         total = np.logaddexp(total, backend.numpy(largest[:, 0] + xp.log(xp.exp(terms, out=terms).sum(axis=1))))
     return backend.numpy(backend.array(total) + layer.units.log_base(states))
+
+
+def _marginalize_by_row(layer: LinkedLayer, log_causes: Array, states: Array) -> Array:
+    backend, size = layer.backend, max(1, layer.backend.cells_at_once // (len(log_causes) * layer.shape[1]))
+    causes, totals = backend.array(states_numbered(np.arange(len(log_causes)), layer.shape[0])), []
+    for first in range(0, len(states), size):
+        rows = states[first : first + size]
+        terms = backend.numpy(layer.log_probability(backend.xp.tile(causes, (len(rows), 1)), rows))
+        totals.append(logsumexp(terms.reshape(len(rows), -1) + log_causes, axis=1))
+    return np.concat(totals)
 
 
 def log_first_causes(network: Network) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -17,7 +18,8 @@ from beliefnet.inference.importance import PARTICLES, group_size
 from beliefnet.inference.mixture import Mixture
 from beliefnet.inference.particles import Causes, WeightedParticles
 from beliefnet.models.batch import Batch, shares_of
-from beliefnet.models.network import Network
+from beliefnet.models.lateral import Completion
+from beliefnet.models.network import Network, blanked
 
 Purpose = Literal["score", "means", "draws", "surprise"]
 Method = Callable[[Batch, Noise], WeightedParticles]
@@ -75,9 +77,9 @@ class Conditional:
             for power in () if is_exact or found.are_means else FLATTENINGS:
                 too_few = (shares**2).sum(axis=1, keepdims=True) * FEWEST_EFFECTIVE > 1
                 shares = self.xp.where(too_few, shares_of(found.log_weights * power, self.xp), shares)
-            means = found.field if found.are_means else self.network.units.mean(found.field)
+            means = self._means(rows, found)
             shares = self.xp.asarray(shares, dtype=means.dtype)
-            return self.network.units.unscaled(self.xp.einsum("rk,rku->ru", shares, means.reshape(*shares.shape, -1)))
+            return self._values(rows, self.xp.einsum("rk,rku->ru", shares, means.reshape(*shares.shape, -1)))
 
         return self._infer(batch, "means", summarize)
 
@@ -87,9 +89,14 @@ class Conditional:
         def summarize(rows: Batch, found: WeightedParticles, noise: Noise, is_exact: bool) -> Array:
             n_rows, n_particles = found.log_weights.shape
             perturbed = found.log_weights + self.backend.array(rng.gumbel(size=(n_rows, n_particles)))
-            field = found.field[self.backend.array(np.arange(n_rows) * n_particles) + perturbed.argmax(axis=1)]
-            states = self.network.units.mean(field) if means else self.network.units.draw(field, noise)
-            return self.xp.asarray(self.network.units.unscaled(states), dtype=self.xp.float32)
+            picks = self.backend.array(np.arange(n_rows) * n_particles) + perturbed.argmax(axis=1)
+            field, completion = (
+                found.field[picks],
+                found.completion and Completion(*(x[picks] for x in found.completion)),
+            )
+            if means:
+                return self._values(rows, self._means(rows, found._replace(field=field, completion=completion)))
+            return self._values(rows, completion.states if completion else self.network.units.draw(field, noise))
 
         return self._infer(batch, "draws", summarize, rng.integers(2**64, size=len(batch.states), dtype=np.uint64))
 
@@ -105,14 +112,46 @@ class Conditional:
         def summarize(rows: Batch, found: WeightedParticles, noise: Noise, is_exact: bool) -> Array:
             states = units.scaled(rows.states)
             if sums_hidden:
-                filled = self.backend.where(rows.known, states, units.draw(found.field, noise))  # type: ignore[arg-type]
-                by_cell = self._alternatives.log_probabilities(filled)
+                filled = units.clamp(rows.known, states, units.draw(found.field, noise))  # type: ignore[arg-type]
+                by_cell = self._alternatives.log_probabilities(filled, rows.known)
+            elif rows.known is not None and (self.network.linked or units.whitening is not None):
+                return self._by_hiding(rows, found, noise)
             else:
-                by_cell = units.by_cell(found.field, states)
+                by_cell = (self.network.linked or units).by_cell(found.field, states)
             log_total = log_mean_exp(found.log_weights, self.xp) + math.log(found.log_weights.shape[1])
             return self.backend.logsumexp_less(found.log_weights, by_cell) - log_total[:, None]
 
         return self._infer(batch, "surprise", summarize, n_particles=n_particles)
+
+    def _means(self, rows: Batch, found: WeightedParticles) -> Array:
+        """Given each particle."""
+        if (linked := self.network.linked) and found.completion and rows.known is not None:
+            return linked.means_of(found.field, found.completion, rows.known)
+        return found.field if found.are_means else self.network.units.mean(found.field)
+
+    def _values(self, rows: Batch, states: Array) -> Array:
+        units = self.network.units
+        if units.whitening is not None and rows.known is not None:
+            states = units.clamp(rows.known, units.scaled(rows.states), states)
+        return self.xp.asarray(units.unscaled(states), dtype=self.xp.float32)
+
+    def _by_hiding(self, rows: Batch, found: WeightedParticles, noise: Noise) -> Array:
+        """Surprise as log p(the other known cells) - log p(all known cells), by the same particles and the same noise.
+
+        A draw of a missing cell that follows a known one would give that one away, so each is hidden in turn.
+        """
+        assert rows.known is not None
+        assert found.log_priors is not None
+        layout, guesses, scores = self.network.architecture.visible, self.network.filled(rows), []
+        cells = self.backend.array(np.repeat(np.arange(len(layout.cell_sizes)), layout.cell_sizes))
+        for cell in range(-1, len(layout.cell_sizes)):
+            hidden = Batch(rows.states, rows.known & (cells != cell))
+            again = particles.explained(self.network, found.field, found.log_priors, hidden, guesses, replace(noise))
+            scores.append(log_mean_exp(again.log_weights, self.xp))
+        surprises, n_gaussians = self.xp.stack(scores[1:], axis=1) - scores[0][:, None], len(layout.finest_spreads)
+        discrete = surprises[:, : len(scores) - 1 - n_gaussians]
+        discrete[...] = discrete.clip(0, None)  # only the noise can make it negative
+        return surprises
 
     def _infer(
         self, batch: Batch, purpose: Purpose, summarize: Any, keys: Array | None = None, n_particles: int = PARTICLES
@@ -132,7 +171,13 @@ class Conditional:
         return np.concat(results)[np.argsort(np.concat(places))]
 
     def _plans(self, batch: Batch, purpose: Purpose) -> Array:
-        """For each row of a large RBM: minus its completions to list, or its temperatures, or 0 for a plain chain."""
+        """For each row of a large RBM: minus its completions to list, or its temperatures, or 0 for a plain chain.
+
+        Under lateral links, it is 1 for a row whose discrete cells must be drawn, which rules out a list.
+        """
+        if self.network.linked and self.lists and batch.known is not None:
+            known = self.backend.numpy(batch.known)[:, : self.network.architecture.visible.n_discrete_units]
+            return (~known | (purpose == "surprise")).any(axis=1).astype(int)
         if self.lists or self.network.generative or batch.known is None:
             return np.zeros(len(batch.states), int)
         choices, log2_ways = particles.count_completions(self.network, self.backend.numpy(batch.known))
@@ -146,8 +191,8 @@ class Conditional:
     def _method(self, plan: int, purpose: Purpose, n_particles: int) -> tuple[Method, int, bool]:
         """With its particles for each row, and whether it is exact."""
         network = self.network
-        if self.lists:
-            return lambda batch, _: particles.listed(network, batch, self._log_causes), len(self._log_causes), True
+        if self.lists and plan == 0:
+            return partial(particles.listed, network, log_causes=self._log_causes), len(self._log_causes), True
         if (rbm := network.lone_rbm) is None:
             return partial(self._proposed, purpose, n_particles), n_particles, False
         if plan < 0:
@@ -158,7 +203,8 @@ class Conditional:
 
     def _proposed(self, purpose: Purpose, n_particles: int, batch: Batch, noise: Noise) -> WeightedParticles:
         network = self.network
-        views = [network.filled(batch), *([] if batch.known is None else [network.units.scaled(batch.states)])]
+        views = [network.filled(batch)]
+        views += [] if batch.known is None else [blanked(network.units, network.units.scaled(batch.states), batch)]
         if purpose == "surprise":  # q must also explain the row without the cell that is odd
             sizes = network.architecture.visible.cell_sizes
             turns = np.repeat(np.arange(len(sizes)) % VIEWS, sizes)

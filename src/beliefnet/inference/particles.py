@@ -12,7 +12,8 @@ from beliefnet.inference.estimates import log_mean_exp
 from beliefnet.inference.exact import states_numbered
 from beliefnet.inference.mixture import Mixture
 from beliefnet.models.batch import Batch
-from beliefnet.models.network import Network
+from beliefnet.models.lateral import Completion
+from beliefnet.models.network import Network, blanked
 from beliefnet.models.priors import BoltzmannPrior
 
 SWEEPS_FROM_THE_POOL = 2
@@ -20,20 +21,38 @@ SETTLING_SWEEPS = 4
 
 
 class WeightedParticles(NamedTuple):
-    """Given any one particle, the visible units are independent."""
+    """Given any one particle, the states of the visible units are independent, unless it has a `completion`."""
 
     log_weights: Array  # (n_rows, n_particles); the mean of their exp is p(known cells), times Z where there is one
     field: Array  # of the visible units, (n_rows * n_particles, n_units)
     are_means: bool = False  # then the field is their means instead
+    completion: Completion | None = None  # under lateral links
+    log_priors: Array | None = None  # the log-weights before any cell was seen, where the particles are hidden states
 
 
-def listed(network: Network, batch: Batch, log_causes: Array) -> WeightedParticles:
-    """Every state of the first hidden layer. Exact."""
+def explained(
+    network: Network, field: Array, log_priors: Array, batch: Batch, guesses: Array, noise: Noise
+) -> WeightedParticles:
+    """Weigh hidden states, which gave this `field`, by the known cells. The `guesses` are the rows' states, filled."""
+    completion = None
+    if not (linked := network.linked):
+        fit = network.units.log_probability(field, guesses, batch.known)
+    elif batch.known is None:
+        fit = linked.log_probability_under(field, guesses)
+    else:
+        fit = linked.weigh(field, completion := linked.complete(field, guesses, guesses, batch.known, noise))
+    return WeightedParticles(fit.reshape(len(guesses), -1) + log_priors, field, False, completion, log_priors)
+
+
+def listed(network: Network, batch: Batch, noise: Noise, log_causes: Array) -> WeightedParticles:
+    """Every state of the first hidden layer. Exact, unless lateral links make it draw a missing discrete cell."""
     backend, layer, n_rows = network.backend, network.downward[0], len(batch.states)
     causes = backend.array(states_numbered(np.arange(len(log_causes)), layer.shape[0]))
     field = backend.xp.tile(backend.values(layer.field(causes)), (n_rows, 1))
-    fit = layer.units.log_probability(field, layer.units.scaled(batch.states), batch.known).reshape(n_rows, -1)
-    return WeightedParticles(fit + backend.array(log_causes + math.log(len(log_causes))), field)
+    log_priors = backend.array(log_causes[None] + math.log(len(log_causes)))
+    return explained(
+        network, field, log_priors, batch, blanked(layer.units, layer.units.scaled(batch.states), batch), noise
+    )
 
 
 def count_completions(network: Network, known: Array) -> tuple[Array, Array]:
@@ -78,11 +97,11 @@ def chained(rbm: BoltzmannPrior, batch: Batch, noise: Noise, n_sweeps: int) -> W
     assert batch.known is not None
     backend, units = rbm.up.backend, rbm.down.units
     total = backend.xp.zeros_like(batch.states, dtype=backend.xp.float32)
-    visible = rbm.gibbs(units.observe(batch.states, noise), SETTLING_SWEEPS, noise, batch.known)
+    visible = rbm.gibbs(rbm.starts(batch, noise), SETTLING_SWEEPS, noise, batch.known)
     for _ in range(n_sweeps):
         field = backend.values(rbm.down.field(rbm.up.draw(visible, noise, exact=False), exact=False))
         total += units.mean(field)
-        visible = backend.where(batch.known, visible, units.draw(field, noise))
+        visible = units.clamp(batch.known, visible, units.draw(field, noise))
     return WeightedParticles(backend.array(np.zeros((len(visible), 1))), total / n_sweeps, are_means=True)
 
 
@@ -99,6 +118,7 @@ def proposed(
     """Importance sampling under directed layers, from a mixture: q given each of the rows' `views`, and the prior.
 
     The prior covers rows of which so little is known that q is far too sure. Only a likelihood need be `exact`.
+    The first view is the best guess at the rows.
     """
     backend, xp, n_rows, prior = network.backend, network.backend.xp, len(batch.states), network.prior
     picks = xp.asarray(backend.uniform(noise, n_rows, n_each) * len(causes.pool), dtype=xp.int64)
@@ -106,15 +126,14 @@ def proposed(
     recognized = [network.recognize(view, noise, n_each) for view in views]
     above = Network(network.architecture, prior, network.generative[1:], network.recognition[1:])
     sources = [above.descend(top, noise, exact=exact), *(particles.states[1:] for particles in recognized)]
-    states = [network.units.scaled(batch.states)]
+    states = [views[0]]
     for depth, size in enumerate(network.sizes[1 : len(network.generative) + 1]):
         states.append(xp.concat([s[depth].reshape(n_rows, n_each, size) for s in sources], axis=1).reshape(-1, size))
 
     field = backend.values(network.generative[0].field(states[1], exact=exact))
-    fit = network.units.log_probability(field, states[0], batch.known)
     log_causes = sum(above.log_joint_terms(states[1:], exact=exact))
     links = zip(above.recognition, states[1:], states[2:], strict=False)
     upper = sum(layer.log_probability(below, drawn, exact=False) for layer, below, drawn in links)
     components = [network.recognition[0].units.log_probability(x.fields[0], states[1]) + upper for x in recognized]
     log_mixture = log_mean_exp(xp.stack([log_causes - causes.log_partition, *components]).T, xp)
-    return WeightedParticles((fit + log_causes - log_mixture).reshape(n_rows, -1), field)
+    return explained(network, field, (log_causes - log_mixture).reshape(n_rows, -1), batch, states[0], noise)

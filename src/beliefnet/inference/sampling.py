@@ -92,5 +92,7 @@ def sample(
     for top in sample_prior(network.prior, mixture, n_rows, n_sweeps, seed, given):
         visible, *hidden = network.descend(top, noise)
         if means:
-            visible = network.downward[0].mean(hidden[0] if hidden else network.upward[0].draw(visible, noise))
+            visible = network.downward[0].mean_beside(
+                hidden[0] if hidden else network.upward[0].draw(visible, noise), visible
+            )
         yield network.backend.numpy(network.units.unscaled(visible))

@@ -10,7 +10,7 @@ import numpy as np
 from beliefnet.backends.primitives import Array
 from beliefnet.io import storage
 from beliefnet.io.storage import PathLike, Tree
-from beliefnet.models.parameters import Parameters
+from beliefnet.models.parameters import LateralParameters, Parameters
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
 
@@ -21,15 +21,16 @@ ADDED_SINCE_0_3 = {
     "empty_columns": [],
     "extrapolates": False,
     "ordered_columns": [],
+    "lateral": "auto",
 }
 
 
 def parameters_in(state: Tree) -> Parameters:
     """Up to 0.3, the chains of training were kept apart from a reservoir of tempered ones."""
     states = [state[name] for name in ("chains", "reservoir") if state.get(name) is not None]
-    return Parameters(*(state[name] for name in Parameters._fields))._replace(
-        reservoir=np.concat(states) if states else None
-    )
+    parameters = Parameters(**{name: state[name] for name in Parameters._fields if name in state})
+    lateral = parameters.lateral and LateralParameters(*parameters.lateral)
+    return parameters._replace(reservoir=np.concat(states) if states else None, lateral=lateral)
 
 
 def as_in_0_3(tree: Any) -> Any:

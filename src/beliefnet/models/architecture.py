@@ -9,6 +9,7 @@ from beliefnet.backends.interface import Backend
 from beliefnet.backends.primitives import Array
 from beliefnet.models.priors import BoltzmannPrior, Prior
 from beliefnet.models.units import Bernoulli, ScalarUnits, Units
+from beliefnet.models.units.interface import Whitening
 from beliefnet.models.units.layout import Layout
 
 
@@ -21,6 +22,7 @@ class Architecture(NamedTuple):
     hidden_units: tuple[type[ScalarUnits], ...] = ()  # of each hidden layer; by default, bits
     masks: Sequence[Array | None] | None = None  # shaped like W[l]
     n_labels: int = 0  # a group of units beside the top RBM's visible ones, which must be bits
+    lateral: bool = False  # links among Gaussians, and after wake-sleep within a directed visible layer and the top one
 
     @property
     def sizes(self) -> list[int]:
@@ -48,10 +50,12 @@ class Architecture(NamedTuple):
         """Those above W[depth]."""
         return (self.hidden_units[depth] if self.hidden_units else Bernoulli)(backend)
 
-    def units_below(self, backend: Backend, depth: int, log_scale: Array | None = None) -> Units:
+    def units_below(
+        self, backend: Backend, depth: int, log_scale: Array | None = None, whitening: Whitening | None = None
+    ) -> Units:
         """Those below W[depth]."""
         if depth == 0:
-            return self.visible.units(backend, log_scale)
+            return self.visible.units(backend, log_scale, whitening)
         if self.has_labels(depth):
             return Layout(self.hidden_sizes[depth - 1], (self.n_labels,)).units(backend)
         return self.units_above(backend, depth - 1)

@@ -8,8 +8,8 @@ import numpy as np
 
 from beliefnet.backends.primitives import Array
 from beliefnet.models.architecture import Architecture
-from beliefnet.models.mlp import MLPParameters
-from beliefnet.models.parameters import Parameters
+from beliefnet.models.mlp import MLPParameters, filler_parameters
+from beliefnet.models.parameters import LateralParameters, Parameters
 from beliefnet.models.priors import IndependentPrior
 from beliefnet.models.units.layout import Layout
 
@@ -47,11 +47,27 @@ def check_parameters(architecture: Architecture, parameters: Parameters) -> None
     check_states("reservoir", parameters.reservoir, sizes[-1])
     optional = [
         ("log_scale", parameters.log_scale, (len(architecture.visible.finest_spreads),)),
+        ("top_lateral", parameters.top_lateral, (sizes[-1], sizes[-1])),
         *(("masks", architecture.mask(depth), matrices[depth]) for depth in depths),
     ]
     for name, array, shape in optional:
         if array is not None:
             check_arrays(name, [array], [shape])
+    _check_lateral(architecture, parameters)
+
+
+def _check_lateral(architecture: Architecture, parameters: Parameters) -> None:
+    (n_units, n_hidden, *_), n_gaussians = architecture.sizes, len(architecture.visible.finest_spreads)
+    whitening, width = parameters.whitening, n_units + n_gaussians
+    if whitening is not None:
+        check_arrays("whitening", whitening, [(n_gaussians,), (n_gaussians, n_gaussians)])
+        if np.tril(whitening[1], -1).any() or not np.all(whitening[1].diagonal() > 0):
+            raise ValueError("whitening[1] must be an upper triangle with a positive diagonal.")
+    if parameters.lateral:
+        shapes = [(n_units, width), (width,), (n_gaussians, n_hidden), (n_gaussians,)]
+        check_arrays("lateral_weights", parameters.lateral, shapes)
+        if not architecture.n_directed or (n_gaussians and whitening is None):
+            raise ValueError("Lateral weights need a directed visible layer, with a whitening for any Gaussians.")
 
 
 def _given_arrays(values: Sequence[Any]) -> list[Array]:
@@ -78,12 +94,20 @@ def given_parameters(w: Sequence[Any], b: Sequence[Any], r: Any, c: Any, *, has_
     return Parameters(weights, biases, *lists)
 
 
+def given_links(weights: Any, n_units: int, n_hidden: int) -> LateralParameters:
+    """Those of `from_parameters`, among bits."""
+    (matrix,) = _given_arrays([weights])
+    if matrix.shape != (n_units, n_units) or np.tril(matrix).any():
+        raise ValueError(
+            f"lateral_weights must have the shape {n_units, n_units}, and be zero on and below its diagonal: "
+            "a unit's parents are the units before it."
+        )
+    return LateralParameters(matrix, np.zeros(n_units), np.zeros((0, n_hidden)), np.zeros(0))
+
+
 def check_mlp(inputs: Layout, outputs: Layout, parameters: MLPParameters) -> None:
     shapes = list(pairwise([inputs.n_units, *(len(bias) for bias in parameters.biases[:-1]), outputs.n_units]))
     check_arrays("weights", parameters.weights, shapes)
     check_arrays("biases", parameters.biases, [shape[1:] for shape in shapes])
     if parameters.filler is not None:
-        w, b, r, c, log_scale = parameters.filler
-        check_parameters(
-            Architecture(inputs, shapes[0][1:], IndependentPrior), Parameters([w], [b, c], [r], [c], log_scale)
-        )
+        check_parameters(Architecture(inputs, shapes[0][1:], IndependentPrior), filler_parameters(parameters.filler))

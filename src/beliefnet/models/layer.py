@@ -77,6 +77,14 @@ class Layer(Generic[U]):
     def mean(self, inputs: Array, *, exact: bool = True) -> Array:
         return self.units.mean(self.field(inputs, exact=exact))
 
+    def mean_beside(self, inputs: Array, outputs: Array) -> Array:
+        """The means that go with a draw."""
+        return self.mean(inputs)
+
+    def fill(self, inputs: Array, states: Array, known: Array, *, exact: bool = True) -> Array:
+        """The states with a better mean in each missing cell."""
+        return self.units.clamp(known, states, self.mean(inputs, exact=exact))
+
     def draw(self, inputs: Array, noise: Noise, *, exact: bool = True) -> Array:
         return self.units.draw(self.field(inputs, exact=exact), noise)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -13,12 +13,12 @@ from beliefnet.models.architecture import Architecture
 from beliefnet.models.batch import Batch
 from beliefnet.models.layer import Layer
 from beliefnet.models.network import Network, mean_pass
-from beliefnet.models.parameters import Parameters
+from beliefnet.models.parameters import LateralParameters, Parameters
 from beliefnet.models.priors import IndependentPrior
 from beliefnet.models.units import Bernoulli, Units
 from beliefnet.models.units.layout import Layout
 
-Filler: TypeAlias = tuple[Array, Array, Array, Array, Array | None]
+Filler: TypeAlias = tuple[Any, ...]
 
 FAINT = 0.02  # a sigmoid passes a standardised number times this on within 1%, out to ten deviations
 
@@ -27,7 +27,7 @@ class MLPParameters(NamedTuple):
     weights: list[Array]
     biases: list[Array]
     masks: list[Array | None]
-    filler: Filler | None  # W, b of the visible layer, R, c and log_scale of the stack's first layer
+    filler: Filler | None  # W, b of the visible layer, R, c and log_scale of the first layer; any whitening and links
 
 
 @dataclass
@@ -47,9 +47,9 @@ class MLP:
         links = zip(units, *parameters[:3], strict=True)
         filler = None
         if parameters.filler is not None:
-            w, b, r, c, log_scale = parameters.filler
-            first = Parameters([w], [b, c], [r], [c], log_scale)
-            filler = Network.from_parameters(backend, Architecture(inputs, (len(c),), IndependentPrior), first)
+            first = filler_parameters(parameters.filler)
+            architecture = Architecture(inputs, (len(first.biases[1]),), IndependentPrior)
+            filler = Network.from_parameters(backend, architecture, first)
         return cls(
             [Layer.from_arrays(*link, two_way=True) for link in links], parameters.masks, filler, inputs, outputs
         )
@@ -92,5 +92,11 @@ class MLP:
 
 
 def filler_of(network: Network) -> Filler:
-    w, b, r, c, log_scale, *_ = network.parameters()
-    return w[0], b[0], r[0], c[0], log_scale
+    w, b, r, c, log_scale, _, whitening, lateral, _ = network.parameters()
+    return w[0], b[0], r[0], c[0], log_scale, whitening, lateral
+
+
+def filler_parameters(filler: Filler) -> Parameters:
+    """Release 0.3 wrote the first five alone."""
+    (w, b, r, c, log_scale), (whitening, lateral) = filler[:5], filler[5:] or (None, None)
+    return Parameters([w], [b, c], [r], [c], log_scale, None, whitening, lateral and LateralParameters(*lateral))

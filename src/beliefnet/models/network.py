@@ -1,5 +1,6 @@
 """The stack: directed layers under a prior, and the recognition layers that lead back up."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -10,6 +11,7 @@ from beliefnet.backends.interface import Backend
 from beliefnet.backends.primitives import Array, Field, Noise, stretch
 from beliefnet.models.architecture import Architecture
 from beliefnet.models.batch import Batch
+from beliefnet.models.lateral import LinkedLayer
 from beliefnet.models.layer import Layer
 from beliefnet.models.parameters import Parameters
 from beliefnet.models.priors import BoltzmannPrior, Prior
@@ -41,12 +43,16 @@ class Network:
     @classmethod
     def from_parameters(cls, backend: Backend, architecture: Architecture, parameters: Parameters) -> Self:
         w, b, r, c, log_scale, *_ = parameters
-        generative, recognition = [], []
+        generative, recognition = list[Layer[Units]](), []
         for depth in range(len(w)):
-            below, above = architecture.units_below(backend, depth, log_scale), architecture.units_above(backend, depth)
-            mask = architecture.mask(depth)
+            below = architecture.units_below(backend, depth, log_scale, parameters.whitening)
+            above, mask = architecture.units_above(backend, depth), architecture.mask(depth)
             if depth < architecture.n_directed:
-                generative.append(Layer.from_arrays(below, w[depth].T, b[depth], mask if mask is None else mask.T))
+                down = w[depth].T, b[depth], mask if mask is None else mask.T
+                if parameters.lateral and depth == 0:
+                    generative.append(LinkedLayer.over(below, *down, architecture.visible, parameters.lateral))
+                else:
+                    generative.append(Layer.from_arrays(below, *down))
                 recognition.append(Layer.from_arrays(above, r[depth], c[depth], mask))
         return cls(
             architecture, architecture.prior.from_parameters(below, above, parameters, mask), generative, recognition
@@ -55,12 +61,17 @@ class Network:
     def parameters(self) -> Parameters:
         rbm = self.prior.rbm
         extras = [self.units.log_scale, rbm.reservoir if rbm else None]
+        log_scale, reservoir = (x if x is None else np.array(self.backend.numpy(x)) for x in extras)
         return Parameters(
             [layer.matrix().T for layer in self.downward],
             [layer.biases() for layer in (*self.downward, self.prior.up)],
             [layer.matrix() for layer in self.upward],
             [layer.biases() for layer in self.upward],
-            *(None if array is None else np.array(self.backend.numpy(array)) for array in extras),
+            log_scale,
+            reservoir,
+            copy.deepcopy(self.units.whitening),
+            self.linked.lateral_parameters() if self.linked else None,
+            self.prior.links.matrix() if self.prior.links else None,
         )
 
     @property
@@ -76,6 +87,11 @@ class Network:
     def lone_rbm(self) -> BoltzmannPrior | None:
         """If the network is nothing but that."""
         return None if self.generative else self.prior.rbm
+
+    @property
+    def linked(self) -> LinkedLayer | None:
+        """The visible layer, if it is directed and has lateral links."""
+        return next((layer for layer in self.generative[:1] if isinstance(layer, LinkedLayer)), None)
 
     @property
     def upward(self) -> list[Layer[ScalarUnits]]:
@@ -114,7 +130,7 @@ class Network:
     def log_joint_terms(
         self, states: Sequence[Array], known: Array | None = None, *, exact: bool = True
     ) -> list[Array]:
-        """log p(s_l | s_l+1) for each layer, then the prior's `log_weight`. Only a directed layer can omit cells."""
+        """log p(s_l | s_l+1) for each layer, then the prior's `log_weight`. Only a plain layer can omit cells."""
         return [
             *(
                 layer.log_probability(states[depth + 1], states[depth], None if depth else known, exact=exact)
@@ -138,17 +154,24 @@ class Network:
     ) -> tuple[list[Array], Any]:
         """Particles from q, and log p(x, h) - log q(h | x) for each, plus log Z where the prior is an RBM."""
         states, log_proposals = self.propose(rows, noise, n_particles)
+        if self.linked and known is not None:
+            completion = self.linked.complete(self.linked.field(states[1], exact=exact), rows, rows, known, noise)
+            states[0], known, log_proposals = completion.states, None, [*log_proposals, completion.log_proposal]
         return states, sum(self.log_joint_terms(states, known, exact=exact)) - sum(log_proposals)
 
     def filled(self, batch: Batch, *, exact: bool = True) -> Array:
         """The rows' states, with each missing cell at the mean that passes up and down settle on."""
-        states = self.units.scaled(batch.states)
+        states = blanked(self.units, self.units.scaled(batch.states), batch)
         if batch.known is None:
             return states
         for _ in range(FILLING_PASSES):
-            means = self.downward[0].mean(self.upward[0].mean(states, exact=exact), exact=exact)
-            states = self.backend.where(batch.known, states, means)
+            states = self.downward[0].fill(self.upward[0].mean(states, exact=exact), states, batch.known, exact=exact)
         return states
+
+
+def blanked(units: Units, states: Array, batch: Batch) -> Array:
+    """As the recognition model sees them: where the batch lacks a cell, each unit has its mean."""
+    return states if batch.known is None else units.blanked(batch.known, states, batch.states)
 
 
 def mean_pass(layers: Sequence[Layer[Units]], values: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Priors over the top of a stack: independent units, or a restricted Boltzmann machine."""
+"""Priors over the top of a stack: independent units, linked ones, or a restricted Boltzmann machine."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -10,9 +10,12 @@ import numpy as np
 
 from beliefnet.backends.primitives import Array, Field, Noise
 from beliefnet.caching import cached
+from beliefnet.models.batch import Batch
+from beliefnet.models.graph import Links
 from beliefnet.models.layer import Comparison, Layer
 from beliefnet.models.parameters import Parameters
 from beliefnet.models.units import ScalarUnits, Units
+from beliefnet.models.units.layout import Layout
 
 SWEEPS_IN_A_REPLAY = 50
 
@@ -25,7 +28,7 @@ class Prior(ABC):
 
     @classmethod
     @abstractmethod
-    def from_parameters(cls, below: Units, top: ScalarUnits, parameters: Parameters, mask: Array | None) -> Self:
+    def from_parameters(cls, below: Units, top: ScalarUnits, parameters: Parameters, mask: Array | None) -> "Prior":
         """From the last of a network's parameters, given the units of its last two layers and their mask."""
 
     @abstractmethod
@@ -50,6 +53,11 @@ class Prior(ABC):
         return None
 
     @property
+    def links(self) -> Links[ScalarUnits] | None:
+        """Those among its units, if it has any."""
+        return None
+
+    @property
     def conditionals(self) -> Sequence[tuple[Layer[ScalarUnits], Layer[Units]]]:
         """For each of its hidden layers, that given the layer below, and the layer below given that."""
         return ()
@@ -57,13 +65,15 @@ class Prior(ABC):
 
 @dataclass
 class IndependentPrior(Prior):
-    """A directed layer without inputs."""
+    """A directed layer without inputs. Parameters that link its units make it a `LinkedPrior`."""
 
     n_hidden_layers = 0
     up: Layer[ScalarUnits]
 
     @classmethod
-    def from_parameters(cls, below: Units, top: ScalarUnits, parameters: Parameters, mask: Array | None) -> Self:
+    def from_parameters(cls, below: Units, top: ScalarUnits, parameters: Parameters, mask: Array | None) -> Prior:
+        if parameters.top_lateral is not None:
+            return LinkedPrior.from_parameters(below, top, parameters, mask)
         return cls(Layer.from_arrays(top, np.empty((0, len(parameters.biases[-1]))), parameters.biases[-1]))
 
     def log_weight(self, states: Array) -> Array:
@@ -74,6 +84,32 @@ class IndependentPrior(Prior):
 
     def draw(self, n_rows: int, noise: Noise) -> Array:
         return self.up.units.draw_particles(self.up.bias[None, :], noise, n_rows)
+
+
+@dataclass
+class LinkedPrior(Prior):
+    """Bits that each depend on those before them."""
+
+    n_hidden_layers = 0
+    up: Links[ScalarUnits]
+
+    @classmethod
+    def from_parameters(cls, below: Units, top: ScalarUnits, parameters: Parameters, mask: Array | None) -> Self:
+        assert parameters.top_lateral is not None
+        return cls(Links.among(top, Layout(len(parameters.top_lateral)), parameters.top_lateral, parameters.biases[-1]))
+
+    @property
+    def links(self) -> Links[ScalarUnits]:
+        return self.up
+
+    def log_weight(self, states: Array) -> Array:
+        return self.up.log_probability(states, states)
+
+    def compare(self, states: Array, *, scored: bool) -> Comparison:
+        return self.up.compare(states, states, scored=scored)
+
+    def draw(self, n_rows: int, noise: Noise) -> Array:
+        return self.up.in_turn(None, self.up.chances(noise, n_rows)).states
 
 
 @dataclass
@@ -116,10 +152,15 @@ class BoltzmannPrior(Prior):
     def draw(self, n_rows: int, noise: Noise) -> Array:
         return self.down.units.draw_particles(0 * self.down.bias[None, :], noise, n_rows)
 
+    def starts(self, batch: Batch, noise: Noise) -> Array:
+        """States for rows of data, from which chains can fill their missing cells."""
+        units, states = self.down.units, self.down.units.observe(batch.states, noise)
+        return states if batch.known is None or units.whitening is None else units.blanked(batch.known, states, states)
+
     def sweep(self, visible: Array, noise: Noise, known: Array | None = None) -> Array:
         """One step of block Gibbs sampling, which leaves any `known` cells as they are."""
         new = self.down.draw(self.up.draw(visible, noise, exact=False), noise, exact=False)
-        return new if known is None else self.up.backend.where(known, visible, new)
+        return new if known is None else self.down.units.clamp(known, visible, new)
 
     def gibbs(self, states: Array, n_sweeps: int, noise: Noise, known: Array | None = None) -> Array:
         for _ in range(n_sweeps % SWEEPS_IN_A_REPLAY):

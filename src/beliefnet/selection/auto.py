@@ -53,13 +53,16 @@ def select_and_fit(
     layout = architecture.visible
     n_active = 1 + float(loader.rows.encoding.means[: layout.n_discrete_units].sum()) + len(layout.finest_spreads)
     planner = Planner(settings, loader.n_rows, architecture, scarcity, streaming, caution, task.seed, n_active)
+    planner = replace(planner, n_rows_seen=n_rows_seen)
     current_ranks().check_same("settings", (planner.recipe(), architecture.sizes))
 
     strengths, tried = planner.strengths, list[trials.Trial]()
     if earlier is not None:
         start = start or _best_of(migrations.results_in(earlier, architecture.sizes), architecture, task)
-    elif trials.are_worthwhile(planner, rows_are_alike=rows_are_alike) and not (start or architecture.n_labels):
-        strengths, tried = trials.climb(planner, data, groups, callbacks)
+    elif (steps := trials.worthwhile_steps(planner, rows_are_alike=rows_are_alike)) and not (
+        start or architecture.n_labels
+    ):
+        strengths, tried = trials.climb(planner, steps, data, groups, callbacks)
     recipe = replace(planner, strengths=strengths).recipe()
     scores = [as_settings(trial.recipe) | {"validation": trial.score} for trial in tried]
     return Selected(fit(data, recipe, callbacks, start), recipe, scores)
@@ -83,6 +86,7 @@ def as_settings(recipe: Recipe) -> dict[str, Any]:
     return {
         "n_iter": stage.n_epochs,
         "learning_rate": stage.learning_rate,
+        "lateral": recipe.architecture.lateral,
         "weight_decay": stage.weight_decay if has_rbm else stage.directed_decay,
         "l1_penalty": stage.l1_penalty if has_rbm else stage.directed_l1_penalty,
     } | ({"gibbs_steps": stage.gibbs_steps} if has_rbm else {"pretrain": recipe.greedy is not None})

@@ -38,6 +38,12 @@ def helmholtz_widths(layout: Layout, n_rows: int) -> tuple[int, ...]:
     return first, first // 3, first // 12
 
 
+def linked_widths(layout: Layout) -> tuple[int, ...]:
+    """Under lateral links, a second layer adds less than links within the first, and a label needs few units."""
+    n_units = len(layout.cell_sizes) + (UNITS_FOR_A_GAUSSIAN - 1) * len(layout.finest_spreads)
+    return (min(NARROWEST * math.ceil(n_units / NARROWEST), WIDEST_DIRECTED),)
+
+
 def _width(per_unit: float, layout: Layout, n_rows: int, most: int) -> int:
     """In steps of 64. It takes several bits to make one number."""
     n_units = layout.n_discrete_units + UNITS_FOR_A_GAUSSIAN * len(layout.finest_spreads)

@@ -22,10 +22,11 @@ USUAL_UNITS, MOST_BOOST = 100, 1.5  # the fewer units feed a field, the less a s
 LARGEST_SWING = 0.02  # in a short run: Adam moves all weights at once, which swings the odds between clusters
 SWEEPS = 3
 LAPLACE_PRIOR, DECAY_BESIDE_L1 = 1.4, 0.1  # of a Helmholtz machine; the first is the L1 penalty times the rows
+LATERAL_PRIOR = 3.0  # the same for lateral links
 BACKPROP_EPOCHS, BACKPROP_STEPS, MOST_BACKPROP_STEPS = 30, 1_000, 20_000
 GRAPH_EPOCHS, GRAPH_STEPS, GRAPH_WEIGHT_SPREAD = 10, 1_500, 5.0  # the last is that of a Gaussian prior
 
-Strengths: TypeAlias = tuple[float, float]  # the factors that trials find for the decay and for the L1 penalty
+Strengths: TypeAlias = tuple[float, ...]  # the factors that trials find for the decay, the L1 penalty and that of links
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,9 @@ class Planner:
     caution: float = 1.0  # a factor for the penalties
     seed: int = 0
     n_active: float = USUAL_UNITS  # visible units that are on in a row, or Gaussian
-    strengths: Strengths = (1.0, 1.0)
+    strengths: Strengths = (1.0, 1.0, 1.0)
     n_trial_steps: int | None = None
+    n_rows_seen: int = 0  # with the earlier chunks of a stream
 
     @property
     def is_default(self) -> bool:
@@ -111,15 +113,18 @@ class Planner:
         return min(boost * SHORT_RUN_RATE * (SHORT_RUN / n_steps) ** 0.25, HIGHEST_ADAM_RATE)
 
     def _penalties(self) -> tuple[Array, Array]:
-        """The L2 and the L1 penalty, each for an RBM and for a directed layer. To give either turns the other off."""
+        """The L2 and the L1 penalty, each for an RBM, a directed layer and links. To give one turns the other off."""
         given = [self.settings["weight_decay"], self.settings.get("l1_penalty", "auto")]
         if not all(map(is_auto, given)):
-            decays, l1_penalties = (np.full(2, 0.0 if is_auto(value) else value, float) for value in given)
+            decays, l1_penalties = (np.full(3, 0.0 if is_auto(value) else value, float) for value in given)
             return decays, l1_penalties
         decays = usual_decays(self.scarcity) * self.caution * self.strengths[0]
+        n_rows, is_linked = self.n_rows_seen if self.streaming else self.n_rows, self.architecture.lateral
+        l1_penalties = np.array([LAPLACE_PRIOR, LAPLACE_PRIOR, LATERAL_PRIOR * is_linked]) * self.caution
+        l1_penalties = l1_penalties * np.take(self.strengths, [1, 1, 2]) / n_rows
         if self.is_sparse:
-            return DECAY_BESIDE_L1 * decays, np.full(2, LAPLACE_PRIOR * self.caution * self.strengths[1] / self.n_rows)
-        return decays, np.zeros(2)
+            return DECAY_BESIDE_L1 * decays, l1_penalties
+        return decays, l1_penalties * [0, is_linked, 1]  # a spread that no penalty holds shrinks onto single rows
 
     def _stage(self, n_epochs: int, rate: Any, boost: float) -> Stage:
         settings = self.settings
@@ -154,6 +159,7 @@ class Planner:
             directed_decay=float(decays[1]),
             l1_penalty=float(l1_penalties[0]),
             directed_l1_penalty=float(l1_penalties[1]),
+            lateral_l1_penalty=float(l1_penalties[2]),
             gibbs_steps=(SWEEPS if self.is_default else 1) if is_auto(gibbs_steps) else int(gibbs_steps),
             persistent=bool(settings.get("persistent", True)),
             centered=bool(settings.get("centered", True)),

@@ -16,6 +16,7 @@ from beliefnet.tables.source import Source
 from beliefnet.training import Callbacks, Data, Loader, Recipe, fit
 
 PLENTIFUL = 0.01  # below this scarcity, the rule's penalty is as good as any
+FEW_LINKS = 0.2  # twice their number, for a row: even without a penalty they would lose little
 FEWEST_ROWS, HELD_OUT_SHARE, FEWEST_EPOCHS = 50, 0.15, 5
 ROWS_TO_SCORE, CELLS_TO_SCORE = 500, 2**22
 STEP, MOST_STEPS = 3.0, 3
@@ -28,27 +29,39 @@ class Trial(NamedTuple):
     score: float  # the mean log-likelihood of the held-out rows
 
 
-def are_worthwhile(planner: Planner, *, rows_are_alike: bool) -> bool:
-    """`rows_are_alike` where no groups or validation rows suggest that new rows will differ from these."""
+def worthwhile_steps(planner: Planner, *, rows_are_alike: bool) -> list[Strengths]:
+    """For each penalty that is worth trials, the factors that raise it.
+
+    `rows_are_alike` where no groups or validation rows suggest that new rows will differ from these.
+    """
     is_free = planner.is_default and all(is_auto(planner.settings[name]) for name in ("weight_decay", "l1_penalty"))
     shows_overfitting = FEWEST_EPOCHS * planner.n_batches <= SHORT_RUN
-    return is_free and shows_overfitting and (planner.scarcity >= PLENTIFUL or not rows_are_alike)
+    is_scarce, is_linked = planner.scarcity >= PLENTIFUL or not rows_are_alike, planner.architecture.lateral
+    has_many_links = is_linked and planner.architecture.sizes[0] ** 2 > FEW_LINKS * planner.n_rows
+    is_worthwhile: dict[Strengths, bool] = {
+        (1, 1, STEP): planner.is_sparse and has_many_links,
+        (1, STEP, 1): planner.is_sparse and is_scarce,
+        (STEP, 1, 1): is_scarce,
+    }
+    return [step for step in is_worthwhile if is_worthwhile[step] and is_free and shows_overfitting]
 
 
-def climb(planner: Planner, data: Data, groups: Array | None, callbacks: Callbacks) -> tuple[Strengths, list[Trial]]:
+def climb(
+    planner: Planner, steps: list[Strengths], data: Data, groups: Array | None, callbacks: Callbacks
+) -> tuple[Strengths, list[Trial]]:
     """The best strengths, and the trials. Each penalty moves only while that gains, so noise cannot lead it far."""
     if (parts := split(data, groups, planner.seed)) is None:
         return planner.strengths, []
     (training, held_out), n_steps = parts, math.ceil(min(SHORT_RUN, planner.n_steps / 3))
     short, trials = replace(planner, n_rows=training.n_rows, n_trial_steps=n_steps), list[Trial]()
 
-    def attempt(decay: float, l1: float) -> Trial:
-        recipe = replace(short, strengths=(decay, l1)).recipe()
-        trials.append(Trial((decay, l1), recipe, _score(recipe, Data(training), held_out, callbacks.for_trial())))
+    def attempt(*strengths: float) -> Trial:
+        recipe = replace(short, strengths=strengths).recipe()
+        trials.append(Trial(strengths, recipe, _score(recipe, Data(training), held_out, callbacks.for_trial())))
         return trials[-1]
 
     best, margin = attempt(*planner.strengths), MARGIN * held_out.encoding.entropy()
-    for step in np.array([(1, STEP)] * planner.is_sparse + [(STEP, 1)]):
+    for step in np.array(steps):
         before = best
         for factors in (step, 1 / step):
             for _ in range(MOST_STEPS):

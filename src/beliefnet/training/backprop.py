@@ -62,10 +62,14 @@ def starting_mlp(loop: Loop, loader: Loader, stack: Network, outputs: Layout, *,
     An RBM of columns that are independent learns weights near zero, through which backpropagation would find
     nothing: the model would predict one value. So faint units get random weights added.
     """
-    _, _, weights, biases, log_scale, *_ = stack.parameters()
+    _, _, weights, biases, log_scale, _, whitening, *_ = stack.parameters()
     masks = [stack.architecture.mask(depth) for depth in range(len(weights))]
     if log_scale is not None:
         weights[0][-len(log_scale) :] *= np.exp(log_scale)[:, None]
+    if whitening is not None:
+        (centre, triangle), gaussians = whitening, weights[0][-len(whitening[0]) :]
+        gaussians[...] = triangle @ gaussians
+        biases[0] -= centre @ gaussians
     rows = loader.rows.take(loader.spaced(min(ROWS_FOR_BIASES, 1 + 2**21 // loader.rows.n_units)))
     means = rows.states.mean(axis=0, dtype=np.float32)
     for depth, matrix in enumerate(weights):

@@ -56,7 +56,7 @@ class ContrastiveDivergence(Learner):
 
 def completed(rbm: BoltzmannPrior, batch: Batch, noise: Noise, n_sweeps: int = 0) -> Array:
     """The rows' states, with a draw in each missing cell given the rest of its row."""
-    states = rbm.down.units.observe(batch.states, noise)
+    states = rbm.starts(batch, noise)
     for _ in range(0 if batch.known is None else max(n_sweeps, FEWEST_FILLING_SWEEPS)):
         states = rbm.sweep(states, noise, batch.known)
     return states

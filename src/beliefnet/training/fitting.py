@@ -74,6 +74,7 @@ def fit(data: Data, recipe: Recipe, callbacks: Callbacks | None = None, start: R
 
     if recipe.wake_sleep:
         if learners.wake_sleep is None:
+            trained = initialization.with_links(trained)
             if chains is None and (rbm := trained.prior.rbm):
                 chains = _new_chains(loop, loader, recipe.wake_sleep, rbm, partial(top_states, trained))
             learners.stack, learners.wake_sleep = [], WakeSleep(trained, chains)

@@ -1,6 +1,7 @@
 """Where weights start: at random, or as a stack of RBMs that each model the layer below."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -9,13 +10,14 @@ import numpy as np
 from beliefnet.backends.primitives import Array
 from beliefnet.models.architecture import Architecture
 from beliefnet.models.batch import Batch
-from beliefnet.models.network import Network, beside_labels
-from beliefnet.models.parameters import Parameters
+from beliefnet.models.network import Network, beside_labels, blanked
+from beliefnet.models.parameters import LateralParameters, Parameters
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.models.units import Units
 from beliefnet.training.contrastive import ascend, completed
 from beliefnet.training.loader import Loader
 from beliefnet.training.loop import Loop
+from beliefnet.training.whitening import whitening_for
 
 ROWS_FOR_BIASES = 4096
 RBM_WEIGHT_SPREAD = 0.01
@@ -36,17 +38,26 @@ def independent_field(
     indices, noise = np.sort(loader.shuffled(loop.rng, min(loader.n_rows, ROWS_FOR_BIASES))), loop.shared_noise()
 
     def totals(batch: Batch) -> Array:
-        states = ascend(below, completed(below[0], batch, noise), noise) if below else units.scaled(batch.states)
+        if below:
+            states = ascend(below, completed(below[0], batch, noise), noise)
+        else:
+            states = blanked(units, units.scaled(batch.states), batch)
         states = beside_labels(loader.backend, states, batch.targets if labelled else None)
         return loader.backend.totals(states)
 
     return units.field_for(np.sum(loader.blocks(indices, totals), axis=0) / len(indices), len(indices))
 
 
+def new_units(loop: Loop, loader: Loader, architecture: Architecture, depth: int) -> Units:
+    """Those below W[depth]."""
+    is_whitened = depth == 0 and architecture.lateral and architecture.visible.finest_spreads
+    return architecture.units_below(loader.backend, depth, None, whitening_for(loop, loader) if is_whitened else None)
+
+
 def new_rbm(loop: Loop, loader: Loader, architecture: Architecture, below: Sequence[BoltzmannPrior]) -> BoltzmannPrior:
     """If it has room, it starts as the RBM below turned over, so that the stack's bound starts where that one ended."""
     depth = len(below)
-    units, hidden = architecture.units_below(loader.backend, depth), architecture.units_above(loader.backend, depth)
+    units, hidden = new_units(loop, loader, architecture, depth), architecture.units_above(loader.backend, depth)
     mask, n_hidden = architecture.mask(depth), architecture.hidden_sizes[depth]
     visible_bias = independent_field(loop, loader, units, below, architecture.has_labels(depth))
     matrix = random_weights(loop.rng, (len(visible_bias), n_hidden), RBM_WEIGHT_SPREAD)
@@ -82,13 +93,28 @@ def stacked(architecture: Architecture, rbms: Sequence[BoltzmannPrior], top_bias
     biases = [*(rbm.down.biases() for rbm in rbms), rbms[-1].up.biases() if top_bias is None else top_bias]
     log_scale = None if (scale := rbms[0].down.units.log_scale) is None else backend.numpy(scale)
     parameters = Parameters(weights, biases, weights, [rbm.up.biases() for rbm in rbms], log_scale)
-    return Network.from_parameters(backend, architecture, parameters)
+    return Network.from_parameters(backend, architecture, parameters._replace(whitening=rbms[0].down.units.whitening))
 
 
 def random_network(loop: Loop, loader: Loader, architecture: Architecture) -> Network:
     """Both directions start alike, so that q and p agree on what each unit means."""
     backend, layers = loader.backend, enumerate(architecture.hidden_sizes)
     weights = [random_weights(loop.rng, shape, sum(shape) ** -0.5) for shape in pairwise(architecture.sizes)]
-    biases = [independent_field(loop, loader, architecture.units_below(backend, 0))]
+    biases = [independent_field(loop, loader, units := new_units(loop, loader, architecture, 0))]
     biases += [np.full(size, architecture.units_above(backend, depth).starting_bias) for depth, size in layers]
-    return Network.from_parameters(backend, architecture, Parameters(weights, biases, weights, biases[1:]))
+    parameters = Parameters(weights, biases, weights, biases[1:], whitening=units.whitening)
+    return Network.from_parameters(backend, architecture, parameters)
+
+
+def with_links(network: Network) -> Network:
+    """The network with the lateral links that its architecture asks for and it lacks, all zero. It keeps its RBM."""
+    architecture = network.architecture
+    if network.linked or not (architecture.lateral and architecture.n_directed):
+        return network
+    sizes, n_gaussians = network.sizes, len(architecture.visible.finest_spreads)
+    shapes = (sizes[0], sizes[0] + n_gaussians), sizes[0] + n_gaussians, (n_gaussians, sizes[1]), n_gaussians
+    lateral = LateralParameters(*(np.zeros(shape, np.float32) for shape in shapes))
+    top = np.zeros((sizes[-1], sizes[-1]), np.float32) if network.prior.up.units.are_bits else None
+    parameters = network.parameters()._replace(lateral=lateral, top_lateral=top)
+    linked = Network.from_parameters(network.backend, architecture, parameters)
+    return replace(linked, prior=network.prior) if network.prior.rbm else linked

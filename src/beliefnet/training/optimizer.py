@@ -59,11 +59,17 @@ class Slot:
 
 
 class Optimizer:
-    """It takes a gradient for the prior, if it has one, and then one for each directed layer."""
+    """It takes a gradient for the prior, if it has one, and then one for each directed layer.
+
+    The `links` of a visible layer, which must be among those, have a penalty of their own.
+    """
 
     rule: Rule
 
-    def __init__(self, prior: Prior | None, layers: Sequence[Layer[Units]] = ()) -> None:
+    def __init__(
+        self, prior: Prior | None, layers: Sequence[Layer[Units]] = (), links: Layer[Units] | None = None
+    ) -> None:
+        self.links = links
         self.slots = [*([Slot(prior.up, prior.rbm)] if prior else []), *map(Slot, layers)]
         self.backend: Backend = self.slots[0].layer.backend
         self.n_steps = self.age_of_moments = 0
@@ -77,7 +83,9 @@ class Optimizer:
             for slot in self.slots:
                 slot.moments = self.backend.moments(slot.layer.weights, rule)
         self.rule, self.centered = rule, stage.centered
-        self.directed_rule = rule._replace(weight_decay=stage.directed_decay, l1_penalty=stage.directed_l1_penalty)
+        directed = rule._replace(weight_decay=stage.directed_decay, l1_penalty=stage.directed_l1_penalty)
+        lateral = directed._replace(l1_penalty=stage.lateral_l1_penalty)
+        self.rules = [rule if slot.rbm else lateral if slot.layer is self.links else directed for slot in self.slots]
 
     def count(self, rates: Array) -> Array:
         """Count as many steps as there are rates, and return the rates as a step takes them."""
@@ -98,9 +106,7 @@ class Optimizer:
 
     def stepper(self, average: Average | None) -> Callable[..., None]:
         """Gives `step(gradients, rate, share)`. A share first moves the centres that far toward the batch's means."""
-        parts = [
-            (slot, slot.trainable(self.centered), self.rule if slot.rbm else self.directed_rule) for slot in self.slots
-        ]
+        parts = [(slot, slot.trainable(self.centered), rule) for slot, rule in zip(self.slots, self.rules, strict=True)]
 
         def update(
             slot: Slot, trainable: Trainable[Weights], rule: Rule, gradient: Gradient, rate: Scale, share: Scale | None

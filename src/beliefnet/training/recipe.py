@@ -34,6 +34,7 @@ STAGE_CHECKS: dict[str, Check] = {
     "patience": number(lambda share: share >= 0, "of at least 0, or None"),
     **dict.fromkeys(["batch_size", "gibbs_steps", "n_particles", "rows_to_validate"], count),
     **dict.fromkeys(["weight_decay", "directed_decay", "l1_penalty", "directed_l1_penalty", "label_emphasis"], _WEIGHT),
+    "lateral_l1_penalty": _WEIGHT,
     **dict.fromkeys(["momentum", "input_dropout", "dropout", "label_smoothing"], _SHARE),
     **dict.fromkeys(["persistent", "centered", "tempering", "keeps_history"], SWITCH),
 }
@@ -58,6 +59,7 @@ class Stage:
     directed_decay: float = 0.0  # of a directed layer
     l1_penalty: float = 0.0  # of an RBM
     directed_l1_penalty: float = 0.0
+    lateral_l1_penalty: float = 0.0  # of the links within a directed visible layer
     gibbs_steps: int = 1
     persistent: bool = True
     centered: bool = True

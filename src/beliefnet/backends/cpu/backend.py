@@ -5,13 +5,14 @@ from functools import lru_cache
 import numpy as np
 
 from beliefnet.arrays import Array, Bits, Doubles, Floats, Indices, Mask, States
-from beliefnet.backends.cpu import alternatives, bernoulli, blending, dense, mixed, products, updates
+from beliefnet.backends.cpu import alternatives, bernoulli, blending, dense, links, mixed, products, projection, updates
 from beliefnet.backends.cpu.alternatives import PATCH
 from beliefnet.backends.cpu.bernoulli import count_bands, count_tasks
 from beliefnet.backends.cpu.noise import Position
 from beliefnet.backends.cpu.products import TILE
 from beliefnet.backends.cpu.tiles import NOT_ROUNDED, TiledWeights, n_tiles, tiled
 from beliefnet.backends.interface import Primitives
+from beliefnet.backends.links import Clues, SpreadCells, Turns
 from beliefnet.backends.primitives import Average, CellResult, Cells, Factors, Gradient, Noise, Rule, Scale, Trainable
 from beliefnet.jit import LANES
 from beliefnet.jit.arena import aligned_empty, aligned_zeros, in_arena
@@ -155,6 +156,57 @@ class CpuBackend(Primitives[TiledWeights, Array]):
         mixed.draw(-(-len(states) // LANES), states.size, *arguments)
         return states
 
+    def draw_in_turn(
+        self,
+        turns: Turns,
+        weights: TiledWeights,
+        bias: Floats,
+        field: Array,
+        chances: Floats | None,
+        clues: Clues | None,
+    ) -> tuple[States, Floats, Doubles]:
+        (rows, known, tilts, leans), n_rows = clues or [None] * 4, len(field if chances is None else chances)
+        are_bits, n_discrete = chances is not None and (rows is None or rows.dtype == np.uint8), turns.edges[-1]
+        states: Array = np.empty((n_rows, n_discrete), np.uint8 if are_bits else np.float32)
+        results = states, np.empty((n_rows, len(bias) - n_discrete), np.float32), np.zeros((2, n_rows))
+        source = _floats(field), _floats(chances), _floats(leans)
+        given = _floats(rows), _mask(known), _floats(tilts)
+        wanted = *results[:2], results[2][: 0 if tilts is None else 2]
+        arguments = source, (weights.tiles, bias), turns[:], given, wanted, _by_unit(6, len(bias) + LANES)
+        links.draw(-(-n_rows // LANES), n_rows * (len(bias) + len(turns.children) // LANES), *arguments)
+        return results
+
+    def compare_spread(self, cells: SpreadCells, field: Array, states: States, *, slopes: bool) -> tuple[Array, Array]:
+        results = np.empty((len(field) * slopes, field.shape[1]), np.float32), np.empty(len(field))
+        arguments = _floats(field), _floats(states), cells[:], results, _by_unit(2, field.shape[1])
+        links.compare(-(-len(field) // LANES), field.size, *arguments)
+        return results[1], results[0]
+
+    def compare_options(
+        self,
+        cells: SpreadCells,
+        weights: TiledWeights,
+        field: Array,
+        states: States,
+        wanted: Mask | None,
+        counted: Mask | None,
+    ) -> Floats:
+        gains = np.empty((len(field), cells.edges[-1]), np.float32)
+        given, scratch = (_floats(states), _mask(wanted), _mask(counted)), _by_unit(7, field.shape[1])
+        arguments = _floats(field), given, weights.tiles, cells[:], gains, scratch
+        links.compare_options(-(-len(field) // LANES), gains.size * field.shape[1], *arguments)
+        return gains
+
+    def shortest(
+        self, vectors: Floats, spreads: Floats, triangle: Doubles, inverse: Doubles, known: Mask
+    ) -> tuple[Floats, Doubles]:
+        n_rows, size, width = max(len(vectors), len(spreads), len(known)), len(triangle), projection.WIDTH
+        results = np.empty((n_rows, size), np.float32), np.empty(n_rows)
+        given, matrices = (_floats(vectors), _floats(spreads), _mask(known)), (_rows(triangle), _rows(inverse.T))
+        scratch = np.empty((N_THREADS, size // 2 + 1, -(-size // width) * width))
+        projection.shorten(-(-n_rows // projection.ROWS_PER_TASK), n_rows * size**2, given, matrices, results, scratch)
+        return results
+
     def where(self, known: Mask, kept: Array, others: Array) -> States:
         shape = max(len(known), len(kept), len(others)), known.shape[1]
         results = np.empty(shape, np.uint8 if kept.dtype == others.dtype == np.uint8 else np.float32)
@@ -227,8 +279,8 @@ def _equal(weight: float, n_rows: int) -> Floats:
     return np.full(n_rows, weight, np.float32)
 
 
-def _floats(array: Array) -> Floats:
-    return np.ascontiguousarray(array, np.float32)
+def _floats(array: Array | None) -> Floats:
+    return NO_FLOATS if array is None else np.ascontiguousarray(array, np.float32)
 
 
 def _mask(known: Array | None) -> Bits:

@@ -172,6 +172,10 @@ class CudaBackend(Primitives[SplitWeights, Field]):
     def sigmoid_slope(self, field: Field, kept: Tensor, keep: float) -> Tensor:
         return self.values(field) * torch.addcmul(kept, kept, kept, value=-keep)
 
+    def inverse(self, triangle: Tensor) -> Tensor:
+        identity = torch.eye(len(triangle), dtype=triangle.dtype, device=self.device)
+        return torch.linalg.solve_triangular(triangle, identity, upper=True)  # `inv` would read a value back
+
     def moments(self, weights: SplitWeights, rule: Rule) -> list[Tensor]:
         shapes = weights.master.shape, (sum(weights.master.shape),)
         return [weights.master.new_zeros((rule.n_moments, *shape)) for shape in shapes]

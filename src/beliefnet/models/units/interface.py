@@ -6,10 +6,12 @@ Results have one value, or one row, for each row. Cells that are not `known` are
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 from beliefnet.backends.interface import Backend
 from beliefnet.backends.primitives import Array, Field, Noise, stretch
+
+Whitening: TypeAlias = tuple[Array, Array]  # NumPy's centre and upper triangle, for (values - centre) @ triangle
 
 
 @dataclass
@@ -62,10 +64,23 @@ class Units(ABC):
         """States for rows of data, in which a fraction of a bit is the probability of a one."""
         return self.scaled(rows)
 
+    def clamp(self, known: Array, kept: Array, others: Array) -> Array:
+        """States with the `known` values of `kept`. Where `others` are means or draws, they are so given those."""
+        return self.backend.where(known, kept, others)
+
+    def blanked(self, known: Array, states: Array, usual: Array) -> Array:
+        """States that say nothing of the missing cells, which have their means in the `usual` rows of data."""
+        return self.backend.where(known, states, self.scaled(usual))
+
     # A type may learn a scale for each unit: its state is then its value times exp(log_scale).
 
     @property
     def log_scale(self) -> Array | None:
+        return None
+
+    @property
+    def whitening(self) -> Whitening | None:
+        """What its Gaussians' values go through before that."""
         return None
 
     def scaled(self, rows: Array) -> Array:

@@ -8,9 +8,10 @@ from beliefnet.backends.interface import Backend, fuses_cells
 from beliefnet.backends.primitives import Array, Cells
 from beliefnet.models.units.bernoulli import Bernoulli
 from beliefnet.models.units.categorical import Categorical
-from beliefnet.models.units.interface import Units
+from beliefnet.models.units.interface import Units, Whitening
 from beliefnet.models.units.mixed import Fused, Mixed
 from beliefnet.models.units.scaled_gaussian import ScaledGaussian
+from beliefnet.models.units.whitened import Whitened
 
 
 class Layout(NamedTuple):
@@ -37,11 +38,13 @@ class Layout(NamedTuple):
     def n_units(self) -> int:
         return self.n_discrete_units + len(self.finest_spreads)
 
-    def units(self, backend: Backend, log_scale: Array | None = None) -> Units:
+    def units(self, backend: Backend, log_scale: Array | None = None, whitening: Whitening | None = None) -> Units:
         """Without `log_scale`, each Gaussian starts with a precision of 1."""
         if not self.group_sizes and not self.finest_spreads:
             return Bernoulli(backend)
-        ceiling = -np.log(np.array(self.finest_spreads, np.float32))
+        ceiling = -np.log(
+            np.array(self.finest_spreads, np.float32) * (1 if whitening is None else whitening[1].diagonal())
+        )
         log_scale = backend.array(np.minimum(ceiling, 0) if log_scale is None else np.array(log_scale, np.float32))
         parts: list[tuple[Units, slice]] = []
         if self.n_bits:
@@ -52,6 +55,6 @@ class Layout(NamedTuple):
             parts.append(
                 (ScaledGaussian(backend, log_scale, backend.array(ceiling)), slice(self.n_discrete_units, None))
             )
-        if fuses_cells(kernels := backend):
-            return Fused(backend, parts, kernels, Cells(np.cumsum([self.n_bits, *self.group_sizes]), log_scale))
-        return Mixed(backend, parts)
+        cells = Cells(np.cumsum([self.n_bits, *self.group_sizes]), log_scale)
+        units = Fused(backend, parts, kernels, cells) if fuses_cells(kernels := backend) else Mixed(backend, parts)
+        return units if whitening is None else Whitened(units, whitening, ceiling)
