@@ -17,10 +17,12 @@ from sklearn.base import BaseEstimator, clone
 
 import beliefnet
 from beliefnet import (
+    DBN,
     RBM,
     BayesNet,
     DBNRegressor,
     GenerativeClassifier,
+    HelmholtzMachine,
     JointDBNClassifier,
 )
 from beliefnet.backends.cpu import tiles
@@ -201,9 +203,26 @@ ESTIMATORS = [x for name in beliefnet.__all__ if hasattr(x := getattr(beliefnet,
 @pytest.mark.parametrize("size", ["small", "large"])
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_every_back_end_runs_every_public_method(estimator, size, table, monkeypatch, tmp_path):
+    check_agreement(estimator, size, table, monkeypatch, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "size", "table"),
+    [
+        (RBM, "large", "mixed"),
+        (DBN, "small", "numbers"),
+        (HelmholtzMachine, "small", "mixed"),
+        (HelmholtzMachine, "small", "bits"),
+    ],
+)
+def test_they_also_agree_under_lateral_links(estimator, size, table, monkeypatch, tmp_path):
+    check_agreement(estimator, size, table, monkeypatch, tmp_path, lateral=True)
+
+
+def check_agreement(estimator, size, table, monkeypatch, tmp_path, **settings):
     X = make_table(table, 4 if size == "small" else WIDE)
     X = X.apply(two_valued) if estimator is BayesNet else X
-    model, methods = make_model(estimator, size, X), sorted(public_methods(estimator) - OTHERS)
+    model, methods = make_model(estimator, size, X).set_params(**settings), sorted(public_methods(estimator) - OTHERS)
     assert set(methods) <= set(CALLS), "a public method has no entry in CALLS"
 
     devices = ["reference", "cpu", *([TRITON] if isinstance(TRITON, str) else [])]

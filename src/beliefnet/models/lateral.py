@@ -170,18 +170,10 @@ class LinkedLayer(Layer[Units]):
         """
         if fuses_links(self.backend):
             return self.backend.compare_options(self.cells.cells, self.links.weights, total, states, wanted, counted)
-        xp, layout, weights, parts = self.backend.xp, self.links.layout, self.links.rows_from(0), []
-        states = xp.asarray(stretch(xp, states, len(total)), dtype=xp.float32)
+        xp, size = self.backend.xp, max(1, self.backend.cells_at_once // (2 * total.shape[1] ** 2))
         counted = xp.ones_like(states[:1], dtype=xp.bool) if counted is None else counted
-        for cell in range(len(self.links.levels)):
-            units = slice(first := int(layout.first_units[cell]), first + int(layout.cell_sizes[cell]))
-            options = xp.concat([0 * weights[units], weights[units]]) if cell < layout.n_bits else weights[units]
-            fields = (total - states[:, units] @ weights[units])[:, None] + options
-            later = counted & (xp.arange(self.n_units, device=states.device) >= units.stop)
-            scores = self.cells.log_probability(fields.reshape(-1, total.shape[1]), states, later)
-            scores = scores.reshape(len(total), -1)
-            parts.append(xp.asarray(scores - scores[:, :1], dtype=xp.float32)[:, first - units.stop :])
-        gains = xp.concat(parts, axis=1)
+        arrays = total, *(stretch(xp, x, len(total)) for x in (xp.asarray(states, dtype=xp.float32), counted))
+        gains = xp.concat([self._gains(*(x[k : k + size] for x in arrays)) for k in range(0, len(total), size)])
         return gains if wanted is None else gains * stretch(xp, wanted[:, : self._n_discrete], len(total))
 
     @property
@@ -195,6 +187,30 @@ class LinkedLayer(Layer[Units]):
     @cached
     def _is_bit(self) -> Array:
         return self.backend.array((np.arange(self._n_discrete) < self.links.layout.n_bits).astype(np.float32))
+
+    def _gains(self, total: Array, states: Array, counted: Array) -> Array:
+        """`messages` as array code. It scores each row with each unit on, and then with each bit off."""
+        xp, weights, (firsts, lasts, references) = self.backend.xp, self.links.rows_from(0), self._options
+        added = states[:, :, None] * weights
+        running = xp.cumsum(added, axis=1)
+        fields = total[:, None] - (running[:, lasts] - running[:, firsts] + added[:, firsts])
+        fields[:, : self._n_discrete] += weights[: self._n_discrete]
+        later = counted[:, None] & (xp.arange(self.n_units, device=total.device) > lasts[:, None])
+        scores = self.cells.log_probability(fields.reshape(-1, total.shape[1]), states, later.reshape(-1, self.n_units))
+        scores = scores.reshape(len(total), -1)
+        return xp.asarray(scores[:, : self._n_discrete] - scores[:, references], dtype=xp.float32)
+
+    @cached
+    def _options(self) -> tuple[Array, ...]:
+        """For each of those, the first and last unit of its cell; and for each unit, the one it is compared with."""
+        layout, bits = self.links.layout, np.arange(self.links.layout.n_bits)
+        firsts, sizes = (
+            x.repeat(layout.cell_sizes)[: self._n_discrete] for x in (layout.first_units, layout.cell_sizes)
+        )
+        references = np.append(self._n_discrete + bits, firsts[len(bits) :])
+        return tuple(
+            map(self.backend.array, (np.append(firsts, bits), np.append(firsts + sizes - 1, bits), references))
+        )
 
     def _total(self, field: Field, outputs: Array, exact: bool = True) -> Array:
         """The particles of a row share one product with the links."""
