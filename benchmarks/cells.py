@@ -78,6 +78,7 @@ class Cells:
     def new(self, n_epochs, batch):
         """With the settings under which it does what its baseline does."""
         own = {"n_iter": n_epochs, "batch_size": batch, "visible": self.table.visible, "random_state": 0}
+        own |= {"lateral": False} if self.kind in ("RBM", "DBN", "HelmholtzMachine", "GenerativeClassifier") else {}
         if self.kind in ("HelmholtzMachine", "GenerativeClassifier"):
             model = beliefnet.HelmholtzMachine(self.sizes, pretrain=False, **own)
             return model if self.kind == "HelmholtzMachine" else beliefnet.GenerativeClassifier(model)

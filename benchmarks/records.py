@@ -123,4 +123,8 @@ RECORDS = {
         for data in (*TABLES, "binarized_mnist")
         for kind, model in {"rbm": RBM, "dbn": DBN, "helmholtz": HelmholtzMachine}.items()
     },
+    **{
+        f"classic_helmholtz_{data}": Record(data, HelmholtzMachine(lateral=False))
+        for data in (*TABLES, "binarized_mnist")
+    },
 }

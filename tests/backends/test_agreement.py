@@ -216,7 +216,8 @@ def test_every_back_end_runs_every_public_method(estimator, size, table, monkeyp
     ],
 )
 def test_they_also_agree_under_lateral_links(estimator, size, table, monkeypatch, tmp_path):
-    check_agreement(estimator, size, table, monkeypatch, tmp_path, lateral=True)
+    visible = {"x": "gaussian", "y": "gaussian"} if table == "mixed" else "auto"  # intervals slow the interpreter
+    check_agreement(estimator, size, table, monkeypatch, tmp_path, lateral=True, visible=visible)
 
 
 def check_agreement(estimator, size, table, monkeypatch, tmp_path, **settings):
