@@ -137,7 +137,9 @@ class Jobs:
             incomplete, truth = table.assign(**numbers.mask(hidden)), one_hot(numbers, numbers)
             imputers = {
                 "linear": IterativeImputer(random_state=0, skip_complete=True),
-                "trees": IterativeImputer(HistGradientBoostingRegressor(random_state=0), max_iter=5, skip_complete=True),
+                "trees": IterativeImputer(
+                    HistGradientBoostingRegressor(random_state=0), max_iter=5, skip_complete=True
+                ),
             }
             ours, seconds = timed(lambda rows: self._estimator().fit(rows).impute(rows), incomplete)
             results = {"beliefnet": (one_hot(ours, table), seconds)}

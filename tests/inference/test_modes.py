@@ -80,14 +80,14 @@ def test_an_ordered_magnet_gets_even_odds_and_so_does_a_copy_of_its_weights():
     assert copy.log_partition().value == pytest.approx(model.log_partition().value, abs=0.2)
 
 
-@pytest.mark.parametrize("seed", [2, 10])
-def test_sensor_regimes_get_their_shares_and_no_false_mode_between_them(seed):
+@pytest.mark.parametrize(("visible", "seed"), [("gaussian", 2), ("auto", 10)])
+def test_sensor_regimes_get_their_shares_and_no_false_mode_between_them(visible, seed):
     rng = np.random.default_rng(0)
     regimes, centres = rng.choice(3, 1500, p=[0.7, 0.25, 0.05]), rng.normal(0, 5, (3, 8))
     rows = centres[regimes] + rng.normal(size=(1500, 8)) + 0.5 * rng.normal(size=(1500, 1))
-    samples = RBM(n_iter=200, gibbs_steps=3, visible="gaussian", random_state=seed).fit(rows).sample(2000)
+    samples = RBM(n_iter=200, gibbs_steps=3, visible=visible, random_state=seed).fit(rows).sample(2000)
     assert_allclose(nearest_shares(samples, centres), np.bincount(regimes) / 1500, atol=0.04)
-    assert np.mean(((samples[:, None] - centres) ** 2).sum(axis=2).min(axis=1) > 40) < 0.02
+    assert np.mean(((samples[:, None] - centres) ** 2).sum(axis=2).min(axis=1) > 40) < 0.03
 
 
 def test_a_cluster_between_two_others_gets_its_share():

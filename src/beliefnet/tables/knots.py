@@ -8,6 +8,7 @@ from scipy.special import gammainc, ndtr, ndtri
 
 from beliefnet.arrays import Array, Doubles, Indices
 from beliefnet.tables.lattice import Lattice
+from beliefnet.tables.regimes import are_regimes
 
 KNEE = 2.0  # in scores past the last knot: where a tail turns from a straight line into a logarithm
 SPACING = 1.6  # of the knots in scores, times the fifth root of the number of rows
@@ -75,7 +76,7 @@ def _spread_out(distinct: Doubles, counts: Indices, step: float) -> Doubles:
 
 
 def _smooth(ordered: Doubles) -> Knots:
-    """A knot lies halfway between two rows, so that it gives neither away. Normal values get a straight line."""
+    """A knot lies halfway between two rows, so that it gives neither away. Normal clusters get a straight line."""
     n_rows, (below,) = len(ordered), np.nonzero(ordered[1:] > ordered[:-1])
     centre, spread = ordered.mean(), ordered.std() or max(abs(ordered[0]), 1)
     values, ranks = (ordered[below] + ordered[below + 1]) / 2, below + 1.5
@@ -88,6 +89,8 @@ def _smooth(ordered: Doubles) -> Knots:
     n_pieces = math.ceil((scores[-1] - scores[0]) / (SPACING * n_rows**-0.2))
     chosen: Indices = np.unique(np.searchsorted(scores, np.linspace(scores[0], scores[-1], n_pieces + 1)))
     chosen = _refined(values, ranks, chosen) if bend else chosen[[0, -1]]
+    if are_regimes(ordered, values[chosen], ranks[chosen]):
+        bend, chosen = 0, chosen[[0, -1]]
     values, scores = values[chosen], bend * scores[chosen] + (1 - bend) * standardised[chosen]
     return Knots(values, scores, (_slope(values, scores), _slope(-values[::-1], -scores[::-1])))
 
