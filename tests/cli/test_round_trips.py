@@ -102,7 +102,7 @@ def test_every_row_and_every_present_cell_comes_back(shell, suffix, seed):  # no
     after = cells_of(result)
     assert list(after) == list(before)
     for name, cells in before.items():
-        if name in ("note", "void", "day", "moment"):
+        if name in ("note", "void"):
             assert repr(after[name]) == repr(cells), name
             continue
         kept = [new if old is not None else None for old, new in zip(cells, after[name], strict=True)]

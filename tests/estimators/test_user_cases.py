@@ -191,7 +191,7 @@ def test_a_frame_works_or_its_error_names_the_column():
     table = mixed_table(200)
     assert DBNClassifier(random_state=0).fit(table, table.umbrella).score(table, table.umbrella) > 0.95
     with pytest.raises(ValueError, match="Column 'day'"):
-        DBNClassifier().fit(table.assign(day=pd.date_range("2024", periods=200)), table.umbrella)
+        DBNClassifier().fit(table.assign(day=pd.period_range("2024", periods=200)), table.umbrella)
 
 
 def test_a_stack_on_a_memory_map_takes_bounded_memory_and_shows_progress(tmp_path, capsys):

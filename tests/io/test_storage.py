@@ -62,6 +62,13 @@ def test_an_rbm_with_gaussian_hidden_units_still_opens():
     assert model.score(mixed_table(100, seed=1)) == pytest.approx(-9.53, abs=0.1)
 
 
+def test_a_model_of_mapped_numbers_dates_and_missing_cells_still_opens():
+    model, table = load(STORED / "format-3-RBM-quantile.safetensors"), mixed_table(100, seed=1)
+    table = table.assign(day=np.datetime64("2024-01-01") + table.walkers.to_numpy("m8[D]"), rooms=np.arange(100) % 4)
+    assert model.score(table) == pytest.approx(-17.55, abs=0.02)
+    assert 0.05 < model.sample(1000, random_state=0).rain.isna().mean() < 0.15
+
+
 def test_new_files_have_format_3(fitted, tmp_path):
     fitted.save(tmp_path / "model")
     assert b'"beliefnet_format":"3"' in (tmp_path / "model").read_bytes()

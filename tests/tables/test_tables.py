@@ -185,7 +185,7 @@ def test_a_wide_sparse_matrix_is_never_dense_as_a_whole():
 @pytest.mark.parametrize(
     ("column", "settings", "message"),
     [
-        (pd.date_range("2020", periods=300), {}, "Column 'odd' holds values of the kind 'datetime64'.*weekday"),
+        (pd.period_range("2020", periods=300), {}, "Column 'odd' holds values of the kind 'period'.*weekday"),
         ([f"id-{n}" for n in range(300)], {}, "Column 'odd' has 300 different values, like an identifier"),
         (["?", *map(str, range(299))], {}, r"Column 'odd' holds numbers, but also '\?'"),
         ([f"1,{n:03}.5" for n in range(300)], {}, "Column 'odd' holds numbers stored as text"),

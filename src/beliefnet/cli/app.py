@@ -154,7 +154,16 @@ def sample(
     model: Model,
     n_rows: Annotated[int, Option("--rows", "-n", min=1, metavar="N", help="How many rows.")] = 10,
     output: Output = None,
-    given: Annotated[list[str] | None, Option(metavar="COLUMN=VALUE", help="Hold it fixed. May be repeated.")] = None,
+    given: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN=VALUE",
+            help="A value, or a range LOW..HIGH. Repeat it for more columns, or to allow more values.",
+        ),
+    ] = None,
+    no_gaps: Annotated[
+        bool, Option("--no-gaps", help="Give complete rows, though the data had missing cells.")
+    ] = False,
     seed: Seed = None,
     means: Annotated[bool, Option("--means", help="Give each draw's means.")] = False,
     device: Device = "cpu",
@@ -163,7 +172,7 @@ def sample(
     """Draw new rows from a model."""
     from beliefnet.cli import using
 
-    using.sample(using.Job(model, None, {}, device, output, as_json), n_rows, given or [], seed, means)
+    using.sample(using.Job(model, None, {}, device, output, as_json), n_rows, given or [], seed, means, not no_gaps)
 
 
 @command("compress model.safetensors rows.csv -o rows.bits")

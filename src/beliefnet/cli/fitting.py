@@ -18,11 +18,13 @@ from beliefnet.cli.options import Columns, Request
 from beliefnet.cli.output import check_output
 from beliefnet.cli.reading import MatchedFile, lies_outside, outside_column
 from beliefnet.io.columns import FEW_LABELS
+from beliefnet.io.dates import find_spelling
 from beliefnet.io.formats import open_sheet
 from beliefnet.io.options import Options
 from beliefnet.io.roles import Roles
 from beliefnet.io.sheet import ReadAs, Sheet, narrowed
 from beliefnet.io.spelling import is_code
+from beliefnet.tables.calendars import are_digit_dates
 from beliefnet.tables.identifiers import find_identifiers, grouping_column, what_it_identifies
 from beliefnet.tables.source import has_name
 from beliefnet.training.progress import say
@@ -133,6 +135,10 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
     names = list(map(sheet.name, range(sheet.width)))
     free = {} if sheet.is_array else {place: cells for place, cells in columns.items() if place not in taken}
     empty = [j for j, cells in free.items() if j not in kept and pd.isna(cells[0]) and pd.isna(cells).all()]
+    # To a predictor a date says which row it is, and new rows lie beyond all those that it saw.
+    datable = [] if asked.target else sorted(free.keys() - {*empty, *labels, *numbers, *sheet.identifiers})
+    times = {j: spelling for j in datable if (spelling := find_spelling(free[j], repr(names[j]), sheet.notes))}
+    forced |= {j for j in datable if j in times or are_digit_dates(free[j])}
     found = find_identifiers(names, {j: free[j] for j in sorted(free.keys() - empty)}, forced)
     identifiers = sorted(found.keys() | (free.keys() - forced) & set(sheet.identifiers))
     taken.update(empty, identifiers)
@@ -159,9 +165,20 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
     columns |= unmodelled
     grouping = grouping_column(entities, columns, [*answers, *(columns[place] for place in inputs)])
     units = {place: unit for place, unit in sheet.units.items() if unit}
+    columns |= {place: sheet.times(place, columns[place], spelling) for place, spelling in times.items()}
     input_names = [names[place] for place in inputs]
     return Training(
-        Roles(sheet.names, sheet.width, inputs, targets, sheet.decimal, units, [*sheet.options.missing], sheet.truths),
+        Roles(
+            sheet.names,
+            sheet.width,
+            inputs,
+            targets,
+            sheet.decimal,
+            units,
+            [*sheet.options.missing],
+            sheet.truths,
+            times,
+        ),
         table := sheet.table(columns, inputs, None if sheet.is_array or inputs[-1] < len(inputs) else input_names),
         pd.DataFrame(dict(enumerate(answers))) if answers else None,
         [

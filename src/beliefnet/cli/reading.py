@@ -10,7 +10,7 @@ import pandas as pd
 from beliefnet.backends.primitives import Array
 from beliefnet.io.formats import open_sheet
 from beliefnet.io.options import Expected, Options
-from beliefnet.io.originals import filled
+from beliefnet.io.originals import filled, filled_times
 from beliefnet.io.roles import Roles
 from beliefnet.io.sheet import ReadAs, Sheet, narrowed
 from beliefnet.io.writing import Dialect, Holds, as_frame
@@ -65,7 +65,10 @@ class MatchedFile:
         self.target_places = [found[column] for column in roles.targets if column in found]
         read_as: dict[int, ReadAs] = dict.fromkeys(range(sheet.width), "verbatim")
         read_as |= {place: "labels" if position in labels else "numbers" for position, place in enumerate(self.places)}
+        self.times = {found[column]: spelling for column, spelling in roles.times.items()}
+        read_as |= dict.fromkeys(self.times, "labels")
         self.columns = sheet.columns(read_as, {self.places[position]: known for position, known in labels.items()})
+        self.columns |= {j: sheet.times(j, self.columns[j], spelling) for j, spelling in self.times.items()}
         for position, column_labels in labels.items():
             title, place = f"Column {sheet.name(self.places[position])!r}", self.places[position]
             self.columns[place] = _as_known(self.columns[place], column_labels, title, least=FEWEST_TO_JUDGE)
@@ -103,13 +106,17 @@ class MatchedFile:
         # Numbers that a text file wrote are numbers again in a format that has them, unless a unit would be lost.
         parsed = {
             place
-            for place in self.places
+            for place in set(self.places) - self.times.keys()
             if self.holds == "numbers" or sheet.is_array or (self.holds == "types" and self._is_parsed_number(place))
         }
         originals, tables = self._originals([place for place in range(sheet.width) if place not in parsed]), []
         for result in results:
             columns: dict[int, Any] = dict(originals)
             for place, fills in self._by_place(result).items():
+                if place in self.times:
+                    times = as_frame(result).iloc[:, self.places.index(place)]
+                    columns[place] = filled_times(originals[place], self.columns[place], times, self.times[place])
+                    continue
                 if place in parsed:
                     fills = fills if sheet.is_array or self.holds == "numbers" else narrowed(fills)
                     is_truth = self.holds == "types" and place in sheet.truths and np.isin(fills, (0, 1)).all()

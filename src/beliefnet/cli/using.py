@@ -16,7 +16,9 @@ import beliefnet
 from beliefnet.cli import facts
 from beliefnet.cli.output import check_output, opened
 from beliefnet.cli.reading import MatchedFile
+from beliefnet.io import dates
 from beliefnet.io.roles import Roles
+from beliefnet.io.sheet import narrowed
 from beliefnet.io.spelling import as_number, spelled_like
 from beliefnet.io.writing import Dialect, as_frame, format_holds, write_table
 from beliefnet.tables.labels import numbers_of
@@ -60,14 +62,26 @@ class Job:
         with opened(self.output) as file:
             write_table(file, table, self.format_name, dialect)
 
+    def as_in_training(self, table: Any, roles: Roles) -> pd.DataFrame:
+        """Write the model's columns as its training file did: truths, dates, and whole numbers that had gaps."""
+        frame, is_text = self.with_truths(table, roles, roles.inputs), format_holds(self.format_name) == "text"
+        for place, (column, dtype) in enumerate(zip(roles.inputs, frame.dtypes, strict=True)):
+            if column in roles.times:
+                frame.isetitem(
+                    place, (dates.spelled if is_text else dates.typed)(frame.iloc[:, place], roles.times[column])
+                )
+            elif is_text and dtype.kind == "f" and narrowed(frame.iloc[:, place].dropna().to_numpy()).dtype.kind != "f":
+                frame.isetitem(place, frame.iloc[:, place].astype("Int64"))
+        return frame
+
     def with_truths(self, table: Any, roles: Roles, columns: Sequence[int]) -> pd.DataFrame:
         """Write true and false where the training file did. `columns` are the table's places in that file."""
         frame, holds = as_frame(table), format_holds(self.format_name)
         for place, column in enumerate(columns if holds != "numbers" else ()):
-            if column in roles.truths and frame.iloc[:, place].isin((0, 1)).all():
+            if column in roles.truths and (bits := frame.iloc[:, place]).dropna().isin((0, 1)).all():
                 words = [spelled_like(bit, roles.truths[column], None) for bit in (0, 1)]
-                cells = np.array(words if holds == "text" else [False, True])
-                frame.isetitem(place, cells[frame.iloc[:, place].to_numpy(int)])
+                cells = np.array([*(words if holds == "text" else [False, True]), *[None] * bits.hasnans])
+                frame.isetitem(place, cells[bits.fillna(-1).to_numpy(int) if bits.hasnans else bits.to_numpy(int)])
         return frame
 
 
@@ -195,7 +209,7 @@ def transform(job: Job, layer: int | None) -> None:
     job.write(*rows.beside_identifiers(features.add_prefix("hidden") if rows.sheet.names else features))
 
 
-def sample(job: Job, n_rows: int, given: Sequence[str], seed: int | None, means: bool) -> None:
+def sample(job: Job, n_rows: int, given: Sequence[str], seed: int | None, means: bool, gaps: bool) -> None:
     model = job.load("sample")
     roles = Roles.of(model)
     pairs = [_column_and_value(text, roles.names or []) for text in given]
@@ -205,13 +219,16 @@ def sample(job: Job, n_rows: int, given: Sequence[str], seed: int | None, means:
         (number,) = numbers_of([pairs[0][1]], classes := model.classes_.tolist(), learn=False)
         conditions: dict[str, Any] = {"label": classes[number] if number >= 0 else pairs[0][1]}
     else:
-        texts = {roles.input_number(key): value for key, value in pairs}
-        values = {column: value if column in model.labels_ else _number(value) for column, value in texts.items()}
+        texts: dict[int, list[str]] = {}
+        for key, value in pairs:
+            texts.setdefault(roles.input_number(key), []).append(value)
+        values = {j: _condition(x, model.labels_.get(j), roles, roles.inputs[j]) for j, x in texts.items()}
         conditions = {"given": {model.columns_[j] if model.columns_ else j: value for j, value in values.items()}}
+        conditions |= {} if gaps or hasattr(model, "graph_") else {"gaps": False}
     if means and hasattr(model, "graph_"):
         raise ValueError("A BayesNet has no hidden states, and so no --means.")
     drawn = model.sample(n_rows, **conditions, **({"means": True} if means else {}), random_state=_any_seed(seed))
-    job.write(job.with_truths(drawn, roles, roles.inputs))
+    job.write(job.as_in_training(drawn, roles))
 
 
 def compress(job: Job, n_particles: int | None, dropped: Sequence[str]) -> None:
@@ -232,7 +249,7 @@ def decompress(job: Job) -> None:
     assert job.data is not None
     model = job.load("decompress")
     table = model.decompress(sys.stdin.buffer.read() if str(job.data) == "-" else job.data.read_bytes())
-    job.write(job.with_truths(table, roles := Roles.of(model), roles.inputs))
+    job.write(job.as_in_training(table, Roles.of(model)))
 
 
 def report(job: Job, shape: str | None) -> None:
@@ -254,6 +271,30 @@ def _column_and_value(text: str, names: Sequence[Any]) -> tuple[str, str]:
     if not splits:
         raise ValueError(f"--given takes COLUMN=VALUE, such as party=democrat, not {text!r}.")
     return next((split for split in splits if has_name(split[0], names)), splits[0])
+
+
+def _condition(texts: Sequence[str], labels: list[Any] | None, roles: Roles, column: int) -> Any:
+    """What all the --given options of one column ask of it, as `sample` takes that."""
+
+    def value(text: str) -> Any:
+        if column not in roles.times:
+            return _number(text)
+        return dates.read_times(
+            np.array([text], object), roles.times[column], repr(roles.name(column)), "--given".format
+        )[0]
+
+    if labels is not None:  # commas part several, unless a label has them
+        are_known = np.array(numbers_of(list(texts), labels, learn=False)) >= 0
+        return [
+            x.strip()
+            for text, is_known in zip(texts, are_known, strict=True)
+            for x in ([text] if is_known else text.split(","))
+        ]
+    if not any(".." in text for text in texts):
+        return list(map(value, texts))
+    if len(texts) > 1:
+        raise ValueError(f"--given takes one range for column {roles.name(column)!r}, or else single values.")
+    return tuple(value(end.strip()) if end.strip() else None for end in texts[0].split(".."))
 
 
 def _number(text: str) -> Any:

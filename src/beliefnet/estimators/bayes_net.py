@@ -23,9 +23,9 @@ from beliefnet.models.graph import Graph, levels_of
 from beliefnet.selection.auto import Task
 from beliefnet.selection.rules import graph_stage
 from beliefnet.selection.settings import Auto
-from beliefnet.tables import filling
 from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.encoding import Encoding
+from beliefnet.tables.given import Given
 from beliefnet.tables.intake import as_array, library_of
 from beliefnet.tables.source import Form, Source
 from beliefnet.training import Callbacks, Record
@@ -190,7 +190,11 @@ class BayesNet(Estimator):
         return dict(zip(self.units_, self.graph_.parameters()[1].tolist(), strict=True))
 
     def _row(self, values: Mapping[str, Any]) -> Batch:
-        cells = filling.given_row(self.encoding_, values)
+        cells = (given := Given(self.encoding_, values)).values
+        if several := [column for column in given.ranges if np.isnan(cells[0, column])]:
+            raise ValueError(
+                f"{self.encoding_.form.title(several[0])} takes one value. To leave it free, leave it out."
+            )
         states, known = self.encoding_.encode(cells).states[0], ~np.isnan(cells[0])
         if np.any(known & (states != cells[0]) & self.encoding_.is_plain) or not np.isin(states[known], (0, 1)).all():
             raise ValueError(f"A unit is either 0 or 1, unlike some in {values!r}.")

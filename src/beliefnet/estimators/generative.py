@@ -16,16 +16,18 @@ from beliefnet.estimators.memory import explains_memory
 from beliefnet.estimators.network_model import NetworkModel
 from beliefnet.inference import description, importance, likelihood
 from beliefnet.inference.evaluation import Evaluation
-from beliefnet.io.storage import PathLike
+from beliefnet.io.storage import PathLike, Tree
 from beliefnet.models import checks
 from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network, mean_pass
+from beliefnet.selection.auto import Task
 from beliefnet.selection.layers import encoding_for
-from beliefnet.tables import filling, intake
+from beliefnet.tables import filling, intake, synthesis
 from beliefnet.tables.encoding import Encoding
+from beliefnet.tables.missingness import Missingness, rows_to_study
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
-from beliefnet.training import Loader, Result
+from beliefnet.training import Callbacks, Loader, Result
 from beliefnet.training.checks import count
 
 
@@ -51,6 +53,8 @@ class _AnyLayer:
 
 
 class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
+    _missingness: Missingness | None = None
+
     def fit(
         self,
         X: Any,
@@ -106,18 +110,19 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
         random_state: Any = None,
         means: bool = False,
         n_steps: int | None = None,
+        gaps: bool = True,
     ) -> Any:
         """Draw rows like the training rows, or with `means`, each draw's means given its hidden states.
 
-        `given` maps columns, by name or position, to values that they keep.
+        `given` maps columns, by name or position, to a value, a list of values, or a range `(low, high)`.
+        Cells are missing where they tend to be in the training rows; `gaps=False` gives complete rows.
         A small RBM is sampled exactly. A larger one is annealed for as long as it needs, or for `n_steps` sweeps.
         """
         self._ready()
         seed = self._next_seed(random_state)
         n_samples, n_steps = count("n_samples", n_samples), None if n_steps is None else count("n_steps", n_steps)
-        return filling.sample(
-            self._likelihood.conditional, self.encoding_, n_samples, given or {}, seed, n_steps, means
-        )
+        conditional, missingness = self._likelihood.conditional, self._missingness if gaps else None
+        return synthesis.sample(conditional, self.encoding_, n_samples, given or {}, seed, n_steps, means, missingness)
 
     @explains_memory
     def impute(self, X: Any, *, n_draws: int | None = None, random_state: Any = None) -> Any:
@@ -246,6 +251,28 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
 
     def _choose_encoding_of_0_3(self, cells: Source) -> Encoding:
         return encoding_for(cells, self.get_params(), "gaussian")
+
+    def _train(self, task: Task, callbacks: Callbacks) -> None:
+        """A stream learns where cells are missing anew whenever its rows have doubled."""
+        n_before, loader, encoding = self.n_samples_seen_ * task.streaming, task.data.training, self.encoding_
+        super()._train(task, callbacks)
+        if self.n_samples_seen_.bit_length() > n_before.bit_length() and not encoding.extrapolates:
+            source, self._missingness = loader.rows.source, None
+            if source.extent.has_missing:
+                rows = loader.shuffled(np.random.default_rng(self._seed), min(loader.n_rows, rows_to_study(encoding)))
+                self._missingness = Missingness.of(encoding, source.take(np.sort(rows)))
+
+    def _state(self) -> Tree:
+        return super()._state() | ({"missingness": vars(self._missingness)} if self._missingness else {})
+
+    def _restore(self, state: Tree) -> None:
+        super()._restore(state)
+        stored = state.get("missingness")
+        self._missingness = Missingness(**stored).check(self.encoding_) if stored else None
+
+    def _begin(self, encoding: Encoding, seed: int | None = None) -> None:
+        super()._begin(encoding, seed)
+        self._missingness = None
 
     def _map(self, rows: Rows, function: Callable[[Batch], Array]) -> Array:
         return rows.map(self.network_, lambda batch: self.network_.backend.numpy(function(batch)))

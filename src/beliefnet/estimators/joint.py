@@ -20,7 +20,7 @@ from beliefnet.models.labels import Labels, given_label
 from beliefnet.models.network import mean_pass
 from beliefnet.selection.auto import Task
 from beliefnet.selection.settings import is_auto
-from beliefnet.tables import filling, targets
+from beliefnet.tables import synthesis, targets
 from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
@@ -82,7 +82,7 @@ class JointDBNClassifier(ClassifiesByJoint, DBNArguments, NetworkModel):
             raise ValueError(f"label={label!r} is none of the classes, which are {classes!r:.300}.")
         network = given_label(self.network_, classes.index(label))
         n_samples, n_steps = count("n_samples", n_samples), None if n_steps is None else count("n_steps", n_steps)
-        return filling.sample(
+        return synthesis.sample(
             Likelihood(network, seed).conditional, self.encoding_, n_samples, {}, seed, n_steps, means
         )
 

@@ -102,7 +102,7 @@ class NetworkModel(Estimator):
 
     @property
     def precisions_(self) -> Array:
-        """Of each Gaussian unit given its causes, for its standardised column. They are the last visible units.
+        """Of each Gaussian unit given its causes, for its normal score or standardised value. They come last.
 
         Where the spread depends on those causes, it is that of an average row.
         """
@@ -114,6 +114,17 @@ class NetworkModel(Estimator):
         """A[i, j], for i < j: visible unit i adds that times its value to the field of unit j. None without links."""
         lateral = self._parameters().lateral
         return lateral.weights if lateral else None
+
+    @property
+    def steps_(self) -> Array:
+        """The step that each "quantile" column is rounded to, such as 0.01, and 0 for any other.
+
+        A score less the logarithm of each step that is not 0 is a density in those columns too.
+        """
+        steps, quantiles = np.zeros(self._ready().encoding_.n_columns), self.encoding_.quantiles
+        if quantiles:
+            steps[quantiles.columns] = quantiles.steps
+        return steps
 
     @property
     def unit_columns_(self) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from beliefnet.backends.primitives import Array
+from beliefnet.io import dates
 from beliefnet.io.spelling import decimal_places, spelled_like
 
 FEWEST_EXAMPLES, MOST_EXAMPLES = 5, 1000  # distinct cells; fewer may have few decimal places by chance
@@ -37,6 +38,20 @@ def filled(original: pd.Series, values: Array, fills: Array, decimal: str | None
         new = [value for value in dict.fromkeys(spelled) if value not in original.dtype.categories]
         return pd.Series(cells, dtype=original.cat.add_categories(new).dtype)
     return pd.Series(cells, dtype=object if example is None else original.dtype)
+
+
+def filled_times(original: pd.Series, values: Any, fills: pd.Series, spelling: str) -> pd.Series:
+    """The same for dates or durations, which become text only beside text."""
+    if not len(rows := np.flatnonzero(values.isna() & fills.notna().to_numpy())):
+        return original
+    fills, cells, present = fills.iloc[rows], original.array.copy(), original[~values.isna()]
+    if original.dtype.kind in "Mm":
+        cells[rows] = fills.astype(original.dtype).array
+        return pd.Series(cells)
+    is_text = not len(present) or isinstance(present.iloc[0], str)
+    cells = original.to_numpy(object, copy=True)
+    cells[rows] = dates.spelled(fills, spelling) if is_text else dates.typed(fills, spelling).astype(object).to_numpy()
+    return pd.Series(cells, dtype=object)
 
 
 def _like(value: Any, example: Any, decimal: str | None, places: set[int]) -> Any:

@@ -22,6 +22,7 @@ class Roles:
     units: dict[int, str] = field(default_factory=dict)  # that stood beside the numbers
     missing: list[str] = field(default_factory=list)  # the user's own words for a missing value
     truths: dict[int, str] = field(default_factory=dict)  # a cell of each column that was written as true and false
+    times: dict[int, str] = field(default_factory=dict)  # the spelling of each column of dates or durations
 
     @classmethod
     def of(cls, model: Any) -> Self:

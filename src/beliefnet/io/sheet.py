@@ -9,6 +9,7 @@ import pandas as pd
 
 from beliefnet.backends.primitives import Array
 from beliefnet.io.columns import TextColumn
+from beliefnet.io.dates import read_times
 from beliefnet.io.options import Options
 from beliefnet.io.spelling import MISSING, TRUTHS
 from beliefnet.tables.source import position_of
@@ -88,10 +89,17 @@ class Sheet:
         if self.is_array and names is None:
             is_run = list(wanted) == list(range(wanted[0], wanted[0] + len(wanted)))
             return self.cells[:, slice(wanted[0], wanted[-1] + 1) if is_run else list(wanted)]
-        if not (names or self.names or any(columns[column].dtype == object for column in wanted)):
+        if not (names or self.names or any(columns[column].dtype.kind in "OMm" for column in wanted)):
             return np.column_stack([columns[column] for column in wanted])
         frame = pd.DataFrame({place: columns[column] for place, column in enumerate(wanted)}, copy=False)
         return frame.set_axis(names or [self.name(column) for column in wanted], axis=1)
+
+    def times(self, column: int, cells: Array, spelling: str) -> Any:
+        """Read as dates or durations a column that was read as labels. One with a type keeps its time zone."""
+        if self.is_typed and getattr((typed := self.cells.iloc[:, column]).dtype, "tz", None):
+            return typed.array
+        with blaming(self.title):
+            return read_times(cells, spelling, repr(self.name(column)), self._place)
 
     def originals(self, columns: Collection[int], *, as_text: bool = False) -> dict[int, pd.Series]:
         """Give the cells as the file has them, in the rows that were read last. `as_text` is for writing text."""

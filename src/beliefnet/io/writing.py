@@ -82,6 +82,8 @@ def _write_numpy(file: Any, frame: pd.DataFrame, suffix: str) -> None:
     if texts := [name for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]:
         raise ValueError(f"Column {texts[0]!r} holds text, which a {suffix} file cannot. Write a .csv file.")
     shared = np.result_type(*{getattr(dtype, "numpy_dtype", dtype) for dtype in frame.dtypes})
+    if shared.kind != "f" and frame.isna().any(axis=None):
+        frame, shared = frame.astype(float), np.dtype(float)
     for name, column in frame.items() if shared.kind == "f" else ():
         if column.dtype.kind in "iu" and (column.abs() > 2**53).any():
             raise ValueError(
@@ -124,7 +126,7 @@ def _write_json(file: Any, frame: pd.DataFrame, has_header: bool) -> None:
 
 def _write_text(file: Any, frame: pd.DataFrame, has_header: bool, separator: str) -> None:
     """Write delimited text. Each distinct number is spelled once, and text is searched a whole column at a time."""
-    columns = [column.values for _, column in frame.items()]
+    columns = [column.values if column.dtype.kind in "biuf" else column.array for _, column in frame.items()]
     texts = {
         place: _texts(frame.iloc[:, place]) for place, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf"
     }

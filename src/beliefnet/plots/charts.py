@@ -58,7 +58,9 @@ def description_length(model: GenerativeModel, X: Any, ax: Axes | None = None) -
 def marginals(model: GenerativeModel | BayesNet, X: Any, ax: Axes | None = None, *, drawn: Any = None) -> Axes:
     """The share of rows with each label, or below each quartile, in X and in samples: those `drawn`, or new ones."""
     ax = axes(ax)
-    names, real, sampled = comparisons.shares(model, X, model.sample(1000, random_state=0) if drawn is None else drawn)
+    names, real, sampled = comparisons.shares(
+        model, X, comparisons.complete_samples(model, 1000) if drawn is None else drawn
+    )
     if len(names) <= MOST_MARGINALS:
         places = np.arange(len(names))
         ax.barh(places - 0.2, real, 0.4, color=GREY, label="data")

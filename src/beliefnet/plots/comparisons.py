@@ -7,6 +7,7 @@ from scipy import sparse
 
 from beliefnet.arrays import Doubles, Indices
 from beliefnet.estimators.base import Estimator
+from beliefnet.estimators.generative import GenerativeModel
 from beliefnet.plots.models import Layered
 from beliefnet.tables.intake import as_array, library_of
 
@@ -40,6 +41,12 @@ def complete_rows(model: Estimator, X: Any) -> Any:
     if known is None:
         return X
     return rows_at(X, places) if len(places := np.flatnonzero(known.all(axis=1))) else None
+
+
+def complete_samples(model: Any, n_rows: int, random_state: Any = 0) -> Any:
+    return model.sample(
+        n_rows, random_state=random_state, **({"gaps": False} if isinstance(model, GenerativeModel) else {})
+    )
 
 
 def weights_by_column(model: Layered) -> Doubles:

@@ -94,7 +94,7 @@ def samples(
     random_state: Any = 0,
 ) -> Axes:
     """Samples; and with the training rows X, some of those and the nearest one to each sample, which shows copying."""
-    drawn = model.sample(n_samples, random_state=random_state)
+    drawn = comparisons.complete_samples(model, n_samples, random_state)
     strips = {"samples": drawn}
     if X is not None:
         nearest = comparisons.rows_at(X, comparisons.nearest(model, drawn, X)[0])

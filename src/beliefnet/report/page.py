@@ -28,7 +28,7 @@ def as_html(model: Estimator, X: Any = None, *, title: str = "Model", shape: Sha
     """Describe a model on one page: alone, or against the rows X. `shape` is that of a row as a picture."""
     shape, evaluation = image_shape(model, shape), None
     rows: Any = None if X is None else comparisons.at_most(X, ROWS_TO_STUDY)
-    drawn = model.sample(N_SAMPLES, random_state=0) if isinstance(model, GenerativeModel | BayesNet) else None
+    drawn = comparisons.complete_samples(model, N_SAMPLES) if isinstance(model, GenerativeModel | BayesNet) else None
     findings = [diagnostics.overfitting(model)] if isinstance(model, Trained) else []
     if isinstance(model, GenerativeModel):
         evaluation = model.evaluate(studied := drawn if rows is None else rows)

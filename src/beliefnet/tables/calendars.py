@@ -3,6 +3,7 @@
 import numpy as np
 
 from beliefnet.arrays import Array, Doubles
+from beliefnet.tables.source import is_time
 
 # A cell holds a number such as 20240131, or else seconds, which may all begin the first or the last day of a month.
 CALENDARS = NONE, DIGITS, SECONDS, MONTH_STARTS, MONTH_ENDS = range(5)
@@ -12,12 +13,20 @@ DAY, FARTHEST_MONTH = 86_400, 10**6
 
 def find_calendar(distinct: Doubles, type_name: str) -> int:
     """From a column's sorted values, and the name of its type."""
-    if is_time := type_name.startswith(("date", "timedelta")):
-        candidates = [MONTH_STARTS, MONTH_ENDS] * type_name.startswith("date")
-    else:
-        candidates = [DIGITS] * bool(distinct[0] >= EARLIEST and distinct[-1] <= LATEST)
-    fitting = (x for x in candidates if np.array_equal(dated(np.rint(counted(distinct, x)), x), distinct))
-    return next(fitting, SECONDS if is_time else NONE)
+    if not is_time(type_name):
+        return DIGITS if are_digit_dates(distinct) else NONE
+    return next((x for x in (MONTH_STARTS, MONTH_ENDS) if type_name.startswith("date") and _fits(distinct, x)), SECONDS)
+
+
+def are_digit_dates(cells: Array) -> bool:
+    """Whether all that are not missing are numbers such as 20240131."""
+    if cells.dtype.kind not in "iuf" or cells[0] < EARLIEST or not len(cells := cells[cells == cells]):
+        return False
+    return bool(cells.min() >= EARLIEST and cells.max() <= LATEST) and _fits(cells, DIGITS)
+
+
+def _fits(cells: Array, calendar: int) -> bool:
+    return np.array_equal(dated(np.rint(counted(cells, calendar)), calendar), cells)
 
 
 def counted(cells: Array, calendar: int) -> Doubles:

@@ -11,7 +11,7 @@ from beliefnet.arrays import Array, Doubles, Floats, Indices, Numbers
 from beliefnet.caching import cached
 from beliefnet.tables.bins import Bins
 from beliefnet.tables.encoding import Encoding
-from beliefnet.tables.identifiers import is_identifier
+from beliefnet.tables.identifiers import are_dates, is_identifier
 from beliefnet.tables.kinds import Categories, Pairs, Probabilities, Reals
 from beliefnet.tables.quantiles import Quantiles
 from beliefnet.tables.source import CELLS_AT_ONCE, Source
@@ -153,7 +153,7 @@ def _ordered(parts: list[Part], kinds: Array, survey: Survey) -> list[int]:
     """The columns of numbers that got a unit for each value because those are few, and not because they are labels."""
     form, discrete = survey.source.form, (x.columns.tolist() for x in parts if isinstance(x, Pairs | Categories))
     columns = (j for each in discrete for j in each if kinds[j] in ("pair", "few") and survey.n_present[j])
-    return [j for j in columns if j not in form.labels and form.types[j % len(form.types)] != "bool"]
+    return [j for j in columns if j not in form.labels and form.type(j) != "bool"]
 
 
 def _check_labels(column: int, survey: Survey) -> None:
@@ -166,6 +166,8 @@ def _check_labels(column: int, survey: Survey) -> None:
             cause = f"numbers, but also {strays[0]!r}" if strays else f"numbers stored as text, such as {labels[0]!r}"
             raise ValueError(f"{name} holds {cause}. Convert it to numbers, with NaN for what is missing. {override}")
     if is_identifier(form.names[column] if form.names else None, labels, int(survey.n_present[column])):
+        if are_dates(labels):
+            raise ValueError(f"{name} holds dates as text, such as {labels[0]!r}. Convert it with pd.to_datetime.")
         raise ValueError(f"{name} has {len(labels):,} different values, like an identifier. Leave it out. {override}")
 
 

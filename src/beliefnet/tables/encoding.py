@@ -17,7 +17,7 @@ from beliefnet.tables.intervals import Intervals
 from beliefnet.tables.kinds import Categories, Pairs, Probabilities, Reals
 from beliefnet.tables.labels import warn_of_unseen
 from beliefnet.tables.quantiles import Quantiles
-from beliefnet.tables.source import CELLS_AT_ONCE, Form, Source
+from beliefnet.tables.source import CELLS_AT_ONCE, Form, Source, is_time
 from beliefnet.tables.translation import Part, Translation
 
 FINEST_SCORE = 1e-3  # the least spread of a normal score, which float32 can still resolve
@@ -128,7 +128,8 @@ class Encoding:
     @cached
     def only_type(self) -> str | None:
         """The name of the columns' dtype, if all are numbers of the same one."""
-        return self.form.types[0] if len(set(self.form.types)) == 1 and not self.form.labels else None
+        types = self.form.types
+        return types[0] if len(set(types)) == 1 and not (self.form.labels or is_time(types[0])) else None
 
     @cached
     def quantiles(self) -> Quantiles | None:
@@ -237,7 +238,10 @@ class Encoding:
     def table(self, cells: Numbers, *, keep_types: bool = True) -> Any:
         """Put cells into the form of the training table."""
         if self.form.library == "numpy" and self.only_type:
-            return cells.astype(self.form.types[0], copy=False) if keep_types else cells
+            keep_types = keep_types and not (
+                self.has_missing and "float" not in self.only_type and np.isnan(cells).any()
+            )
+            return cells.astype(self.only_type, copy=False) if keep_types else cells
         from beliefnet.tables.text import as_table
 
         return as_table(cells, self.form, keep_types=keep_types)

@@ -1,88 +1,22 @@
-"""Cells from a network, in the user's own table: samples, imputed values and surprises."""
+"""Cells from a network, in the user's own table: imputed values and surprises."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax, logsumexp
 
-from beliefnet.arrays import Array, Doubles, Floats
-from beliefnet.inference import sampling
+from beliefnet.arrays import Array, Floats
 from beliefnet.inference.importance import PARTICLES
 from beliefnet.inference.missing import Conditional
-from beliefnet.limits import check_rows
 from beliefnet.models.batch import Batch
-from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.intake import as_array, library_of
-from beliefnet.tables.labels import numbers_of
 from beliefnet.tables.rows import Rows
-from beliefnet.tables.source import Source
+from beliefnet.tables.source import Source, is_time
 
-ROWS_AT_ONCE = 4096
 POINTS = 8  # that stand for a row with a wide interval
-
-
-def sample(
-    conditional: Conditional,
-    encoding: Encoding,
-    n_rows: int,
-    given: Mapping,
-    seed: int,
-    n_sweeps: int | None,
-    means: bool,
-) -> Any:
-    check_rows(n_rows, encoding.n_columns, are_bits=encoding.is_plain and not means)
-    network, rng, fixed = conditional.network, np.random.default_rng(seed), given_row(encoding, given)
-    row = Rows(Source(encoding.form, fixed), encoding).take(slice(1)).each(network.backend.array) if given else None
-    blocks: Iterator[Array]
-    if row is None or (row.known is not None and not (network.generative or conditional.lists)):
-        blocks = sampling.sample(network, conditional.mixture, n_rows, seed, n_sweeps, means=means, given=row)
-    else:
-        copies = (np.zeros(min(ROWS_AT_ONCE, n_rows - first), int) for first in range(0, n_rows, ROWS_AT_ONCE))
-        batches = (row.at(network.backend.array(places)) for places in copies)
-        blocks = (
-            network.backend.numpy(x.states) if x.known is None else conditional.draws(x, rng, means=means)
-            for x in batches
-        )
-    cells, first, keeps_types = None, 0, not means and _types_hold(encoding, fixed)
-    dtype = keeps_types and encoding.only_type
-    for block in blocks:
-        drawn = encoding.emptied(encoding.expect(block) if means else encoding.draw(block, rng))
-        drawn = np.where(np.isnan(fixed), drawn, fixed) if given else drawn
-        cells = np.empty((n_rows, encoding.n_columns), dtype or drawn.dtype) if cells is None else cells
-        cells[first : (first := first + len(drawn))] = drawn
-    assert cells is not None
-    return encoding.table(cells, keep_types=keeps_types)
-
-
-def _types_hold(encoding: Encoding, fixed: Doubles) -> bool:
-    """Whether the given values fit their columns' types, as a fraction or 300 does not fit a byte."""
-    types, (columns,) = encoding.form.types, np.nonzero(fixed[0] == fixed[0])
-    pairs = ((types[column % len(types)], fixed[0, column]) for column in columns)
-    whole = ((name, value) for name, value in pairs if "int" in name)
-    return all(value % 1 == 0 and np.iinfo(name).min <= value <= np.iinfo(name).max for name, value in whole)
-
-
-def given_row(encoding: Encoding, given: Mapping) -> Doubles:
-    """Make one row of cells from the given values, with NaN in the columns that are free."""
-    if not isinstance(given, Mapping):
-        raise ValueError(f"given must map columns to values, such as {{0: 1}}, not {given!r}.")
-    form, row = encoding.form, np.full((1, encoding.n_columns), np.nan)
-    for key, value in given.items():
-        column = form.position(key, encoding.n_columns)
-        if column in form.labels:
-            row[0, column] = numbers_of([value], form.labels[column], learn=False)[0]
-        elif isinstance(value, Real | np.bool_):
-            row[0, column] = value
-        known = encoding.encode(row).known
-        if np.isnan(row[0, column]) or (known is not None and not known[0, encoding.unit_columns == column].all()):
-            choices = f" Its labels are {form.labels[column]!r:.300}." if column in form.labels else ""
-            raise ValueError(f"{form.title(column)} cannot be given {value!r}, which training never showed.{choices}")
-    return row
 
 
 def impute(conditional: Conditional, X: Any, rows: Rows, rng: np.random.Generator | None = None) -> Any:
@@ -95,7 +29,12 @@ def impute(conditional: Conditional, X: Any, rows: Rows, rng: np.random.Generato
             fills = encoding.emptied(encoding.draw(units, rng) if rng else encoding.guess(units))
             which, columns = np.divmod(np.flatnonzero(missing[places]), encoding.n_columns)
             cells[first + places[which], columns] = fills[which, columns]
-    if library_of(X) == "numpy" and not encoding.form.labels and len(rows.source.form.types) == 1:
+    if (
+        library_of(X) == "numpy"
+        and not encoding.form.labels
+        and len(rows.source.form.types) == 1
+        and not is_time(rows.source.form.types[0])
+    ):
         return cells if sparse.issparse(cells) else np.asarray(cells)
     from beliefnet.tables.text import with_missing_filled
 

@@ -58,6 +58,10 @@ def is_identifier(name: Any, values: Sequence[Any], n_present: int) -> bool:
     return names_people(name, values) or (mostly_differ and isinstance(values[0], str))
 
 
+def are_dates(texts: Sequence[Any]) -> bool:
+    return all(_DATE.fullmatch(str(text)) for text in texts[:VALUES_TO_STUDY])
+
+
 def what_it_identifies(name: Any, cells: Array) -> Identifies | None:
     """Judge a file's column by its name and cells. Those that identify people or things can give groups.
 
@@ -76,7 +80,7 @@ def what_it_identifies(name: Any, cells: Array) -> Identifies | None:
         cells.dtype.kind in "iu" and len(cells) >= FEWEST_COUNTED and cells[0] in (0, 1) and np.all(np.diff(cells) == 1)
     )
     numbers_rows = _ROW_NUMBER_NAME.fullmatch(words) and len(values) > max(2, 0.9 * len(present))
-    holds_dates = cells.dtype == object and len(values) and all(map(_DATE.fullmatch, values[:VALUES_TO_STUDY]))
+    holds_dates = cells.dtype == object and len(values) and are_dates(values)
     names_dates = _DATE_NAME.fullmatch(str(name)) and (len(values) > MANY_VALUES or len(values) == len(cells) > 2)
     tells_rows_apart = counts or numbers_rows or holds_dates or names_dates or is_identifier(name, values, len(present))
     return "rows" if tells_rows_apart else None

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_array
 
 from beliefnet.backends.primitives import Array
-from beliefnet.tables.source import Form, Source
+from beliefnet.tables.source import Form, Source, is_time
 
 
 def library_of(table: Any) -> str:
@@ -33,21 +33,17 @@ def as_array(values: Any) -> Any:
 
 def read(table: Any, known: Form | None = None, *, learn_labels: bool = False) -> Source:
     """Text gets the numbers that it has in a `known` form, and -1 if it is new there, unless we `learn_labels`."""
-    library, has_labels = library_of(table), bool(known and known.labels)
+    library, has_text = library_of(table), bool(known and (known.labels or any(map(is_time, set(known.types)))))
     if library == "numpy":
         table = _checked(table)
-        if table.dtype.kind in "biuf" and not has_labels:
+        if table.dtype.kind in "biuf" and not has_text:
             return Source(Form(library, [name_of(table.dtype)]), table)
         form, columns = Form(library, []), list((table.toarray() if sparse.issparse(table) else table).T)
     else:
         if 0 in table.shape:
             check_array(np.empty(table.shape))  # for its errors
         form = Form(library, [], [name if isinstance(name, str | int) else str(name) for name in list(table.columns)])
-        if (
-            library == "pandas"
-            and not has_labels
-            and (cells := _only_numbers(table, form, is_new=not known)) is not None
-        ):
+        if library == "pandas" and not has_text and (cells := _only_numbers(table, form, is_new=not known)) is not None:
             return Source(form, cells)
         columns = table.get_columns() if library == "polars" else [column for _, column in table.items()]
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beliefnet.arrays import Array, Doubles, Floats, Mask
+from beliefnet.arrays import Array, Doubles, Floats, Indices, Mask
 from beliefnet.backends.primitives import Noise
 from beliefnet.backends.randomness import uniform
 from beliefnet.models.batch import Batch
@@ -20,8 +20,8 @@ class Intervals(NamedTuple):
 
     ends: Floats  # (2, n_rows, n_units): the lowest and the highest score, or NaN where the cell is missing
 
-    def at(self, rows: Any) -> "Intervals":
-        return Intervals(np.ascontiguousarray(self.ends[:, rows]))
+    def at(self, rows: Indices | slice) -> "Intervals":
+        return Intervals(self.ends[:, rows].copy() if isinstance(rows, slice) else self.ends.take(rows, axis=1))
 
     @property
     def are_wide(self) -> Mask:

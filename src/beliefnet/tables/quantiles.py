@@ -10,7 +10,7 @@ from beliefnet.arrays import Array, Doubles, Indices, Numbers
 from beliefnet.tables import calendars, kernels
 from beliefnet.tables.intervals import NO_DOUBLES, Intervals
 from beliefnet.tables.knots import fit_knots
-from beliefnet.tables.lattice import find_lattice
+from beliefnet.tables.lattice import SLACK, find_lattice
 from beliefnet.tables.quantile_kernels import to_intervals, to_values
 from beliefnet.tables.source import Form
 
@@ -39,7 +39,7 @@ class Quantiles:
         maps, lattices, kinds = [], [], []
         for column, sample in zip(columns.tolist(), samples, strict=True):
             distinct, counts = _counted(sample.astype(np.float64) if len(sample) else np.zeros(1))
-            kinds.append(calendars.find_calendar(distinct, form.types[column % len(form.types)]))
+            kinds.append(calendars.find_calendar(distinct, form.type(column)))
             distinct = calendars.counted(distinct, kinds[-1])
             lattices.append(lattice := find_lattice(distinct, counts))
             maps.append(fit_knots(*_counted(np.repeat(lattice.nearest(distinct), counts)), lattice))
@@ -61,6 +61,16 @@ class Quantiles:
 
     def intervals(self, cells: Numbers) -> Intervals:
         return self._measured(cells, NO_DOUBLES)
+
+    def within(self, column: int, low: float, high: float) -> tuple[float, float]:
+        """The lowest and the highest value in this range that the column can take."""
+        place, ends = self.columns.tolist().index(column), np.array([low, high])
+        if not (step := self.steps[place]):
+            return low, high
+        is_finite, origin, rows = np.isfinite(ends), self.origins[place], np.zeros((2, len(self.columns)))
+        counts = (calendars.counted(np.where(is_finite, ends, 0), self.calendars[place]) - origin) / step
+        rows[:, place] = origin + step * np.array([np.ceil(counts[0] - SLACK), np.floor(counts[1] + SLACK)])
+        return tuple(np.where(is_finite, self.rounded(rows, self.steps)[:, place], ends).tolist())
 
     def log_density(self, cells: Numbers) -> Doubles:
         """The log of each interval's width; or where a value is a point, of the slope from it to its score."""

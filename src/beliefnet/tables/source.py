@@ -1,4 +1,4 @@
-"""A table as one matrix of numbers, in which text is numbered and a missing cell is NaN."""
+"""A table as one matrix of numbers, in which text is numbered, times are seconds and a missing cell is NaN."""
 
 import math
 import re
@@ -26,9 +26,12 @@ class Form:
     """How a table looked, so that results can look the same."""
 
     library: str  # numpy, pandas or polars
-    types: list[str]  # for each column, or one for all: NumPy's name for it, "text" or "category"
+    types: list[str]  # for each column, or one for all: NumPy's name, "text", "category" or one of `times`
     names: list[Any] | None = None
     labels: dict[int, list[Any]] = field(default_factory=dict)  # of each text column, in the order of their numbers
+
+    def type(self, column: int) -> str:
+        return self.types[column % len(self.types)]
 
     def name(self, column: int) -> str:
         return f"column {self.names[column]!r}" if self.names else f"column {column}"
@@ -40,6 +43,11 @@ class Form:
     def position(self, key: Any, n_columns: int) -> int:
         """Of a column that is given by name or by position."""
         return position_of(key, self.names, n_columns)
+
+
+def is_time(type_name: str) -> bool:
+    """Whether a column of this type holds dates or durations, whose cells are seconds."""
+    return type_name.startswith(("date", "timedelta"))
 
 
 def position_of(key: Any, names: Sequence[Any] | None, width: int, *, loosely: bool = False) -> int:

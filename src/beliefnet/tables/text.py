@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from beliefnet.backends.primitives import Array
+from beliefnet.tables import times
 from beliefnet.tables.identifiers import MANY_VALUES
 from beliefnet.tables.intake import library_of, name_of, widened
 from beliefnet.tables.labels import numbers_of, warn_of_unseen
-from beliefnet.tables.source import Form
+from beliefnet.tables.source import Form, is_time
 
 NUMERIC = "floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"
 FEW_ROWS = 32
@@ -21,6 +22,9 @@ TEXTUAL = "string", "bytes", "mixed", "mixed-integer", "categorical", "interval"
 def as_numbers(column: Any, place: int, form: Form, known: Form | None, learn_labels: bool) -> Array:
     """Also notes the column's type and labels in `form`."""
     series = _as_series(column)
+    known_time = known.type(place) if known and is_time(known.type(place)) else None
+    if known_time or series.dtype.kind in "Mm":
+        return _as_seconds(series, place, form, known)
     if known is None and _holds_long_codes(series):
         form.labels[place] = []
         form.types.append("int64")
@@ -32,6 +36,8 @@ def as_numbers(column: Any, place: int, form: Form, known: Form | None, learn_la
     if not is_known_text and series.isna().all():  # whatever its type, it has no labels to learn
         series = pd.Series(np.nan, series.index)
     kind = "string" if is_known_text else pd.api.types.infer_dtype(series, skipna=True)
+    if kind in times.KINDS:
+        return _as_seconds(series, place, form, known)
     if kind not in NUMERIC + TEXTUAL:
         cure = " Derive numbers or labels from it, such as the hour or the weekday, or leave it out."
         raise ValueError(f"{form.title(place)} holds values of the kind {kind!r}, which no unit can model.{cure}")
@@ -55,6 +61,18 @@ def as_numbers(column: Any, place: int, form: Form, known: Form | None, learn_la
     return series.to_numpy(np.float64, na_value=np.nan) if series.hasnans else series.to_numpy(dtype)
 
 
+def _as_seconds(series: pd.Series, place: int, form: Form, known: Form | None) -> Array:
+    if series.isna().all():
+        form.types.append("float64")
+        return np.full(len(series), np.nan)
+    if known and not is_time(known.type(place)):
+        raise ValueError(f"{form.title(place)} held no dates or durations in training, but now does.")
+    kind = pd.api.types.infer_dtype(series.dropna()[:FEW_ROWS].astype(object))
+    seconds, name = times.as_seconds(series, kind, known.type(place) if known else None, form.title(place))
+    form.types.append(name)
+    return seconds
+
+
 def _holds_long_codes(series: pd.Series) -> bool:
     """Whether a few whole numbers recur that a float would round. Many, such as nanoseconds, are a quantity."""
     if not (series.dtype.kind in "iu" or (series.dtype == object and pd.api.types.infer_dtype(series) == "integer")):
@@ -71,6 +89,8 @@ def _as_series(column: Any) -> pd.Series:
         return pd.Series(column, dtype=object if column.dtype.kind in "OUS" else None)
     if type(column.dtype).__name__ in ("Categorical", "Enum"):  # Polars, without the need for Arrow
         return pd.Series(column.to_numpy(), dtype="category")
+    if type(column.dtype).__name__ in ("Date", "Datetime", "Duration"):
+        return times.from_polars(column)
     if column.dtype.is_integer() and column.null_count():  # NumPy would make floats of them
         return pd.Series(pd.array(column.to_list(), "UInt64" if str(column.dtype) == "UInt64" else "Int64"))
     return pd.Series(column.to_numpy())
@@ -101,28 +121,47 @@ def _numbered(series: pd.Series, form: Form, place: int, learn_labels: bool) -> 
 
 
 def as_values(numbers: Array, place: int, form: Form, *, keep_type: bool) -> Any:
-    """The inverse of `as_numbers`, for a column without missing values."""
+    """The inverse of `as_numbers`. Whole numbers and truths with missing values get pandas' types that allow those."""
     if place in form.labels:
-        return np.array(form.labels[place], object)[numbers.astype(int)]
-    return numbers.astype(form.types[place]) if keep_type else numbers
+        return np.array([*form.labels[place], None], object)[_codes(numbers)]
+    if is_time(name := form.type(place)):
+        return times.from_seconds(numbers, name)
+    if keep_type and "float" not in name and (is_missing := numbers != numbers).any():
+        masked = pd.arrays.BooleanArray if name == "bool" else pd.arrays.IntegerArray
+        return masked(np.nan_to_num(numbers).astype(name), is_missing)
+    return numbers.astype(name) if keep_type else numbers
+
+
+def _codes(numbers: Array) -> Array:
+    return np.nan_to_num(numbers, nan=-1).astype(int)
+
+
+def _as_array(values: Any) -> Array:
+    """NumPy's, of objects where it has no type for them."""
+    is_plain = isinstance(values, np.ndarray) or isinstance(values.dtype, np.dtype)
+    return np.asarray(values) if is_plain else np.asarray(pd.Series(values).astype(object).where(~values.isna(), None))
 
 
 def as_table(cells: Array, form: Form, *, keep_types: bool) -> Any:
     """A frame or an array of objects, like the one that the form describes."""
     if form.library == "pandas":
         return _as_frame(cells, form, keep_types)
-    columns = [as_values(numbers, place, form, keep_type=keep_types) for place, numbers in enumerate(cells.T)]
     if form.library == "numpy":
-        return np.stack(columns, axis=1, dtype=object if form.labels else None)
+        columns = [as_values(numbers, place, form, keep_type=keep_types) for place, numbers in enumerate(cells.T)]
+        has_objects = form.labels or (any(map(is_time, form.types)) and len(set(form.types)) > 1)
+        return np.stack(
+            [_as_array(x.astype(object) if has_objects and x.dtype.kind in "Mm" else x) for x in columns],
+            axis=1,
+            dtype=object if has_objects else None,
+        )
     import polars as pl
 
-    series = [pl.Series(name, _for_polars(values)) for name, values in zip(form.names or [], columns, strict=True)]
-    kinds = zip(series, form.types, strict=True)
-    return pl.DataFrame([column.cast(pl.Categorical) if kind == "category" else column for column, kind in kinds])
+    return pl.DataFrame([_for_polars(numbers, place, form, keep_types) for place, numbers in enumerate(cells.T)])
 
 
 def _as_frame(cells: Array, form: Form, keep_types: bool) -> pd.DataFrame:
-    if not form.labels and (len(set(form.types)) == 1 or not keep_types):
+    is_uniform = len(set(form.types)) == 1 and ("float" in form.types[0] or not np.isnan(cells).any())
+    if not (form.labels or any(map(is_time, form.types))) and (is_uniform or not keep_types):
         return pd.DataFrame(
             cells.astype(form.types[0], copy=False) if keep_types else cells, columns=form.names, copy=False
         )
@@ -131,14 +170,24 @@ def _as_frame(cells: Array, form: Form, keep_types: bool) -> pd.DataFrame:
         if place not in form.labels:
             columns[place] = as_values(numbers, place, form, keep_type=keep_types)
         elif form.types[place] == "category":
-            columns[place] = pd.Categorical.from_codes(numbers.astype(int), form.labels[place])
+            columns[place] = pd.Categorical.from_codes(_codes(numbers), form.labels[place])
         else:
-            columns[place] = pd.Index(np.array(form.labels[place], object)).values.take(numbers.astype(int))
+            labels = pd.Index(np.array(form.labels[place], object)).values
+            columns[place] = pd.api.extensions.take(labels, _codes(numbers), allow_fill=True)
     return pd.DataFrame(columns, copy=False).set_axis(form.names, axis=1)
 
 
-def _for_polars(values: Array) -> Any:
-    return values.tolist() if values.dtype == object else values
+def _for_polars(numbers: Array, place: int, form: Form, keep_type: bool) -> Any:
+    import polars as pl
+
+    name, title = form.type(place), (form.names or [])[place]
+    if is_time(name):
+        return times.for_polars(numbers, name, title)
+    if place in form.labels:
+        series = pl.Series(title, as_values(numbers, place, form, keep_type=False).tolist())
+        return series.cast(pl.Categorical) if name == "category" else series
+    series = pl.Series(title, np.nan_to_num(numbers).astype(name if keep_type else numbers.dtype))
+    return series.scatter(rows, None) if len(rows := np.flatnonzero(numbers != numbers)) else series
 
 
 def with_missing_filled(table: Any, missing: Array, cells: Array, form: Form) -> Any:
@@ -149,12 +198,33 @@ def with_missing_filled(table: Any, missing: Array, cells: Array, form: Form) ->
         rows = np.flatnonzero(missing[:, place])
         values = as_values(cells[rows, place], place, form, keep_type=False)
         if library == "numpy":
-            filled[rows, place] = values
+            filled[rows, place] = values.astype(object) if values.dtype.kind in "Mm" else values
+        elif is_time(form.type(place)):
+            _fill_times(filled, place, rows, cells[rows, place], form.type(place))
         elif library == "polars":
             filled.replace_column(place, _filled_polars(filled.to_series(place), rows, values))
         else:
             filled.isetitem(place, _filled_pandas(filled.iloc[:, place], rows, values, place in form.labels))
-    return filled
+    return filled.astype(table.dtype) if library == "numpy" and np.asarray(table).dtype.kind in "Mm" else filled
+
+
+def _fill_times(frame: Any, place: int, rows: Array, seconds: Array, name: str) -> None:
+    """In the column's own type, unless it is so empty that it has none."""
+    if library_of(frame) == "polars":
+        series = frame.to_series(place)
+        fills = times.for_polars(seconds, name, series.name)
+        frame.replace_column(
+            place, fills if len(rows) == len(series) else series.scatter(rows, fills.cast(series.dtype))
+        )
+        return
+    series, fills = frame.iloc[:, place], pd.Series(times.from_seconds(seconds, name))
+    if len(rows) < len(series):
+        values = series.array.copy()
+        values[rows] = (
+            fills.astype(str) if isinstance(series.dropna().iloc[0], str) else fills.astype(series.dtype)
+        ).array
+        fills = pd.Series(values, dtype=series.dtype)
+    frame.isetitem(place, fills.set_axis(series.index))
 
 
 def _filled_polars(series: Any, rows: Array, values: Array) -> Any:

@@ -1,0 +1,108 @@
+"""Which cells of a row are missing, given its values: a model apart from the network, which only samples use."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import expit, logit
+
+from beliefnet.arrays import Array, Doubles, Floats, Indices, Mask, Numbers
+from beliefnet.tables.encoding import Encoding
+
+CELLS_TO_STUDY, FEWEST_ROWS, MOST_ROWS = 2**21, 500, 20_000
+MOST_INPUTS, CHANCE = 32, 0.01  # of a column; and that any input of any column is taken by luck
+RIDGE, MOST_STEPS = 0.01, 30  # so weak that a rule without exceptions comes out as one
+
+
+def rows_to_study(encoding: Encoding) -> int:
+    return min(max(CELLS_TO_STUDY // encoding.layout.n_units, FEWEST_ROWS), MOST_ROWS)
+
+
+@dataclass
+class Missingness:
+    """A sparse logistic regression for each column that had missing cells.
+
+    The inputs are the other columns' states, the squares of the Gaussian ones, and which earlier columns are missing.
+    """
+
+    columns: Indices
+    biases: Doubles
+    inputs: Indices  # (n_columns, n_inputs), padded with weights of zero
+    weights: Doubles
+
+    @classmethod
+    def of(cls, encoding: Encoding, cells: Numbers) -> Self | None:
+        """None if no column is partly missing."""
+        shares = (is_missing := np.isnan(cells)).mean(axis=0)
+        if not len(columns := np.flatnonzero((shares > 0) & (shares < 1))):
+            return None
+        missing, n_states = is_missing[:, columns], encoding.layout.n_units
+        owners = np.concat([encoding.unit_columns, encoding.unit_columns[encoding.layout.n_discrete_units :]])
+        features = _features(encoding, cells, len(columns))
+        features[:, len(owners) :] = missing
+        # What stands in a missing cell must not give it away, since a sample's row has nothing of the kind.
+        is_known = np.pad(~is_missing[:, owners], [(0, 0), (0, len(columns))], constant_values=True)
+        centres = features.sum(axis=0, where=is_known, dtype=float) / np.maximum(is_known.sum(axis=0), 1)
+        features = (features - centres.astype(np.float32)) * is_known
+        sizes = np.maximum(np.linalg.norm(features, axis=0), 1e-3)
+        correlations = abs(features[:, len(owners) :].T @ features) / np.outer(sizes[len(owners) :], sizes)
+        correlations *= np.hstack([columns[:, None] != owners, np.tri(len(columns), k=-1, dtype=bool)])
+        least = math.sqrt(2 * math.log(n_states * len(columns) / CHANCE) / len(cells))
+
+        best = np.argsort(-correlations, axis=1, kind="stable")[:, :MOST_INPUTS]
+        biases, weights = logit(shares[columns]).astype(float), np.zeros(best.shape)
+        for place, strengths in enumerate(np.take_along_axis(correlations, best, axis=1)):
+            if n_inputs := 1 if strengths[0] > 0.9999 else np.count_nonzero(strengths > least):
+                inputs = best[place, :n_inputs]
+                bias, *weights[place, :n_inputs] = _logistic(features[:, inputs], missing[:, place])
+                biases[place] = bias - centres[inputs] @ weights[place, :n_inputs]
+        is_used = weights.any(axis=0)
+        return cls(columns, biases, best[:, is_used], weights[:, is_used])
+
+    def check(self, encoding: Encoding) -> Self:
+        """Refuse sizes that disagree, as a file's may."""
+        n_features, shape = _features(encoding, np.empty((0, 0)), len(self.columns)).shape[1], self.weights.shape
+        is_sound = (
+            len(shape) == 2 and self.inputs.shape == shape and self.columns.shape == self.biases.shape == shape[:1]
+        )
+        pairs = (self.columns, encoding.n_columns), (self.inputs, n_features)
+        if not (is_sound and all(x.dtype.kind == "i" and np.all((x >= 0) & (x < end)) for x, end in pairs)):
+            raise ValueError("its missing values do not fit its columns")
+        return self
+
+    def draw(self, encoding: Encoding, cells: Numbers, kept: list[int], rng: np.random.Generator) -> Mask:
+        """Whether each cell of some complete rows goes missing. None does in the columns that are `kept`."""
+        is_missing, n_columns = np.zeros(cells.shape, bool), len(self.columns)
+        features = _features(encoding, cells, n_columns) if self.weights.size else np.empty((len(cells), n_columns))
+        for place in np.flatnonzero(~np.isin(self.columns, kept)).tolist():
+            field = self.biases[place] + features[:, self.inputs[place]] @ self.weights[place]
+            features[:, place - n_columns] = is_missing[:, self.columns[place]] = rng.random(len(cells)) < expit(field)
+        return is_missing
+
+
+def _features(encoding: Encoding, cells: Numbers, n_columns: int) -> Floats:
+    """With zeros at the end, for whether each of so many columns is missing."""
+    states = encoding.encode(cells).states if len(cells) else np.empty((0, encoding.layout.n_units))
+    squares = states[:, encoding.layout.n_discrete_units :] ** 2
+    return np.hstack([states, squares, np.zeros((len(cells), n_columns), np.float32)], dtype=np.float32)
+
+
+def _logistic(inputs: Floats, targets: Mask) -> Array:
+    """The bias and then the weights, by Newton's method from zero with steps that are halved until they gain."""
+    design, signs = np.column_stack([np.ones(len(inputs)), inputs]), np.where(targets, -1.0, 1.0)
+    ridge, weights = np.append(1e-9, np.full(inputs.shape[1], RIDGE)), np.zeros(design.shape[1])
+
+    def loss(weights: Array) -> float:
+        return float(np.logaddexp(0, signs * (design @ weights)).sum() + ridge @ weights**2 / 2)
+
+    for _ in range(MOST_STEPS):
+        means, before = expit(design @ weights), loss(weights)
+        slope = design.T @ (means - targets) + ridge * weights
+        step = np.linalg.solve(design.T * (means * (1 - means)) @ design + np.diag(ridge), slope)
+        if step @ slope < 1e-3:
+            break
+        while loss(weights - step) > before:
+            step /= 2
+        weights -= step
+    return weights

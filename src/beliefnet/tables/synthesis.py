@@ -1,0 +1,129 @@
+"""Samples of a network as a table: under what is given, and with missing cells where the data had them."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from beliefnet.arrays import Array, Doubles
+from beliefnet.backends.randomness import systematic_picks
+from beliefnet.inference import sampling
+from beliefnet.inference.missing import Conditional
+from beliefnet.limits import check_rows
+from beliefnet.models.batch import Batch
+from beliefnet.tables.encoding import Encoding
+from beliefnet.tables.given import Given
+from beliefnet.tables.missingness import Missingness
+from beliefnet.tables.rows import Rows
+from beliefnet.tables.source import Source
+
+ROWS_AT_ONCE, FIRST_TRIES, MOST_TRIES = 4096, 1024, 2**20
+FAIR_SHARE = 1 / 50  # where fewer of the model's rows fit what is given, it is quicker to infer each one
+LEAST_SHARE, TRIES_TO_JUDGE = 1e-3, 20_000
+FEWEST_PROPOSALS, PARTICLES_FOR_A_PROPOSAL = 1024, 100
+
+
+def sample(
+    conditional: Conditional,
+    encoding: Encoding,
+    n_rows: int,
+    given: Mapping[Any, Any],
+    seed: int,
+    n_sweeps: int | None,
+    means: bool,
+    missingness: Missingness | None = None,
+) -> Any:
+    check_rows(n_rows, encoding.n_columns, are_bits=encoding.is_plain and not means)
+    conditions, rng = Given(encoding, given), np.random.default_rng(seed)
+    cells, first, keeps_types = None, 0, not means and conditions.fits_types()
+    dtype = keeps_types and encoding.only_type
+    dtype = dtype and (not missingness or dtype.startswith("float")) and dtype
+    for block in _Sampler(conditional, conditions, rng, seed, n_sweeps, means).blocks(n_rows):
+        if missingness and not means:
+            block = np.where(missingness.draw(encoding, block, list(conditions.ranges), rng), np.nan, block)
+        cells = np.empty((n_rows, encoding.n_columns), dtype or block.dtype) if cells is None else cells
+        cells[first : (first := first + len(block))] = block
+    assert cells is not None
+    return encoding.table(cells, keep_types=keeps_types)
+
+
+@dataclass
+class _Sampler:
+    """Rows are drawn freely and kept if they fit, which is exact. Where few would, each is inferred instead."""
+
+    conditional: Conditional
+    given: Given
+    rng: np.random.Generator
+    seed: int
+    n_sweeps: int | None
+    means: bool
+
+    def blocks(self, n_rows: int) -> Iterator[Array]:
+        given, network = self.given, self.conditional.network
+        # The chains of a large RBM can hold cells fixed.
+        held = np.where(given.is_wide, np.nan, given.values)
+        can_hold = not (network.generative or self.conditional.lists) and np.isnan(held).any()
+        held = held if can_hold else np.full_like(held, np.nan)
+        checked = [column for column in given.ranges if np.isnan(held[0, column])]
+        if self.means and given.unaimed:
+            raise ValueError(f'With means, a range needs visible="quantile", unlike {self._names(given.unaimed)}.')
+        infers = bool(checked) and (self.means or (given.has_points and not can_hold))
+        n_left, n_tried, n_fit = n_rows, 0, 0
+        for attempt in count():
+            tested, share = given.unaimed if infers else checked, (n_fit + 1) / (n_tried + 1)
+            size = min(max(math.ceil(1.1 * n_left / share), FIRST_TRIES), MOST_TRIES) if n_tried else FIRST_TRIES
+            size = size if tested else n_left
+            for cells in self._inferred(size) if infers else self._free(size, held, self.seed + 2 * attempt):
+                n_tried, cells = n_tried + len(cells), cells[given.holds(cells, tested)] if tested else cells
+                n_fit += len(cells)
+                if len(cells := cells[:n_left]):
+                    yield cells
+                if not (n_left := n_left - len(cells)):
+                    return
+            if not infers and n_fit < FAIR_SHARE * n_tried and checked != given.unaimed:
+                infers, n_tried, n_fit = True, 0, 0
+            elif n_tried >= TRIES_TO_JUDGE and n_fit < LEAST_SHARE * n_tried:
+                raise ValueError(
+                    f"Only {n_fit} of {n_tried:,} rows lie in the range given for {self._names(given.unaimed)}. "
+                    'Widen it, or fit with visible="quantile" there, which can aim at any range.'
+                )
+
+    def _free(self, n_rows: int, held: Doubles, seed: int) -> Iterator[Array]:
+        network, mixture = self.conditional.network, self.conditional.mixture
+        row = None if np.isnan(held).all() else self._checked(held).each(network.backend.array)
+        for states in sampling.sample(network, mixture, n_rows, seed, self.n_sweeps, means=self.means, given=row):
+            yield self._cells(states) if row is None else np.where(np.isnan(held), self._cells(states), held)
+
+    def _inferred(self, n_rows: int) -> Iterator[Array]:
+        """The given cells are picked among proposals by their likelihood, and the others are drawn given those."""
+        conditional, given, backend = self.conditional, self.given, self.conditional.backend
+        self._checked(given.values)
+        has_choice = given.is_wide.any() or len(given.ranges) > np.isfinite(given.values).sum() + len(given.unaimed)
+        for first in range(0, n_rows, ROWS_AT_ONCE):
+            size = min(ROWS_AT_ONCE, n_rows - first)
+            cells, batch, log_weights = given.proposals(max(2 * size, FEWEST_PROPOSALS) if has_choice else 1, self.rng)
+            if has_choice:  # equal proposals, such as those of a list of labels, are scored once, and so more closely
+                _, firsts, which = np.unique(batch.states, axis=0, return_index=True, return_inverse=True)
+                n_particles = PARTICLES_FOR_A_PROPOSAL * min(len(which) // len(firsts), 50)
+                log_weights += conditional.log_weights(batch.at(firsts).each(backend.array), n_particles)[which.ravel()]
+            picks = self.rng.permutation(systematic_picks(log_weights, self.rng, size))
+            rows = batch.at(picks)
+            states = (
+                rows.states
+                if rows.known is None
+                else conditional.draws(rows.each(backend.array), self.rng, means=self.means)
+            )
+            yield np.where(np.isnan(cells[picks]), self._cells(states), cells[picks])
+
+    def _cells(self, states: Array) -> Array:
+        encoding = self.given.encoding
+        return encoding.emptied(encoding.expect(states) if self.means else encoding.draw(states, self.rng))
+
+    def _checked(self, row: Doubles) -> Batch:
+        return Rows(Source(self.given.encoding.form, row), self.given.encoding).take(slice(1))
+
+    def _names(self, columns: list[int]) -> str:
+        return ", ".join(map(self.given.encoding.form.name, columns))
