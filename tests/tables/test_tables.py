@@ -106,7 +106,7 @@ def test_impute_changes_only_the_gaps_and_never_its_input(make):
 def test_gaps_are_never_read_as_zeros(make, convert):
     rows = np.where(rng(0).random((2000, 6)) < 0.5, np.nan, rng(1).random((2000, 6)) < 0.9)
     model = make(n_iter=30).fit(convert(rows))
-    assert model.sample(2000, n_steps=50).mean() == pytest.approx(0.9, abs=0.03)
+    assert model.sample(2000, n_steps=50, gaps=False).mean() == pytest.approx(0.9, abs=0.03)
     filled = model.impute(convert(rows[:50]))
     assert_array_equal(filled.toarray() if sparse.issparse(filled) else filled, np.nan_to_num(rows[:50], nan=1))
 
@@ -217,7 +217,7 @@ def test_an_empty_text_column_and_a_pickle_after_imputing(make):
     filled = model.impute(table)
     assert pickle.loads(pickle.dumps(model)).impute(table).equals(filled)
     assert filled.remarks.equals(table.remarks)
-    for result in filled, model.sample(5, n_steps=5), model.reconstruct(table):
+    for result in filled, model.sample(5, n_steps=5, gaps=False), model.reconstruct(table):
         assert result.remarks.isna().all()
         assert result.drop(columns="remarks").notna().all(axis=None)
 

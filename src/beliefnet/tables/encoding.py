@@ -93,7 +93,7 @@ class Encoding:
         is_sound = is_sound and self.means.shape in ((1,), (self.layout.n_units,)) and self.means.dtype == np.float32
         is_sound = is_sound and len(form.types) in (1, self.n_columns) and len(form.names or ()) <= self.n_columns
         is_sound = is_sound and all(map(_is_sound, self.parts)) and len(self._parts_of(Quantiles)) <= 1
-        is_sound = is_sound and set(self.ordered_columns) <= set(self.levels)
+        is_sound = is_sound and set(self.ordered_columns) <= set(self.levels) and set(map(type, form.types)) == {str}
         if not (is_sound and {*form.labels, *self.empty_columns} <= set(range(self.n_columns))):
             raise ValueError("its columns do not fit its units")
 

@@ -1,5 +1,6 @@
 """Cells as intervals of their Gaussian units, and points that stand for them."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from beliefnet.models.batch import Batch
 from beliefnet.tables import kernels
 from beliefnet.tables.quantile_kernels import NARROW, to_points
 
+CELLS_AT_ONCE = 2**17
 NO_DOUBLES, NO_RATIOS = np.empty((0, 0)), np.empty((0, 0), np.float32)
 
 
@@ -51,6 +53,12 @@ class Intervals(NamedTuple):
         points = np.empty((len(shares) or self.ends.shape[1], self.ends.shape[2]), np.float32)
         to_points(kernels.job(points)[0], 10 * points.size, self.ends, shares, points, log_ratios)
         return points
+
+
+def few_at_a_time(n_rows: int, n_units: int) -> Iterator[slice]:
+    """Blocks of rows, since an interval on its way to a point takes ten times the memory of a state."""
+    size = 1 + CELLS_AT_ONCE // n_units
+    return (slice(first, first + size) for first in range(0, n_rows, size))
 
 
 def at_points(batch: Batch, points: Array, xp: Any) -> Batch:

@@ -11,6 +11,7 @@ from beliefnet.caching import cached
 from beliefnet.models.batch import Batch
 from beliefnet.tables import kernels
 from beliefnet.tables.bins import Bins
+from beliefnet.tables.intervals import few_at_a_time
 from beliefnet.tables.kinds import Categories, Pairs, Probabilities, Reals
 from beliefnet.tables.quantiles import Quantiles
 
@@ -53,10 +54,11 @@ class Translation:
                 drawn = part.drawn_in(states[:, heavy])
                 states[:, heavy] = np.where(known[:, heavy], drawn, states[:, heavy]) if has_missing else drawn
         for mapped, columns, span in self.mapped:
-            states[:, span] = points = mapped.intervals(cells[:, columns]).medians()
-            if has_missing:
-                known[:, span] = is_known = points == points
-                states[:, span] = np.where(is_known, points, self.means[span])
+            for rows in few_at_a_time(len(cells), len(mapped.columns)):
+                states[rows, span] = points = mapped.intervals(cells[rows, columns]).medians()
+                if has_missing:
+                    known[rows, span] = is_known = points == points
+                    states[rows, span] = np.where(is_known, points, self.means[span])
         if levels is not None:
             kernels.one_hot(*kernels.job(levels), levels, *self._cell_edges, self.means, states, known)
         return Batch(states, known.view(bool) if has_missing else None)

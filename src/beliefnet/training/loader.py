@@ -16,7 +16,7 @@ from beliefnet.models.batch import Batch
 from beliefnet.models.units.layout import Layout
 from beliefnet.tables import intake
 from beliefnet.tables.choice import choose_encoding
-from beliefnet.tables.intervals import Intervals, at_points
+from beliefnet.tables.intervals import Intervals, at_points, few_at_a_time
 from beliefnet.tables.rows import Rows
 
 CELLS_AT_ONCE, MOST_CELLS_TO_KEEP = 2**21, 2**26
@@ -117,9 +117,12 @@ class Loader:
         batch = self._take(indices)
         if not self._has_intervals:
             return batch
-        intervals = self.rows.intervals(indices) if self.once or not self._intervals else self._intervals.at(indices)
-        points = intervals.draw(noise or Noise(mix(np.asarray(indices).astype(np.uint64))))
-        return at_points(batch, self.backend.array(points), self.backend.xp)
+        for rows in few_at_a_time(len(indices), self.rows.n_units):
+            some = np.asarray(indices[rows])
+            intervals = self.rows.intervals(some) if self.once or not self._intervals else self._intervals.at(some)
+            points = intervals.draw(noise or Noise(mix(some.astype(np.uint64))))
+            at_points(batch.at(rows), self.backend.array(points), self.backend.xp)
+        return batch
 
     def _take(self, indices: Array) -> Batch:
         if self.once or self._resident is None:
@@ -154,7 +157,7 @@ class Loader:
 
     @cached
     def _resident(self) -> Batch | None:
-        size, blocks, xp = max(1, CELLS_AT_ONCE // 4 // self.rows.n_units), [], self.backend.xp
+        size, blocks, xp = max(1, CELLS_AT_ONCE // self.rows.n_units), [], self.backend.xp
         room = self.backend.room() / len(self.rows)
         for first in range(0, len(self.rows), size):
             block = self.rows.take(slice(first, first + size))
