@@ -154,6 +154,8 @@ def assert_same(ours, theirs, where):
             assert_same(one, other, where)
     elif np.asarray(ours).dtype.kind == "f":
         assert_allclose(ours, theirs, rtol=1e-4, atol=2e-4, err_msg=where, strict=True)
+    elif isinstance(ours, pd.Series):  # NumPy tells missing labels apart
+        pd.testing.assert_series_equal(ours, theirs, obj=where)
     else:
         assert_array_equal(ours, theirs, err_msg=where, strict=True)
 

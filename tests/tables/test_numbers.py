@@ -162,15 +162,15 @@ def test_a_new_number_is_more_surprising_the_further_out_and_is_still_a_number()
 
 
 def test_one_wild_value_does_not_spoil_the_guesses():
-    table = np.column_stack([np.append(X[:-1], 1e9), X + rng(1).normal(size=500)])
-    guesses = quick(table).impute(table[:200] * [np.nan, 1])[:, 0]
-    assert np.sqrt(np.mean((guesses - X[:200]) ** 2)) < 0.85
+    table = np.column_stack([np.append(X[:-1], 1e9), X + rng(1).normal(size=500) / 2])
+    guesses = quick(table).impute(table * [np.nan, 1])[:, 0]
+    assert np.sqrt(np.mean((guesses - X) ** 2)) < 0.55  # the best is 0.45
 
 
 COLUMNS = {
     "skewed": (np.exp(X), 0),
     "negative": (-np.exp(X), 0),
-    "two clusters": (X + 50 * (np.arange(500) % 3 == 0), 0),
+    "two clusters": (np.exp(X / 2) + 50 * (np.arange(500) % 3 == 0), 0),
     "heavy tails": (rng(0).standard_cauchy(500), 0),
     "huge": (X * 1e140, 0),
     "spike": (np.maximum(X, 0), 0),
@@ -196,7 +196,7 @@ def test_a_map_gives_normal_scores_and_keeps_its_columns_steps_sign_and_extremes
     assert set(np.sign(drawn)) - {0} == set(np.sign(column)) - {0}
     values, counts = np.unique(column, return_counts=True)
     assert not np.isin(values[[0, -1]][counts[[0, -1]] < 5], part.values).any()
-    scores = part.intervals((values[-1] + np.ptp(values) * np.array([[0], [1], [10], [1e4]])).astype(float)).medians()
+    scores = part.intervals((values[-1] + np.ptp(values) * np.array([[0], [1], [10], [1e4]])).astype(float)).means()
     assert np.all(np.diff(scores.ravel()) > 0)
 
 

@@ -21,12 +21,13 @@ from beliefnet.models.batch import Batch, shares_of
 from beliefnet.models.lateral import Completion
 from beliefnet.models.network import Network, blanked
 
-Purpose = Literal["score", "means", "draws", "surprise"]
+Purpose = Literal["score", "means", "scatter", "draws", "surprise"]
 Method = Callable[[Batch, Noise], WeightedParticles]
 
 MOST_LISTED_UNITS = 10
 MOST_COMPLETIONS = 64
-CHAINS, SWEEPS = 16, 64
+CHAINS, SWEEPS, PARTICLES_FOR_A_CHAIN = 16, 64, 8
+SCATTERED = 128  # draws that show the spread about a mean
 CHAIN_COPIES = 4  # of a row, that one plain chain keeps at a time
 POOL, POOL_SWEEPS = 1024, 400
 VIEWS = 4  # for surprise: each hides another share of the cells
@@ -71,17 +72,28 @@ class Conditional:
 
     def means(self, batch: Batch) -> Array:
         """Of the visible units in the missing cells."""
+        return self._infer(batch, "means", lambda rows, found, _, is_exact: self._average(rows, found, is_exact)[0])
+
+    def scatter(self, batch: Batch, n_last: int) -> tuple[Array, Array]:
+        """The `means`, and draws of the last Gaussian units less their means, of shape (n_rows, n_draws, n_last).
+
+        The mean of a function over these is exact for its linear part.
+        """
 
         def summarize(rows: Batch, found: WeightedParticles, noise: Noise, is_exact: bool) -> Array:
-            shares = shares_of(found.log_weights, self.xp)
-            for power in () if is_exact or found.are_means else FLATTENINGS:
-                too_few = (shares**2).sum(axis=1, keepdims=True) * FEWEST_EFFECTIVE > 1
-                shares = self.xp.where(too_few, shares_of(found.log_weights * power, self.xp), shares)
-            means = self._means(rows, found)
-            shares = self.xp.asarray(shares, dtype=means.dtype)
-            return self._values(rows, self.xp.einsum("rk,rku->ru", shares, means.reshape(*shares.shape, -1)))
+            (means, shares), (n_rows, n_particles) = self._average(rows, found, is_exact), found.log_weights.shape
+            edges, places = self.backend.numpy(shares).cumsum(axis=1, dtype=float), np.arange(n_rows)[:, None]
+            wanted = (places + (np.arange(SCATTERED) + 0.5) / SCATTERED).ravel()
+            picks = self.backend.array(np.searchsorted((places + edges / edges[:, -1:]).ravel(), wanted))
+            if (linked := self.network.linked) and found.completion and rows.known is not None:
+                states = linked.redraw(found.field[picks], found.completion.states[picks], rows.known, noise)
+            else:
+                states = self.network.units.draw(found.field[picks], noise)
+            draws = self._values(rows.at(picks // n_particles), states)[:, -n_last:].reshape(n_rows, -1, n_last)
+            return self.xp.concat([means, (draws - draws.mean(axis=1, keepdims=True)).reshape(n_rows, -1)], axis=1)
 
-        return self._infer(batch, "means", summarize)
+        means, draws = np.hsplit(self._infer(batch, "scatter", summarize), [batch.states.shape[1]])
+        return means, draws.reshape(len(means), -1, n_last)
 
     def draws(self, batch: Batch, rng: np.random.Generator, *, means: bool = False) -> Array:
         """One for each row, of the visible units in the missing cells, or of their `means` given the hidden states."""
@@ -123,6 +135,16 @@ class Conditional:
 
         return self._infer(batch, "surprise", summarize, n_particles=n_particles)
 
+    def _average(self, rows: Batch, found: WeightedParticles, is_exact: bool) -> tuple[Array, Array]:
+        """The units' means, and the particles' shares in them."""
+        shares = shares_of(found.log_weights, self.xp)
+        for power in () if is_exact or found.are_means else FLATTENINGS:
+            too_few = (shares**2).sum(axis=1, keepdims=True) * FEWEST_EFFECTIVE > 1
+            shares = self.xp.where(too_few, shares_of(found.log_weights * power, self.xp), shares)
+        means = self._means(rows, found)
+        shares = self.xp.asarray(shares, dtype=means.dtype)
+        return self._values(rows, self.xp.einsum("rk,rku->ru", shares, means.reshape(*shares.shape, -1))), shares
+
     def _means(self, rows: Batch, found: WeightedParticles) -> Array:
         """Given each particle."""
         if (linked := self.network.linked) and found.completion and rows.known is not None:
@@ -163,6 +185,7 @@ class Conditional:
         places, results = [], []
         for number, plan in enumerate(plans.tolist()):
             method, count, is_exact = self._method(plan, purpose, n_particles)
+            count = max(count, SCATTERED) if purpose == "scatter" else count
             rows, size = np.flatnonzero(which == number), group_size(self.network, count)
             for first in range(0, len(rows), size):
                 places.append(rows[first : first + size])
@@ -183,7 +206,7 @@ class Conditional:
         choices, log2_ways = particles.count_completions(self.network, self.backend.numpy(batch.known))
         n_missing, share = np.count_nonzero(choices > 1, axis=1), np.mean(choices > 1, axis=1)
         plans = 2 ** np.ceil(np.log2(8 + n_missing * share / 2 + 60 * share**2))
-        if purpose == "means":
+        if purpose in ("means", "scatter"):
             plans[share <= 1 / 2] = 0
         is_few = (log2_ways <= np.log2(MOST_COMPLETIONS)) & self.allow_exact
         return np.where(is_few, -(2 ** np.ceil(np.where(is_few, log2_ways, 0))), plans).astype(int)
@@ -198,8 +221,13 @@ class Conditional:
         if plan < 0:
             return lambda batch, _: particles.completions(network, batch, -plan), -plan, True
         if plan == 0:
-            return partial(particles.chained, rbm, n_sweeps=SWEEPS), CHAIN_COPIES, False
-        return partial(particles.annealed, rbm, mixture=self.mixture(), n_chains=CHAINS, n_steps=plan), CHAINS, False
+            return partial(particles.chained, rbm, n_sweeps=SWEEPS, averages=purpose == "means"), CHAIN_COPIES, False
+        n_chains = min(max(n_particles // PARTICLES_FOR_A_CHAIN, 2), CHAINS)
+        return (
+            partial(particles.annealed, rbm, mixture=self.mixture(), n_chains=n_chains, n_steps=plan),
+            n_chains,
+            False,
+        )
 
     def _proposed(self, purpose: Purpose, n_particles: int, batch: Batch, noise: Noise) -> WeightedParticles:
         network = self.network

@@ -92,16 +92,25 @@ def annealed(
     return WeightedParticles(rbm.up.backend.array(run.log_weights.reshape(-1, n_chains)), field)
 
 
-def chained(rbm: BoltzmannPrior, batch: Batch, noise: Noise, n_sweeps: int) -> WeightedParticles:
-    """The means over one Gibbs chain for each row of an RBM, as one particle. It gives no likelihood."""
+def chained(rbm: BoltzmannPrior, batch: Batch, noise: Noise, n_sweeps: int, averages: bool) -> WeightedParticles:
+    """One Gibbs chain for each row of an RBM, whose sweeps are the particles. It gives no likelihood.
+
+    If it `averages` their means into one particle, it takes less memory.
+    """
     assert batch.known is not None
     backend, units = rbm.up.backend, rbm.down.units
-    total = backend.xp.zeros_like(batch.states, dtype=backend.xp.float32)
+    total, fields = backend.xp.zeros_like(batch.states, dtype=backend.xp.float32), []
     visible = rbm.gibbs(rbm.starts(batch, noise), SETTLING_SWEEPS, noise, batch.known)
     for _ in range(n_sweeps):
         field = backend.values(rbm.down.field(rbm.up.draw(visible, noise, exact=False), exact=False))
-        total += units.mean(field)
+        if averages:
+            total += units.mean(field)
+        else:
+            fields.append(field)
         visible = units.clamp(batch.known, visible, units.draw(field, noise))
+    if not averages:
+        field = backend.xp.stack(fields, axis=1).reshape(-1, field.shape[1])
+        return WeightedParticles(backend.array(np.zeros((len(visible), n_sweeps))), field)
     return WeightedParticles(backend.array(np.zeros((len(visible), 1))), total / n_sweeps, are_means=True)
 
 

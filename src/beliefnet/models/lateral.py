@@ -140,6 +140,11 @@ class LinkedLayer(Layer[Units]):
         centres, drawn, log_density = self._conditioned(rest, guesses[:, first:], known[:, first:], noise)
         return Completion(self._joined(states, drawn), log_proposal + log_density, centres)
 
+    def redraw(self, field: Field, states: Array, known: Array, noise: Noise) -> Array:
+        """The states of a `Completion`, with fresh draws of the missing Gaussians."""
+        first, rest = self._n_discrete, self._total(field, self._discrete_only(states))[:, self._n_discrete :]
+        return self._joined(states[:, :first], self._conditioned(rest, states[:, first:], known[:, first:], noise)[1])
+
     def weigh(self, field: Field, completion: Completion) -> Array:
         """Log-weights whose exp has the mean p(known cells | inputs). It is exact if only Gaussians were missing."""
         return self.log_probability_under(field, completion.states) - completion.log_proposal

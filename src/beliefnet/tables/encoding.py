@@ -153,7 +153,7 @@ class Encoding:
         return float(discrete + len(layout.finest_spreads) * math.log(math.tau * math.e) / 2)
 
     def encode(self, cells: Numbers) -> Batch:
-        """An interval gives its median."""
+        """An interval gives its mean."""
         batch = self._translation.encode(cells)
         if self.ordered_columns and batch.known is not None and (nearest := self._nearest(cells)) is not cells:
             batch = self._translation.encode(nearest)
@@ -217,9 +217,18 @@ class Encoding:
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
         return self.within_types(self._translation.decode(states, lambda part, units: part.draw(units, rng)))
 
-    def guess(self, means: Array) -> Array:
-        """Turn the units' means into cells: the likeliest label, or the mean of a quantity."""
-        return self.within_types(self._translation.decode(means, lambda x, units: x.guess(units, self.has_fractions)))
+    def guess(self, means: Array, scatter: Array | None = None) -> Array:
+        """Turn the units' means into cells: the likeliest label, or the mean of a quantity.
+
+        The mean of a mapped column also depends on the `scatter` of its unit, of shape (n_rows, n_draws, n_mapped).
+        """
+
+        def guessed(part: Any, units: Array) -> Array:
+            if part is self.quantiles and scatter is not None:
+                return self._tamed.mean(units[:, None] + scatter)
+            return part.guess(units, self.has_fractions)
+
+        return self.within_types(self._translation.decode(means, guessed))
 
     def within_types(self, cells: Array) -> Array:
         """A tail goes on for ever, but a byte ends at 255."""
@@ -286,6 +295,11 @@ class Encoding:
             values, rows = self.levels[column := self.ordered_columns[place]], is_new[:, place]
             nearest[rows, column] = values[np.searchsorted((values[1:] + values[:-1]) / 2, cells[rows, column])]
         return nearest
+
+    @cached
+    def _tamed(self) -> Quantiles:
+        assert self.quantiles
+        return self.quantiles.tamed(self.n_rows)
 
     @cached
     def _limits(self) -> Doubles | None:

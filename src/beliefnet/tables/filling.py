@@ -8,25 +8,29 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax, logsumexp
 
-from beliefnet.arrays import Array, Floats
+from beliefnet.arrays import Array, Floats, Numbers
 from beliefnet.inference.importance import PARTICLES
 from beliefnet.inference.missing import Conditional
 from beliefnet.models.batch import Batch
+from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.intake import as_array, library_of
+from beliefnet.tables.intervals import few_at_a_time
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source, is_time
 
 POINTS = 8  # that stand for a row with a wide interval
+SCATTER_BLOCKS = 8  # a block of intervals makes so many of rows whose every cell has many draws
 
 
 def impute(conditional: Conditional, X: Any, rows: Rows, rng: np.random.Generator | None = None) -> Any:
     """Fill the missing values of X with the best guesses or, given `rng`, with draws."""
-    encoding, backend, cells = rows.encoding, conditional.backend, rows.source.parts[0].copy()
+    encoding, cells = rows.encoding, rows.source.parts[0].copy()
     for first, block in rows.source.blocks(rows.n_units) if rows.source.extent.has_missing else ():
         if len(places := np.flatnonzero((missing := np.isnan(block)).any(axis=1))):
-            batch = encoding.encode(block[places]).each(backend.array)
-            units = conditional.draws(batch, rng) if rng else conditional.means(batch)
-            fills = encoding.emptied(encoding.draw(units, rng) if rng else encoding.guess(units))
+            some = block[places]
+            fills = encoding.emptied(
+                _draws(conditional, encoding, some, rng) if rng else _guesses(conditional, encoding, some)
+            )
             which, columns = np.divmod(np.flatnonzero(missing[places]), encoding.n_columns)
             cells[first + places[which], columns] = fills[which, columns]
     if (
@@ -41,6 +45,39 @@ def impute(conditional: Conditional, X: Any, rows: Rows, rng: np.random.Generato
     return with_missing_filled(as_array(X), np.isnan(rows.source.parts[0]) & ~np.isnan(cells), cells, encoding.form)
 
 
+def _guesses(conditional: Conditional, encoding: Encoding, cells: Numbers) -> Array:
+    """A known interval stands at its mean, which is what training drew on average."""
+    if not encoding.quantiles:
+        return encoding.guess(conditional.means(encoding.encode(cells).each(conditional.backend.array)))
+    n_mapped = len(encoding.quantiles.columns)
+    batches = (encoding.encode(cells[rows]) for rows in few_at_a_time(len(cells), n_mapped * SCATTER_BLOCKS))
+    return np.concat(
+        [encoding.guess(*conditional.scatter(x.each(conditional.backend.array), n_mapped)) for x in batches]
+    )
+
+
+def _draws(conditional: Conditional, encoding: Encoding, cells: Numbers, rng: np.random.Generator) -> Array:
+    """A row with a wide interval first picks one of its points, by weight."""
+
+    def draw(batch: Batch, log_ratios: Floats) -> Array:
+        n_rows, n_points, _ = log_ratios.shape
+        if n_points > 1:
+            picks = (_log_weights(conditional, batch, log_ratios) + rng.gumbel(size=(n_rows, n_points))).argmax(axis=1)
+            batch = batch.at(conditional.backend.array(np.arange(n_rows) * n_points + picks))
+        return conditional.draws(batch, rng)
+
+    seed = int(rng.integers(2**63)) if encoding.quantiles else 0
+    return encoding.draw(
+        Rows(Source(encoding.form, cells), encoding).map_points(conditional.network, draw, POINTS, seed), rng
+    )
+
+
+def _log_weights(conditional: Conditional, batch: Batch, log_ratios: Floats) -> Array:
+    """Of the points of each row, with shape (n_rows, n_points)."""
+    by_point = conditional.log_weights(batch, PARTICLES // 2 // POINTS)
+    return by_point.reshape(log_ratios.shape[:2]) + log_ratios.sum(axis=2)
+
+
 def _surprise(conditional: Conditional, batch: Batch, log_ratios: Floats) -> Array:
     """1 / p(cell | rest) is the mean over the row's points, by weight, of the same at each point over its own ratio."""
     n_rows, n_points, n_intervals = log_ratios.shape
@@ -48,10 +85,7 @@ def _surprise(conditional: Conditional, batch: Batch, log_ratios: Floats) -> Arr
         return conditional.surprise(batch)
     nats = conditional.surprise(batch, PARTICLES // n_points).astype(float).reshape(n_rows, n_points, -1)
     nats[:, :, -n_intervals:] -= log_ratios
-    log_weights = conditional.log_weights(batch, PARTICLES // n_points).reshape(n_rows, n_points) + log_ratios.sum(
-        axis=2
-    )
-    return logsumexp(log_softmax(log_weights, axis=1)[:, :, None] + nats, axis=1)
+    return logsumexp(log_softmax(_log_weights(conditional, batch, log_ratios), axis=1)[:, :, None] + nats, axis=1)
 
 
 def surprise(conditional: Conditional, X: Any, rows: Rows) -> Any:

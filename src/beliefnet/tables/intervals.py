@@ -30,7 +30,7 @@ class Intervals(NamedTuple):
         """Whether one point cannot stand for each cell."""
         return self.ends[1] - self.ends[0] > NARROW
 
-    def medians(self) -> Floats:
+    def means(self) -> Floats:
         return self._points(NO_DOUBLES, NO_RATIOS)
 
     def draw(self, noise: Noise) -> Floats:

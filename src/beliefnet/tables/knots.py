@@ -16,6 +16,7 @@ GAIN_FOR_A_KNOT = 7.0  # nats; one more knot anywhere among uniform values seldo
 SURELY_NORMAL, SURELY_NOT = 4.0, 8.0  # the squared residuals of a normal plot; for normal values they sum to about 2
 RECURRING = 5  # a value in so many rows may be stored: it is no one person's
 MOST_SPIKES, SPIKE_CHANCE, NEIGHBOURS = 256, 1e-5, 4
+WILD = 10  # times the range of the other values
 NEVER = 7.0  # the score of a change of sign that no row showed
 STEPS_TOWARD_ZERO = np.array([4, 3, 2, 1, 0.5])  # in scores
 
@@ -48,6 +49,19 @@ def fit_knots(distinct: Doubles, counts: Indices, lattice: Lattice) -> Knots:
     for sign in (1, -1):
         end, origin = (0 if sign > 0 else -1), sign * lattice.origin
         knots = _bounded(knots, sign * distinct[end], int(counts[end]), int(counts.sum()), origin, lattice.step)
+        knots = knots.mirrored()
+    return knots
+
+
+def tamed(knots: Knots, n_rows: int) -> Knots:
+    """Cut each tail before a piece that only a few rows lie past, and that is far longer than all the rest."""
+    rare = max(-float(ndtri(min(2 * RECURRING / max(n_rows, 1), 0.5))), 1.0)
+    for _ in range(2):
+        values, scores, slopes = knots
+        rest = np.interp(rare, scores, values) - values[1:]
+        if len(wild := np.flatnonzero((scores[1:] < -rare) & (np.diff(values) > WILD * rest) & (rest > 0))):
+            values, scores = values[wild[-1] + 1 :], scores[wild[-1] + 1 :]
+            knots = Knots(values, scores, (_slope(values, scores) or slopes[0], slopes[1]))
         knots = knots.mirrored()
     return knots
 

@@ -12,7 +12,7 @@ from beliefnet.tables.knots import KNEE
 NARROW = 0.1  # in scores. One point stands for such an interval, and the normal density counts as flat over it
 FARTHEST = 30.0  # in scores; past it, the normal density underflows
 SMALLEST_WIDTH = 1e-7  # in scores; a difference of two scores cannot tell a smaller one
-SQRT_2, HALF_LOG_TAU = math.sqrt(2), math.log(math.tau) / 2
+SQRT_2, SQRT_TAU, HALF_LOG_TAU = math.sqrt(2), math.sqrt(math.tau), math.log(math.tau) / 2
 
 
 @inlined
@@ -88,14 +88,14 @@ def _normal_quantile(share: float) -> float:
 
 @parallel
 def to_points(task: int, thread: int, ends: Floats, shares: Doubles, points: Floats, log_ratios: Floats) -> None:
-    """The points below which these shares of each interval's normal mass lie, or without any the medians.
+    """The points below which these shares of each interval's normal mass lie, or without any its mean.
 
     A row's points are consecutive. Unless it is empty, `log_ratios` gets the log of a
     uniform density over the interval divided by that normal one.
     """
     n_points = len(points) // ends.shape[1]
     for column in range(points.shape[1]):
-        last_low = last_high = sign = below = mass = log_mean = math.nan
+        last_low = last_high = sign = below = mass = log_mean = mean = math.nan
         for place in rows_of(task, points):
             low, high = np.float64(ends[0, place // n_points, column]), np.float64(ends[1, place // n_points, column])
             share, log_ratio = shares[place, column] if len(shares) else 0.5, 0.0
@@ -107,7 +107,13 @@ def to_points(task: int, thread: int, ends: Floats, shares: Doubles, points: Flo
                     below = math.erfc(-min(sign * low, sign * high) / SQRT_2) / 2
                     mass = math.erfc(-max(sign * low, sign * high) / SQRT_2) / 2 - below
                     log_mean = math.log(mass / (high - low)) if len(log_ratios) else 0.0
-                point = min(max(sign * _normal_quantile(below + mass * (0.5 + sign * (share - 0.5))), low), high)
+                    mean = (
+                        0.0
+                        if len(shares)
+                        else (math.exp(-low * low / 2) - math.exp(-high * high / 2)) / mass / SQRT_TAU
+                    )
+                point = sign * _normal_quantile(below + mass * (0.5 + sign * (share - 0.5))) if len(shares) else mean
+                point = min(max(point, low), high)
                 log_ratio = log_mean + point * point / 2 + HALF_LOG_TAU
             points[place, column] = point
             if len(log_ratios):

@@ -1,15 +1,15 @@
 """Numbers as Gaussian units behind monotone maps."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import ClassVar, Self
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from beliefnet.arrays import Array, Doubles, Indices, Numbers
 from beliefnet.tables import calendars, kernels
 from beliefnet.tables.intervals import NO_DOUBLES, Intervals
-from beliefnet.tables.knots import fit_knots
+from beliefnet.tables.knots import Knots, fit_knots, tamed
 from beliefnet.tables.lattice import SLACK, find_lattice
 from beliefnet.tables.quantile_kernels import to_intervals, to_values
 from beliefnet.tables.source import Form
@@ -43,9 +43,8 @@ class Quantiles:
             distinct = calendars.counted(distinct, kinds[-1])
             lattices.append(lattice := find_lattice(distinct, counts))
             maps.append(fit_knots(*_counted(np.repeat(lattice.nearest(distinct), counts)), lattice))
-        values, scores, tails = zip(*maps, strict=True)
-        starts, by_lattice = np.cumsum([0, *map(len, values)]), np.array(lattices).T.copy()
-        return cls(columns, starts, np.concat(values), np.concat(scores), np.array(tails), *by_lattice, np.array(kinds))  # type: ignore[call-arg]
+        origins, steps, scales = np.array(lattices).T.copy()
+        return cls(columns, **_joined(maps), origins=origins, steps=steps, scales=scales, calendars=np.array(kinds))
 
     def is_sound(self) -> bool:
         n_columns, by_column = len(self.columns), (self.origins, self.steps, self.scales, self.calendars)
@@ -86,8 +85,18 @@ class Quantiles:
         return np.where(self.calendars != calendars.NONE, self.rounded(values, self.steps), values)
 
     def guess(self, means: Array, has_fractions: bool) -> Array:
-        """A mean keeps its column's decimals, but only a date must also keep its steps."""
-        return self.rounded(self.unmapped(means), self.steps * (self.calendars != calendars.NONE))
+        return self.mean(means[:, None])
+
+    def mean(self, scores: Array) -> Doubles:
+        """Of the values over the middle axis. It keeps its column's decimals, but only a date keeps its steps."""
+        values = self.unmapped(scores.reshape(-1, scores.shape[2])).reshape(scores.shape).mean(axis=1)
+        return self.rounded(values, self.steps * (self.calendars != calendars.NONE))
+
+    def tamed(self, n_rows: int) -> Self:
+        """The maps without the stretch to a few wild values among so many rows, which would dwarf every mean."""
+        spans = zip(self.starts, self.starts[1:], self.tails, strict=False)
+        maps = [tamed(Knots(self.values[a:b], self.scores[a:b], tuple(tails)), n_rows) for a, b, tails in spans]
+        return replace(self, **_joined(maps))
 
     def unmapped(self, scores: Array) -> Doubles:
         """The inverse of each map: values that are not yet on their lattices, or in their calendars."""
@@ -114,6 +123,12 @@ class Quantiles:
         ends = np.empty((2, *cells.shape), np.float32)
         to_intervals(kernels.job(cells)[0], 20 * cells.size, cells, *self._maps, self.steps, ends, widths)
         return Intervals(ends)
+
+
+def _joined(maps: list[Knots]) -> dict[str, Any]:
+    values, scores, tails = zip(*maps, strict=True)
+    starts = np.cumsum([0, *map(len, values)])
+    return {"starts": starts, "values": np.concat(values), "scores": np.concat(scores), "tails": np.array(tails)}
 
 
 def _counted(ordered: Doubles) -> tuple[Doubles, Indices]:

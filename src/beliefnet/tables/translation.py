@@ -55,7 +55,7 @@ class Translation:
                 states[:, heavy] = np.where(known[:, heavy], drawn, states[:, heavy]) if has_missing else drawn
         for mapped, columns, span in self.mapped:
             for rows in few_at_a_time(len(cells), len(mapped.columns)):
-                states[rows, span] = points = mapped.intervals(cells[rows, columns]).medians()
+                states[rows, span] = points = mapped.intervals(cells[rows, columns]).means()
                 if has_missing:
                     known[rows, span] = is_known = points == points
                     states[rows, span] = np.where(is_known, points, self.means[span])

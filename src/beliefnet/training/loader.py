@@ -144,7 +144,7 @@ class Loader:
 
     @property
     def _has_intervals(self) -> bool:
-        """A predictor learns from the medians, since it predicts from them."""
+        """A predictor learns from the intervals' means, since it predicts from them."""
         return self.rows.encoding.quantiles is not None and self.rows.targets is None
 
     @cached
