@@ -59,7 +59,7 @@ def test_a_cap_is_a_value_of_its_own_with_nothing_just_below(homes):
     drawn = model.sample(4000, random_state=0).gain
     assert (drawn.min(), drawn.max()) == (0, 99_999)
     assert np.mean(drawn == 99_999) == pytest.approx(np.mean(table.gain == 99_999), abs=0.025)
-    assert np.mean(drawn.between(21_000, 99_998)) < 0.01
+    assert np.mean(drawn.between(25_000, 99_998)) < 0.001
 
 
 def test_prices_keep_their_decimals(homes):

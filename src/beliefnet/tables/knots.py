@@ -16,9 +16,11 @@ GAIN_FOR_A_KNOT = 7.0  # nats; one more knot anywhere among uniform values seldo
 SURELY_NORMAL, SURELY_NOT = 4.0, 8.0  # the squared residuals of a normal plot; for normal values they sum to about 2
 RECURRING = 5  # a value in so many rows may be stored: it is no one person's
 MOST_SPIKES, SPIKE_CHANCE, NEIGHBOURS = 256, 1e-5, 4
+MINOR_SHARE = 0.1  # of the rows; spikes that hold more bend the map, however straight it is for the others
 WILD = 10  # times the range of the other values
 NEVER = 7.0  # the score of a change of sign that no row showed
-STEPS_TOWARD_ZERO = np.array([4, 3, 2, 1, 0.5])  # in scores
+TAIL_SCORES = np.array([4, 3, 2, 1, 0.5])  # past the last knot, where a tail that must bend gets more
+ESCAPE = 1e-4  # of the rows outside spikes are shared out among all pieces, so that none is empty
 
 
 class Knots(NamedTuple):
@@ -43,7 +45,7 @@ class Knots(NamedTuple):
 def fit_knots(distinct: Doubles, counts: Indices, lattice: Lattice) -> Knots:
     """`distinct` are the column's sorted values, on its lattice."""
     excess = _spikes(distinct, counts, lattice.step)
-    knots = _smooth(_spread_out(distinct, counts - excess, lattice.step))
+    knots = _smooth(_spread_out(distinct, counts - excess, lattice.step), excess.sum() < MINOR_SHARE * counts.sum())
     if excess.any():
         knots = _with_spikes(knots, distinct[excess > 0], excess[excess > 0] / counts.sum())
     for sign in (1, -1):
@@ -67,7 +69,7 @@ def tamed(knots: Knots, n_rows: int) -> Knots:
 
 
 def _spikes(distinct: Doubles, counts: Indices, step: float) -> Indices:
-    """For each value, the rows by which it is surely more frequent than its neighbours. One row always stays."""
+    """For each value, the rows by which it is surely more frequent than its neighbours."""
     excess, places = np.zeros_like(counts), np.flatnonzero(counts >= RECURRING)
     expected = np.zeros(len(places))
     if step and len(places):
@@ -77,9 +79,9 @@ def _spikes(distinct: Doubles, counts: Indices, step: float) -> Indices:
         expected = np.sort(counts[around])[:, NEIGHBOURS] * occupied
     is_spike = gammainc(counts[places] - 1, expected) < SPIKE_CHANCE
     is_spike |= np.isin(places, (0, len(counts) - 1))  # a frequent end would otherwise spill into the tail
-    excess[places] = is_spike * (counts[places] - np.clip(np.rint(expected), 1, counts[places] - 1))
+    excess[places] = is_spike * (counts[places] - np.minimum(np.rint(expected), counts[places] - 1))
     excess[np.argsort(excess)[:-MOST_SPIKES]] = 0
-    return excess
+    return excess if np.count_nonzero(counts - excess) >= RECURRING else np.minimum(excess, counts - 1)
 
 
 def _spread_out(distinct: Doubles, counts: Indices, step: float) -> Doubles:
@@ -89,7 +91,7 @@ def _spread_out(distinct: Doubles, counts: Indices, step: float) -> Doubles:
     return values + step * ((places + 0.5) / sizes - 0.5)
 
 
-def _smooth(ordered: Doubles) -> Knots:
+def _smooth(ordered: Doubles, may_be_regimes: bool) -> Knots:
     """A knot lies halfway between two rows, so that it gives neither away. Normal clusters get a straight line."""
     n_rows, (below,) = len(ordered), np.nonzero(ordered[1:] > ordered[:-1])
     centre, spread = ordered.mean(), ordered.std() or max(abs(ordered[0]), 1)
@@ -103,7 +105,7 @@ def _smooth(ordered: Doubles) -> Knots:
     n_pieces = math.ceil((scores[-1] - scores[0]) / (SPACING * n_rows**-0.2))
     chosen: Indices = np.unique(np.searchsorted(scores, np.linspace(scores[0], scores[-1], n_pieces + 1)))
     chosen = _refined(values, ranks, chosen) if bend else chosen[[0, -1]]
-    if are_regimes(ordered, values[chosen], ranks[chosen]):
+    if may_be_regimes and are_regimes(ordered, values[chosen], ranks[chosen]):
         bend, chosen = 0, chosen[[0, -1]]
     values, scores = values[chosen], bend * scores[chosen] + (1 - bend) * standardised[chosen]
     return Knots(values, scores, (_slope(values, scores), _slope(-values[::-1], -scores[::-1])))
@@ -135,10 +137,16 @@ def _slope(values: Doubles, scores: Doubles) -> float:
 
 
 def _with_spikes(rest: Knots, spikes: Doubles, shares: Doubles) -> Knots:
-    values = np.sort(np.concat([np.setdiff1d(rest.values, spikes), spikes, spikes]))
+    """The tails of the other rows get knots too, so that they do not fill an empty range before a spike."""
+    reaches = KNEE * np.sinh(TAIL_SCORES / KNEE)
+    tails = np.concat([rest.values[0] - rest.slopes[0] * reaches, rest.values[-1] + rest.slopes[1] * reaches])
+    is_inside = (min(spikes[0], rest.values[0]) < tails) & (tails < max(spikes[-1], rest.values[-1]))
+    distinct = np.unique(np.concat([rest.values, tails[is_inside], spikes]))
+    below = (1 - ESCAPE) * ndtr(rest.score(distinct)) + ESCAPE * (np.arange(len(distinct)) + 0.5) / len(distinct)
+    values = np.sort(np.concat([distinct, spikes]))
     jumps = np.zeros(len(values))
     jumps[np.searchsorted(values, spikes) + 1] = shares
-    cumulative = (1 - shares.sum()) * ndtr(rest.score(values)) + np.cumsum(jumps)
+    cumulative = (1 - shares.sum()) * below[np.searchsorted(distinct, values)] + np.cumsum(jumps)
     return Knots(values, ndtri(cumulative), rest.slopes)
 
 
@@ -152,5 +160,5 @@ def _bounded(knots: Knots, least: float, count: int, n_rows: int, origin: float,
     if least < 0 or first <= -NEVER or room > slope * KNEE * math.sinh((NEVER + first) / KNEE):
         return knots
     if room > 1e-9 * step:  # the tail goes on as a log-normal one would
-        knots = knots.after(floor + room * np.exp(-min(slope / room, 4) * STEPS_TOWARD_ZERO), first - STEPS_TOWARD_ZERO)
+        knots = knots.after(floor + room * np.exp(-min(slope / room, 4) * TAIL_SCORES), first - TAIL_SCORES)
     return knots.after([min(floor, knots.values[0])], [min(knots.scores[0] - 1, -NEVER)])

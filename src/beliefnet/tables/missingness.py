@@ -12,6 +12,7 @@ from beliefnet.tables.encoding import Encoding
 
 CELLS_TO_STUDY, FEWEST_ROWS, MOST_ROWS = 2**21, 500, 20_000
 MOST_INPUTS, CHANCE = 32, 0.01  # of a column; and that any input of any column is taken by luck
+ALIKE = 0.9999  # an input with such a correlation leaves nothing to the others
 RIDGE, MOST_STEPS = 0.01, 30  # so weak that a rule without exceptions comes out as one
 
 
@@ -45,18 +46,24 @@ class Missingness:
         is_known = np.pad(~is_missing[:, owners], [(0, 0), (0, len(columns))], constant_values=True)
         centres = features.sum(axis=0, where=is_known, dtype=float) / np.maximum(is_known.sum(axis=0), 1)
         features = (features - centres.astype(np.float32)) * is_known
-        sizes = np.maximum(np.linalg.norm(features, axis=0), 1e-3)
-        correlations = abs(features[:, len(owners) :].T @ features) / np.outer(sizes[len(owners) :], sizes)
-        correlations *= np.hstack([columns[:, None] != owners, np.tri(len(columns), k=-1, dtype=bool)])
+        owners_of_all, directions = (
+            np.append(owners, columns),
+            features / np.maximum(np.linalg.norm(features, axis=0), 1e-3),
+        )
         least = math.sqrt(2 * math.log(n_states * len(columns) / CHANCE) / len(cells))
 
-        best = np.argsort(-correlations, axis=1, kind="stable")[:, :MOST_INPUTS]
-        biases, weights = logit(shares[columns]).astype(float), np.zeros(best.shape)
-        for place, strengths in enumerate(np.take_along_axis(correlations, best, axis=1)):
-            if n_inputs := 1 if strengths[0] > 0.9999 else np.count_nonzero(strengths > least):
-                inputs = best[place, :n_inputs]
-                bias, *weights[place, :n_inputs] = _logistic(features[:, inputs], missing[:, place])
-                biases[place] = bias - centres[inputs] @ weights[place, :n_inputs]
+        biases, weights = logit(shares[columns]).astype(float), np.zeros((len(columns), MOST_INPUTS))
+        best = np.zeros(weights.shape, int)
+        for first in range(0, len(columns), size := 1 + CELLS_TO_STUDY // features.shape[1]):
+            correlations = abs(directions[:, len(owners) + first :][:, :size].T @ directions)
+            for place, strengths in enumerate(correlations, first):
+                inputs = np.flatnonzero(strengths[: len(owners) + place] > least)
+                inputs = inputs[owners_of_all[inputs] != columns[place]]
+                if len(inputs := inputs[np.argsort(-strengths[inputs], kind="stable")]):
+                    inputs = inputs[: 1 if strengths[inputs[0]] > ALIKE else MOST_INPUTS]
+                    bias, *slopes = _logistic(features[:, inputs], missing[:, place])
+                    biases[place] = bias - centres[inputs] @ slopes
+                    best[place, : len(inputs)], weights[place, : len(inputs)] = inputs, slopes
         is_used = weights.any(axis=0)
         return cls(columns, biases, best[:, is_used], weights[:, is_used])
 
