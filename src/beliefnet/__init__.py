@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from beliefnet.estimators.generative_classifier import GenerativeClassifier
     from beliefnet.estimators.helmholtz import HelmholtzMachine
     from beliefnet.estimators.joint import JointDBNClassifier
+    from beliefnet.estimators.outliers import OutlierDetector
     from beliefnet.estimators.rbm import RBM
     from beliefnet.estimators.regressor import DBNRegressor
     from beliefnet.estimators.saving import load
@@ -33,6 +34,7 @@ __all__ = [
     "HelmholtzMachine",
     "JointDBNClassifier",
     "ModelFileError",
+    "OutlierDetector",
     "UnseenLabelWarning",
     "__version__",
     "load",
@@ -51,6 +53,7 @@ _HOMES = {
     "DescriptionLength": "inference.description",
     "Evaluation": "inference.evaluation",
     "HelmholtzMachine": "estimators.helmholtz",
+    "OutlierDetector": "estimators.outliers",
     "ModelFileError": "io.storage",
     "UnseenLabelWarning": "tables.labels",
     "load": "estimators.saving",

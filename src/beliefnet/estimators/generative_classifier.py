@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.base import ClassifierMixin, clone
 
 from beliefnet.backends.primitives import Array
-from beliefnet.estimators import arguments, saving
+from beliefnet.estimators import saving
 from beliefnet.estimators.base import Callback, Estimator
 from beliefnet.estimators.generative import GenerativeModel
-from beliefnet.estimators.helmholtz import HelmholtzMachine
 from beliefnet.estimators.memory import explains_memory
+from beliefnet.estimators.wrapper import Wrapper
 from beliefnet.io.storage import PathLike, Tree
 from beliefnet.selection.auto import Task
 from beliefnet.selection.calibration import Calibration, HeldOut, folds, log_base_rates, rows_in_a_group
@@ -56,11 +56,11 @@ class ClassifiesByJoint(ClassifierMixin, Estimator):
         loader, n_classes, parts = task.data.training, len(self.classes_), []
         if not is_small(loader.n_rows):
             return
-        labels, weights, cells = loader.labels[:, 0], loader.row_weights, loader.rows.source
+        labels, weights = loader.labels[:, 0], loader.row_weights
         groups = with_copies(loader.rows, task.groups)
         for kept, held in islice(folds(weights, np.random.default_rng(self._seed), groups, labels), N_FOLDS):
             places = np.flatnonzero(held)
-            rows = Rows(Source(cells.form, cells.take(places)), self.encoding_)
+            rows = loader.rows.at(places)
             log_joint = self._by_joint(rows, np.asarray, train(kept))
             parts.append(HeldOut(log_joint, np.eye(n_classes)[labels[places]], held[places]))
         if parts:
@@ -97,7 +97,7 @@ class ClassifiesByJoint(ClassifierMixin, Estimator):
 
 
 @dataclass(repr=False, eq=False)
-class GenerativeClassifier(ClassifiesByJoint):
+class GenerativeClassifier(ClassifiesByJoint, Wrapper):
     """Fits a copy of a generative model to each class. The class that describes a row in the fewest bits wins.
 
     The models share one choice of units, made from all the rows, so that their likelihoods can be compared.
@@ -123,10 +123,6 @@ class GenerativeClassifier(ClassifiesByJoint):
     _: KW_ONLY
     random_state: Any = None
 
-    @property
-    def device(self) -> str:  # type: ignore[override]
-        return getattr(self.estimator, "device", "cpu")
-
     def fit(
         self,
         X: Any,
@@ -140,17 +136,8 @@ class GenerativeClassifier(ClassifiesByJoint):
         """Train a model on each class. The arguments are as in `RBM`; a callback stops one class's fit."""
         return self._fit(X, y, sample_weight, groups=groups, checkpoint=checkpoint, callback=callback)
 
-    @property
-    def _template(self) -> GenerativeModel:
-        return HelmholtzMachine() if self.estimator is None else self.estimator
-
-    def _check_settings(self) -> None:
-        if not isinstance(self._template, GenerativeModel):
-            raise ValueError(f"estimator must be an RBM, a DBN or a HelmholtzMachine, not {self.estimator!r}.")
-        arguments.check_settings(self._template.get_params())
-
     def _choose_encoding(self, cells: Source) -> Encoding:
-        return encoding_for(cells, self._template.get_params(), "gaussian")
+        return encoding_for(cells, self._template.get_params(), "gaussian", spiked="binned")
 
     def _learn_targets(self, y: Any, n_rows: int, weights: Array | None) -> Array | None:
         counts = np.ones(n_rows) if weights is None else weights
@@ -165,10 +152,7 @@ class GenerativeClassifier(ClassifiesByJoint):
         shares = loader.row_weights * (loader.labels[:, 0] == np.arange(len(self.classes_))[:, None])
 
         def fitted(template: GenerativeModel, weights: Array, callbacks: Callbacks) -> GenerativeModel:
-            seed = self.random_state_ if template.random_state is None else template.random_state
-            model = clone(template).set_params(random_state=seed)
-            model.fit(loader.rows, sample_weight=weights, groups=task.groups, callback=callbacks)
-            return model.set_params(random_state=template.random_state)
+            return self._fitted(clone(template), loader.rows, weights, task.groups, callbacks)
 
         def train_fold(kept: Array) -> list[GenerativeModel]:
             pairs = zip(self.estimators_, shares * (kept > 0), strict=True)  # their choices spare them the trials

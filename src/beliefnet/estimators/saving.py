@@ -16,7 +16,10 @@ from beliefnet.training.checkpoint import Checkpoint, checkpoint_at, digest
 from beliefnet.version import __version__
 
 # The classes that a file may name. A subclass is saved as the nearest of them.
-NAMES = "RBM DBN HelmholtzMachine DBNClassifier DBNRegressor GenerativeClassifier JointDBNClassifier BayesNet".split()  # noqa: SIM905
+NAMES = (
+    *("RBM", "DBN", "HelmholtzMachine", "BayesNet", "OutlierDetector"),
+    *("DBNClassifier", "DBNRegressor", "GenerativeClassifier", "JointDBNClassifier"),
+)
 
 
 def save(model: Any, path: PathLike) -> None:

@@ -55,10 +55,10 @@ def _hidden_units(settings: Settings) -> type[ScalarUnits]:
     return HIDDEN_UNITS[settings.get("hidden_units", "bernoulli")]
 
 
-def encoding_for(cells: Source, settings: Settings, numbers: str = "quantile") -> Encoding:
+def encoding_for(cells: Source, settings: Settings, numbers: str = "quantile", spiked: str = "quantile") -> Encoding:
     """Under unbounded hidden units, numbers go into bins: Z could be infinite if both layers were unbounded."""
-    numbers = numbers if _hidden_units(settings).is_bounded else "binned"
-    return choose_encoding(cells, settings["visible"], numbers=numbers)
+    kinds = (numbers, spiked) if _hidden_units(settings).is_bounded else ("binned", "binned")
+    return choose_encoding(cells, settings["visible"], numbers=kinds)
 
 
 def architecture_for(

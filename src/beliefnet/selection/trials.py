@@ -12,7 +12,6 @@ from beliefnet.selection.holdout import hold_out
 from beliefnet.selection.rules import SHORT_RUN, Planner, Strengths
 from beliefnet.selection.settings import is_auto
 from beliefnet.tables.rows import Rows
-from beliefnet.tables.source import Source
 from beliefnet.training import Callbacks, Data, Loader, Recipe, fit
 
 PLENTIFUL = 0.01  # below this scarcity, the rule's penalty is as good as any
@@ -100,4 +99,4 @@ def some_rows(loader: Loader, rng: np.random.Generator) -> Rows:
     """As many as are quick to score."""
     rows = loader.rows
     n_rows = min(loader.n_rows, ROWS_TO_SCORE, 1 + CELLS_TO_SCORE // rows.n_units)
-    return Rows(Source(rows.source.form, rows.source.take(np.sort(loader.shuffled(rng, n_rows)))), rows.encoding)
+    return rows.at(np.sort(loader.shuffled(rng, n_rows)))

@@ -30,14 +30,18 @@ MOST_CATEGORIES = 10_000
 
 
 def choose_encoding(
-    source: Source, visible: Any = "auto", *, for_prediction: bool = False, numbers: str = "quantile"
+    source: Source,
+    visible: Any = "auto",
+    *,
+    for_prediction: bool = False,
+    numbers: tuple[str, str] = ("quantile", "quantile"),
 ) -> Encoding:
     """Decide which units stand for each column of a table.
 
     `for_prediction` needs no density, so it keeps numbers as numbers, and reads grey images as probabilities.
-    `numbers` is the kind that "auto" gives a column of plain numbers. Only "quantile" also suits one with a spike.
+    `numbers` are the kinds that "auto" otherwise gives a column of plain numbers, and one with a spike.
     """
-    numbers, ordered = "gaussian" if for_prediction else numbers, []
+    numbers, ordered = ("gaussian", "binned") if for_prediction else numbers, []
     wanted = _wanted(visible, source)
     sample = source.spaced(int(np.clip(CELLS_TO_STUDY // source.n_columns, 200, ROWS_TO_STUDY)))
     asked, everything, extent = set(wanted), np.arange(source.n_columns), source.extent
@@ -117,7 +121,9 @@ def _recurs(values: Array, n_times: float) -> bool:
     return span < len(values) and bool((values[span:] == values[: len(values) - span]).any())
 
 
-def _kind(asked: str, column: int, sample: _Values, survey: Survey, for_prediction: bool, numbers: str) -> str:
+def _kind(
+    asked: str, column: int, sample: _Values, survey: Survey, for_prediction: bool, numbers: tuple[str, str]
+) -> str:
     form, is_pair = survey.source.form, survey.is_pair[column]
     if column in form.labels:
         if asked in ("quantile", "gaussian", "binned") or (asked == "bernoulli" and not is_pair):
@@ -140,13 +146,12 @@ def _kind(asked: str, column: int, sample: _Values, survey: Survey, for_predicti
     n_distinct = np.count_nonzero(values[1:] != values[:-1]) + bool(len(values))
     if numeric:  # a spike squeezes the other values together; bins beside the number set them apart again
         return "both" if n_distinct > 2 * FEW_VALUES and _recurs(values, len(values) / 2) else "gaussian"
-    is_mapped = asked == "auto" and numbers == "quantile"
+    is_mapped = asked == "auto" and numbers[0] == "quantile"
     few = FEW_VALUES * (2 if is_mapped and len(values) >= ROWS_FOR_TWICE_AS_MANY else 1)
     if asked == "auto" and survey.whole[column] and n_distinct <= min(few, len(values) / ROWS_FOR_A_VALUE):
         return "few"
-    if not is_mapped and _recurs(values, max(SPIKE_SHARE * len(values), SPIKE_ROWS)):
-        return "binned"
-    return numbers if asked == "auto" else "binned" if n_distinct else "gaussian"
+    is_spiked = _recurs(values, max(SPIKE_SHARE * len(values), SPIKE_ROWS))
+    return numbers[is_spiked] if asked == "auto" else "binned" if n_distinct else "gaussian"
 
 
 def _ordered(parts: list[Part], kinds: Array, survey: Survey) -> list[int]:

@@ -98,8 +98,13 @@ def surprise(conditional: Conditional, X: Any, rows: Rows) -> Any:
             nats = np.where(encoding.new_cells(block), 0, nats.take(order, axis=1)) - encoding.log_density(block)
         nats = np.where(block == block, nats, np.nan) if rows.source.extent.has_missing else nats
         by_column[first : first + len(block)] = nats
+    return shaped_like(X, rows, by_column)
+
+
+def shaped_like(X: Any, rows: Rows, by_column: Array) -> Any:
+    """A number for each cell, in a frame if X is one."""
     if library_of(X) == "numpy":
         return by_column
-    plain = replace(rows.source.form, types=["float64"] * encoding.n_columns, labels={})
-    table = replace(encoding, form=plain).table(by_column)
+    plain = replace(rows.source.form, types=["float64"] * rows.encoding.n_columns, labels={})
+    table = replace(rows.encoding, form=plain).table(by_column)
     return table.set_axis(X.index).set_axis(X.columns, axis=1) if plain.library == "pandas" else table

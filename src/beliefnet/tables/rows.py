@@ -57,6 +57,10 @@ class Rows:
             batch = Batch(batch.states.astype(np.uint8))
         return Batch(*batch[:2], *self.targets.take(indices)[:2]) if self.targets else batch
 
+    def at(self, indices: Indices) -> "Rows":
+        """Some of them, without targets."""
+        return Rows(Source(self.source.form, self.source.take(indices)), self.encoding)
+
     def intervals(self, indices: Indices | slice) -> Intervals:
         return self.encoding.intervals(self.source.take(indices))
 

@@ -11,8 +11,6 @@ from beliefnet.backends.primitives import Noise
 from beliefnet.backends.randomness import seeded_noise
 from beliefnet.inference.likelihood import QUICK, Likelihood
 from beliefnet.models.network import Network
-from beliefnet.tables.rows import Rows
-from beliefnet.tables.source import Source
 from beliefnet.training.learner import Learner
 from beliefnet.training.loader import Data, Loader
 from beliefnet.training.recipe import ROWS_TO_WATCH, Stage
@@ -47,9 +45,4 @@ class Monitor:
         if chains and network.prior.rbm:
             network = replace(network, prior=replace(network.prior.rbm, reservoir=chains.of_all_ranks()))
         likelihood = Likelihood(network, self.seed, QUICK)
-
-        def score(loader: Loader, rows: Array) -> Array:
-            source = loader.rows.source
-            return likelihood.score(Rows(Source(source.form, source.take(rows)), loader.rows.encoding))
-
-        return score
+        return lambda loader, rows: likelihood.score(loader.rows.at(rows))
