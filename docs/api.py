@@ -9,7 +9,7 @@ import beliefnet
 from beliefnet import plots, report
 
 CLASSES = """RBM DBN HelmholtzMachine DBNClassifier DBNRegressor GenerativeClassifier JointDBNClassifier BayesNet
-    Evaluation DescriptionLength ModelFileError UnseenLabelWarning"""
+    OutlierDetector Evaluation DescriptionLength ModelFileError UnseenLabelWarning"""
 BUILDING_BLOCKS = {
     "training": """fit Recipe Stage Data Loader Loader.from_table Loader.with_table Loader.layout Loader.batches
         Callbacks Record Record.network Result Chains Chains.start Chains.advance Optimizer Optimizer.follow

@@ -24,6 +24,7 @@ from beliefnet import (
     GenerativeClassifier,
     HelmholtzMachine,
     JointDBNClassifier,
+    OutlierDetector,
 )
 from beliefnet.backends.cpu import tiles
 from beliefnet.backends.cpu.backend import CpuBackend
@@ -59,7 +60,7 @@ def make_model(estimator, size, table):
         "n_components": sizes[0],
         "hidden_layer_sizes": sizes,
         "parents": {name: list(table)[max(0, n - 2) : n] for n, name in enumerate(table)},
-        "estimator": estimator is GenerativeClassifier and make_model(RBM, size, table),
+        "estimator": estimator in (GenerativeClassifier, OutlierDetector) and make_model(RBM, size, table),
         "n_iter": 1,
         "pretrain_iter": 0,  # it is an RBM's fit, but by Adam, which magnifies rounding where a slope is near zero
         "fine_tune_iter": 1,
@@ -105,8 +106,8 @@ def to_torch(model, X):
     return model.to_torch().cpu()(torch.tensor(whole(X).to_numpy("f"))).detach().numpy()
 
 
-TAKE_ROWS = """encode free_energy gibbs predict predict_log_proba predict_proba recognize reconstruct score_samples
-surprise transform"""
+TAKE_ROWS = """decision_function explain encode free_energy gibbs predict predict_log_proba predict_proba
+recognize reconstruct score_samples surprise transform"""
 # How to call each public method. X is six rows.
 CALLS = {
     **{name: lambda model, X, name=name: getattr(model, name)(X) for name in TAKE_ROWS.split()},
@@ -132,7 +133,7 @@ CALLS = {
     "score": lambda model, X: model.score(X[-2:], Y[:2]),
     "to_torch": to_torch,
 }
-OTHERS = {"fit", "fit_transform", "partial_fit", "save"}  # which the test itself calls
+OTHERS = {"fit", "fit_predict", "fit_transform", "partial_fit", "save"}  # which the test itself calls
 
 
 def public_methods(estimator):
@@ -184,7 +185,9 @@ def trained(model, X, device):
     if hasattr(model, "fit_transform"):
         return model, [model.fit_transform(X), model.weights_, model.partial_fit(X).weights_, model.biases_]
     model.fit(X, Y, **({"X_val": X, "y_val": Y} if isinstance(model, DBNRegressor) else {}))
-    return model, [(each.weights_, each.biases_) for each in getattr(model, "estimators_", [model])]
+    return model, [
+        (each.weights_, each.biases_) for each in getattr(model, "estimators_", [getattr(model, "estimator_", model)])
+    ]
 
 
 def save_with_strong_weights(model, path, monkeypatch):

@@ -440,3 +440,30 @@ def test_a_checkpoint_of_release_0_3_resumes_with_the_options_that_its_error_nam
     shell(f"{command} --keep patient_id,void --numbers zip --missing NA --no-groups")
     assert 0 < len(earlier) < 60
     assert load("model").history_[: len(earlier)] == earlier
+
+
+@pytest.mark.parametrize(
+    ("arguments", "kind"),
+    [("rows.csv", "RBM"), ("weather.csv", "HelmholtzMachine"), ("weather.csv --set gibbs_steps=2", "RBM")],
+)
+def test_fit_picks_the_model_that_suits_the_table_and_says_so(shell, arguments, kind):
+    shell(f"fit {arguments} --epochs 1 -o model")
+    assert type(load("model")).__name__ == kind
+    assert f"--model {kind.removesuffix('Machine').lower()}" in shell.messages
+
+
+def test_flag_names_the_odd_row_and_its_cell(shell):
+    shell("fit weather.csv --model outliers --set contamination=0.01 --seed 0 -o model")
+    table = weather()
+    table.loc[7, "waves"] += 8
+    table.to_csv("new.csv", index=False)
+    shell("flag model new.csv -o flags.csv")
+    flags = pd.read_csv("flags.csv", dtype={"Sample ID": str})
+    assert flags.is_outlier.sum() <= 4
+    assert flags.loc[flags.oddness.idxmax()].tolist()[:2] == ["0007", 1]
+    assert flags.oddest_column[7] in ("waves", "wind speed")
+    assert "OutlierDetector" in shell("info model")
+    assert "log-likelihood" in shell("score model new.csv")
+    shell("fit rows.csv --epochs 1 -o plain")
+    with pytest.raises(SystemExit, match=r"cannot flag\. Fit a model with --model outliers"):
+        shell("flag plain rows.csv")

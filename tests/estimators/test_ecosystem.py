@@ -20,6 +20,7 @@ from beliefnet import (
     GenerativeClassifier,
     HelmholtzMachine,
     JointDBNClassifier,
+    OutlierDetector,
 )
 
 ESTIMATORS = [
@@ -30,6 +31,7 @@ ESTIMATORS = [
     DBNRegressor((16,), pretrain_iter=3, n_iter=60),
     GenerativeClassifier(RBM(3, n_iter=30)),
     JointDBNClassifier((8, 12), n_iter=150),
+    OutlierDetector(RBM(3, n_iter=3)),
 ]
 
 

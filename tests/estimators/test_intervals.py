@@ -29,10 +29,11 @@ def test_a_forecast_beats_the_last_value_past_the_range_of_training():
     assert np.mean(errors**2) < np.mean((X[3000:, -1] - y[3000:]) ** 2)
 
 
-def test_a_curve_beside_a_steep_line_is_learned_by_the_stored_weights():
+def test_a_curve_beside_a_steep_line_is_learned_by_the_stored_weights(tmp_path):
     X = np.random.default_rng(0).uniform(-2, 2, (3000, 3))
     y = np.column_stack([10 * X[:, 1] + np.sin(2 * X[:, 0]), X[:, 2]])
-    model = DBNRegressor(random_state=0).fit(X, y)
+    DBNRegressor(random_state=0).fit(X, y).save(tmp_path / "model")
+    model = load(tmp_path / "model")
     assert np.sqrt(np.mean((model.predict(X) - y) ** 2, axis=0)).max() < 0.25
     values = model.encode(X)
     for weights, biases in zip(model.weights_[:-1], model.biases_, strict=False):

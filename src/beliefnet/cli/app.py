@@ -138,6 +138,14 @@ def surprise(job: "Job") -> None:
     using.surprise(job)
 
 
+@command("flag detector.safetensors readings.csv -o flags.csv")
+def flag(job: "Job") -> None:
+    """Say which rows are outliers, and which cell of each is most to blame. Fit with --model outliers."""
+    from beliefnet.cli import using
+
+    using.flag(job)
+
+
 @command("transform model.safetensors images.npy --layer 1 -o features.npy")
 def transform(
     job: "Job",

@@ -11,6 +11,8 @@ import pandas as pd
 import beliefnet
 from beliefnet.cli.options import Request
 from beliefnet.io.formats import read_table
+from beliefnet.tables import intake
+from beliefnet.tables.survey import Survey
 from beliefnet.training.progress import say
 
 MOST_CLASSES, ROWS_FOR_A_CLASS = 20, 5  # a target of so few whole numbers, each so often on average, holds labels
@@ -26,16 +28,34 @@ def _holds_labels(column: pd.Series) -> bool:
     )
 
 
+def suitable_model(request: Request, X: Any, is_alignment: bool) -> str:
+    """For a table without a target. Lateral links win where there are numbers or labels, and an RBM is quicker."""
+    given = {text.partition("=")[0] for text in request.settings}
+    if given - beliefnet.HelmholtzMachine().get_params().keys():
+        name, reason = "rbm", "takes the arguments of --set"
+    elif is_alignment or Survey(intake.read(X)).is_pair.all():
+        name, reason = "rbm", "suits an alignment" if is_alignment else "suits columns of two values"
+    else:
+        name, reason = "helmholtz", "suits numbers and labels"
+    if not request.quiet:
+        say(f"Fitting --model {name}, which {reason}.")
+    return name
+
+
 def estimator_for(request: Request, y: pd.DataFrame | None, labels: Sequence[Any]) -> Any:
     """Build the estimator that the options ask for. `labels` are the columns that must be categorical."""
-    model = request.model or ("rbm" if y is None else "dbn")
-    if y is None and model not in GENERATIVE:
+    model = request.model or "dbn"
+    if y is None and model not in (*GENERATIVE, "outliers"):
         raise ValueError(f"--model {model} needs a --target.")
+    if y is not None and model == "outliers":
+        raise ValueError("--model outliers takes no --target. Leave that column out with --drop.")
     shared: dict[str, Any] = {"random_state": request.seed, "verbose": int(not request.quiet), "device": request.device}
     shared |= {"n_iter": "auto" if request.epochs is None else request.epochs}
     shared |= {"visible": dict.fromkeys(labels, "categorical") or "auto"}
     sized = shared | ({} if request.hidden is None else _sizes(model, request.hidden))
-    if y is None:
+    if model == "outliers":
+        estimator: Any = beliefnet.OutlierDetector(beliefnet.HelmholtzMachine(**sized), random_state=request.seed)
+    elif y is None:
         estimator = getattr(beliefnet, GENERATIVE[model])(**sized)
     elif model == "joint":
         estimator = beliefnet.JointDBNClassifier(**sized)

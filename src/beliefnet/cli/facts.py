@@ -10,7 +10,7 @@ ITEMS_SHOWN = 30
 
 
 def of_model(model: Any) -> dict[str, Any]:
-    roles, inner = Roles.of(model), getattr(model, "estimators_", [model])
+    roles, inner = Roles.of(model), getattr(model, "estimators_", [getattr(model, "estimator_", model)])
     history = [record for part in inner for record in part.history_]
     if hasattr(model, "graph_"):
         shape = {"weights": model.weights_, "biases": model.biases_}

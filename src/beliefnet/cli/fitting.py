@@ -13,13 +13,14 @@ from sklearn.base import is_classifier
 
 from beliefnet.backends.primitives import Array
 from beliefnet.cli import facts
-from beliefnet.cli.choosing import estimator_for, files_in
-from beliefnet.cli.options import Columns, Request
+from beliefnet.cli.choosing import estimator_for, files_in, suitable_model
+from beliefnet.cli.options import Columns, ModelName, Request
 from beliefnet.cli.output import check_output
 from beliefnet.cli.reading import MatchedFile, lies_outside, outside_column
 from beliefnet.io.columns import FEW_LABELS
 from beliefnet.io.dates import find_spelling
 from beliefnet.io.formats import open_sheet
+from beliefnet.io.migrations import was_begun_by_0_3
 from beliefnet.io.options import Options
 from beliefnet.io.roles import Roles
 from beliefnet.io.sheet import ReadAs, Sheet, narrowed
@@ -44,6 +45,7 @@ class Training:
     labels: list[Any]  # the inputs that must be labels, as `visible` takes them
     extras: dict[str, Array]  # further arguments of fit
     grouping: tuple[Any, Array] | None  # the name and cells of an identifier that repeats
+    is_alignment: bool = False
 
 
 def fit(
@@ -67,6 +69,11 @@ def fit(
     if checkpoint and checkpoint.exists() and not resume:
         raise ValueError(f"The checkpoint {checkpoint} exists. Add --resume to go on from it, or delete it.")
     training = _read(data, reading, columns, not request.quiet)
+    if not (request.model or columns.target):
+        model = (
+            "rbm" if was_begun_by_0_3(checkpoint) else suitable_model(request, training.inputs, training.is_alignment)
+        )
+        request = request._replace(model=ModelName(model))
     estimator = estimator_for(request, training.targets, training.labels)
     X, y, extras = training.inputs, training.targets, training.extras
     accepted = signature(estimator.fit).parameters

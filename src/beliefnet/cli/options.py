@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
-ModelName = StrEnum("ModelName", "rbm dbn helmholtz classifier regressor generative joint")
+ModelName = StrEnum("ModelName", "rbm dbn helmholtz classifier regressor generative joint outliers")
 COLUMNS = "Columns, by name or by position from 0"
 
 Data = Annotated[Path, Argument(metavar="DATA", help="Text, Excel, Parquet, NumPy, IDX or FASTA; - is standard input.")]
@@ -53,7 +53,8 @@ class Request(NamedTuple):
     """The model that `fit` is asked for."""
 
     model: Annotated[
-        ModelName | None, Option(case_sensitive=False, help="By default an RBM; with --target, a DBN that predicts.")
+        ModelName | None,
+        Option(case_sensitive=False, help="By default, the one that suits the table and any --target."),
     ] = None
     hidden: Annotated[str | None, Option(metavar="N,N", help="Units in each hidden layer, lowest first.")] = None
     epochs: Annotated[int | None, Option(metavar="N", help="Passes over the data; else by its size.")] = None

@@ -26,7 +26,7 @@ from beliefnet.tables.source import has_name
 from beliefnet.training.progress import progress_bars, say
 
 ROWS_AT_ONCE = 8192
-CURES = {"predict": "with --target", "compress": "with --model helmholtz"}
+CURES = {"predict": "with --target", "compress": "with --model helmholtz", "explain": "with --model outliers"}
 
 
 @dataclass
@@ -38,13 +38,15 @@ class Job:
     output: Path | None = None
     as_json: bool = False
 
-    def load(self, method: str) -> Any:
+    def load(self, method: str, verb: str = "") -> Any:
         check_output(self.output, self.model_path, self.data)
         model = beliefnet.load(self.model_path, device=self.device)
+        if hasattr(model, "explain") and method != "explain":  # a detector's own model does all else
+            model.estimator_.notes_, model = model.notes_, model.estimator_
         if not hasattr(model, method):
             usual = "without --target" if hasattr(model, "predict") else "with beliefnet fit"
             kind, cure = type(model).__name__, CURES.get(method.removeprefix("de"), usual)
-            raise ValueError(f"{self.model_path} holds a {kind}, which cannot {method}. Fit a model {cure}.")
+            raise ValueError(f"{self.model_path} holds a {kind}, which cannot {verb or method}. Fit a model {cure}.")
         return model
 
     @property
@@ -200,6 +202,21 @@ def surprise(job: Job) -> None:
     model = job.load("surprise")
     rows = job.read(model)
     job.write(*rows.in_place_of_inputs(_by_blocks(model.surprise, rows.inputs)))
+
+
+def flag(job: Job) -> None:
+    model = job.load("explain", verb="flag")
+    rows = job.read(model)
+    margins = _by_blocks(model.decision_function, rows.inputs).to_numpy()[:, 0]
+    is_outlier, blamed = margins < 0, np.full(len(margins), None)
+    if is_outlier.any():
+        nats = _by_blocks(model.explain, rows.inputs[is_outlier]).fillna(-np.inf).to_numpy()
+        blamed[is_outlier] = [str(rows.roles.name(rows.roles.inputs[place])) for place in nats.argmax(axis=1)]
+    columns = {"is_outlier": is_outlier.astype(int), "oddness": -margins, "oddest_column": blamed}
+    if format_holds(job.format_name) == "numbers":
+        del columns["oddest_column"]
+    job.write(*rows.beside_identifiers(pd.DataFrame(columns)))
+    say(f"Outliers: {is_outlier.sum():,} of {len(margins):,} rows.")
 
 
 def transform(job: Job, layer: int | None) -> None:

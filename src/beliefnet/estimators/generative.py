@@ -250,7 +250,7 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
         return encoding_for(cells, self.get_params())
 
     def _choose_encoding_of_0_3(self, cells: Source) -> Encoding:
-        return encoding_for(cells, self.get_params(), "gaussian")
+        return encoding_for(cells, self.get_params(), "gaussian", spiked="binned")
 
     def _train(self, task: Task, callbacks: Callbacks) -> None:
         """A stream learns where cells are missing anew whenever its rows have doubled."""

@@ -1,5 +1,6 @@
 """Odd rows, by their likelihood."""
 
+import math
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -15,14 +16,17 @@ from beliefnet.estimators.wrapper import Wrapper
 from beliefnet.io.storage import PathLike, Tree
 from beliefnet.selection.auto import Task
 from beliefnet.selection.layers import encoding_for
+from beliefnet.selection.settings import is_auto
 from beliefnet.tables import filling
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
 from beliefnet.training import Callbacks, Loader
 from beliefnet.training.checks import number
+from beliefnet.training.recipe import count_batches
 
 DOUBTED = 1.5  # times the contamination: the share of the rows that the model does not learn from
+EPOCHS, STEPS = 20, (600, 10_000)  # short, since a model learns the usual rows first
 ROWS_FOR_THE_OFFSET, ROWS_FOR_SURPRISES = 10_000, 200
 
 
@@ -36,7 +40,7 @@ class OutlierDetector(OutlierMixin, Wrapper):
     Parameters
     ----------
     estimator : RBM, DBN, HelmholtzMachine or None
-        None is a `HelmholtzMachine`. Where its `visible` is "auto", numbers are "gaussian", which keeps far values far.
+        None is a `HelmholtzMachine`. Here "auto" means a short fit, and "gaussian" numbers, whose far values stay far.
     contamination : float
         The share of the training rows that are flagged, up to 0.5.
     random_state : int, RandomState or None
@@ -101,8 +105,11 @@ class OutlierDetector(OutlierMixin, Wrapper):
         scores = self._scores(independent, _usual_surprises(independent, loader), loader.rows)
         weights = loader.row_weights * (scores >= _quantile(scores, DOUBTED * self.contamination, loader.row_weights))
 
-        rows = loader.rows
-        self.estimator_ = self._fitted(clone(self._template), rows, weights, task.groups, callbacks)
+        rows, model = loader.rows, clone(self._template)
+        if is_auto(model.n_iter):
+            n_batches = count_batches(int(np.count_nonzero(weights)), model.batch_size)
+            model.set_params(n_iter=math.ceil(np.clip(EPOCHS * n_batches, *STEPS) / n_batches))
+        self.estimator_ = self._fitted(model, rows, weights, task.groups, callbacks)
         self.usual_surprises_ = _usual_surprises(self.estimator_, loader.weighted(weights))
         places = loader.spaced(ROWS_FOR_THE_OFFSET)
         scores = self._scores(self.estimator_, self.usual_surprises_, rows.at(places))

@@ -110,4 +110,5 @@ def check_mlp(inputs: Layout, outputs: Layout, parameters: MLPParameters) -> Non
     check_arrays("weights", parameters.weights, shapes)
     check_arrays("biases", parameters.biases, [shape[1:] for shape in shapes])
     if parameters.filler is not None:
-        check_parameters(Architecture(inputs, shapes[0][1:], IndependentPrior), filler_parameters(parameters.filler))
+        filler = filler_parameters(parameters.filler)  # without the units of a shortcut
+        check_parameters(Architecture(inputs, (len(filler.biases[1]),), IndependentPrior), filler)

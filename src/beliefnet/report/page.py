@@ -26,6 +26,7 @@ Picture = tuple[str, str, Callable[..., object], float]  # title, caption, how t
 
 def as_html(model: Estimator, X: Any = None, *, title: str = "Model", shape: Shape = None) -> str:
     """Describe a model on one page: alone, or against the rows X. `shape` is that of a row as a picture."""
+    model = getattr(model, "estimator_", model)  # an outlier detector's
     shape, evaluation = image_shape(model, shape), None
     rows: Any = None if X is None else comparisons.at_most(X, ROWS_TO_STUDY)
     drawn = comparisons.complete_samples(model, N_SAMPLES) if isinstance(model, GenerativeModel | BayesNet) else None
