@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import ks_2samp
 
-from beliefnet import RBM, BayesNet, DBNRegressor, HelmholtzMachine, load
+from beliefnet import RBM, BayesNet, DBNRegressor, HelmholtzMachine, UnseenLabelWarning, load
 from beliefnet.io import storage
 from beliefnet.tables import intake
 from beliefnet.tables.choice import choose_encoding
@@ -157,6 +157,8 @@ def test_a_new_number_is_more_surprising_the_further_out_and_is_still_a_number()
         assert np.all(np.diff(model.score_samples(rows)) < -2)
     below, missing, five, far = model.impute(table[:4].assign(count=[-3, np.nan, 5, 1000], cost=np.nan)).cost
     assert below + 10 < missing < min(five, far) - 10
+    with pytest.warns(UnseenLabelWarning, match=r"'count' has \[5.0\] in 1 of 50 rows.*the nearest number"):
+        model.partial_fit(table[:50].assign(count=[5, *count[1:50]]))
     counts = np.arange(-2000, 2000)[:, None]
     assert np.exp(quick(count[:, None], RBM, n_components=2).score_samples(counts)).sum() == pytest.approx(1, abs=1e-4)
 

@@ -177,15 +177,21 @@ class Encoding:
             is_new[:, part.columns] &= ~self._is_numeric[part.columns]
         return is_new
 
-    def warn_of_new_numbers(self, source: Source) -> None:
-        """Warn of unseen values in columns of numbers that serve as labels. Text is checked as it is read."""
+    def warn_of_new_numbers(self, source: Source, *, in_training: bool = False) -> None:
+        """Warn of unseen values in columns of numbers that serve as labels. Text is checked as it is read.
+
+        `in_training`, also of those that are read as the nearest, since the model will never learn them.
+        """
         found: dict[int, list[Array]] = {}
-        for _, block in source.blocks() if self._is_coded.any() else ():
-            for column in np.flatnonzero((is_new := self.new_cells(block)).any(axis=0) & self._is_coded).tolist():
+        is_checked = self._is_coded.copy()
+        is_checked[self.ordered_columns] = in_training
+        new_cells = self._translation.new_cells if in_training and not self.extrapolates else self.new_cells
+        for _, block in source.blocks() if is_checked.any() else ():
+            for column in np.flatnonzero((is_new := new_cells(block)).any(axis=0) & is_checked).tolist():
                 found.setdefault(column, []).append(block[is_new[:, column], column])
         for column, blocks in found.items():
-            values = np.concat(blocks)
-            warn_of_unseen(self.form.title(column), np.unique(values).tolist(), len(values), len(source))
+            values, fate = np.concat(blocks), "the nearest number" if column in self.ordered_columns else "missing"
+            warn_of_unseen(self.form.title(column), np.unique(values).tolist(), len(values), len(source), fate=fate)
 
     def emptied(self, cells: Numbers) -> Array:
         """Blank the columns in which training saw no value."""
@@ -261,7 +267,7 @@ class Encoding:
             return self
         source.check_finite()
         self._check_covers(source)
-        self.warn_of_new_numbers(source)
+        self.warn_of_new_numbers(source, in_training=True)
         parts, empty = list(self.parts), self.empty_columns
         last = len(parts) - 1 - bool(self.quantiles)
         for _, block in source.blocks() if empty or isinstance(parts[last], Reals) else ():
@@ -330,5 +336,4 @@ class Encoding:
         is_coded = np.zeros(self.n_columns, bool)
         for part in self._parts_of(Pairs | Categories):
             is_coded[part.columns] = isinstance(part, Categories) or (part.on > part.off) & (part.on % 1 == 0)
-        is_coded[self.ordered_columns] = False
         return is_coded & self._is_numeric

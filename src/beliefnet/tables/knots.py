@@ -73,7 +73,8 @@ def _spikes(distinct: Doubles, counts: Indices, step: float) -> Indices:
     excess, places = np.zeros_like(counts), np.flatnonzero(counts >= RECURRING)
     expected = np.zeros(len(places))
     if step and len(places):
-        around = np.clip(places[:, None] + np.arange(-NEIGHBOURS, NEIGHBOURS + 1), 0, len(counts) - 1)
+        middles = np.maximum(np.minimum(places, len(counts) - 1 - NEIGHBOURS), NEIGHBOURS)
+        around = np.clip(middles[:, None] + np.arange(-NEIGHBOURS, NEIGHBOURS + 1), 0, len(counts) - 1)
         n_steps = (distinct[around[:, -1]] - distinct[around[:, 0]]) / step
         occupied = (around[:, -1] - around[:, 0]) / np.maximum(n_steps, 1)
         expected = np.sort(counts[around])[:, NEIGHBOURS] * occupied

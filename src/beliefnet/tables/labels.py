@@ -46,6 +46,8 @@ def describe_unseen(title: str, unseen: Sequence[Any], n_unseen: int, n_rows: in
     return f"{title} has {list(unseen[:5])!r:.200} in {n_unseen:,} of {n_rows:,} rows, but {known}."
 
 
-def warn_of_unseen(title: str, unseen: Sequence[Any], n_unseen: int, n_rows: int, labels: Sequence[Any] = ()) -> None:
+def warn_of_unseen(
+    title: str, unseen: Sequence[Any], n_unseen: int, n_rows: int, labels: Sequence[Any] = (), fate: str = "missing"
+) -> None:
     message = describe_unseen(title, unseen, n_unseen, n_rows, labels)
-    warnings.warn(f"{message} Such cells are read as missing.", UnseenLabelWarning, stacklevel=2)
+    warnings.warn(f"{message} Such cells are read as {fate}.", UnseenLabelWarning, stacklevel=2)
