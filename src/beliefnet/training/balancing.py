@@ -58,21 +58,22 @@ class Balancer:
         assert chains is not None
         if any(first_step < stop * self.n_steps <= end_step for stop in STOPS[: self.n_steps // STEPS_FOR_A_STOP]):
             noise, rng = seeded_noise(self.seed, end_step, 0), np.random.default_rng((self.seed, end_step))
-            tilt = self._roughly(chains.rbm, self._rows(noise, rng), noise, rng)
+            tilt = self._roughly(chains.rbm, self._rows(chains.rbm, noise, rng), noise, rng)
             if tilt.are_stuck:
                 picks = systematic_picks(tilt.run.log_weights, rng, -(-len(chains.hidden) // 2) * ranks.size)
                 chains.renew(tilt.run.visible[self.loader.backend.array(picks[ranks.rank :: ranks.size])], noise)
 
     def finish(self, rbm: BoltzmannPrior) -> None:
         noise, rng = seeded_noise(self.seed, 0, 0), np.random.default_rng(self.seed)
-        tilt = self._roughly(rbm, rows := self._rows(noise, rng), noise, rng)
+        tilt = self._roughly(rbm, rows := self._rows(rbm, noise, rng), noise, rng)
         if tilt.are_stuck and tilt.run.scatter < WIDE_SCATTER:
             n_chains = min(max(self.n_steps // 4, CAREFUL_WORK // math.prod(rbm.up.shape), CHAINS), 8 * CHAINS)
             run = Path(rbm, tilt.run.mixture).forward(n_chains, CAREFUL_TEMPERATURES, noise, rng)
             self._step(rbm, run, rows, noise, rng)
 
-    def _rows(self, noise: Noise, rng: np.random.Generator) -> Array:
-        n_rows = min(self.loader.n_rows, MOST_CELLS // max(self.loader.rows.n_units, CHAINS) + 1)
+    def _rows(self, rbm: BoltzmannPrior, noise: Noise, rng: np.random.Generator) -> Array:
+        width = self.loader.rows.n_units + sum(rbm.up.shape)
+        n_rows = min(self.loader.n_rows, MOST_CELLS // max(width, 2 * CHAINS) + 1)
         return self.learner.top_states(self.loader.take(np.sort(self.loader.shuffled(rng, n_rows))), noise)
 
     def _roughly(self, rbm: BoltzmannPrior, rows: Array, noise: Noise, rng: np.random.Generator) -> Tilt:
