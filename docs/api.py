@@ -6,7 +6,7 @@ from operator import attrgetter
 from pathlib import Path
 
 import beliefnet
-from beliefnet import plots, report
+from beliefnet import plots, report, sequences
 
 CLASSES = """RBM DBN HelmholtzMachine DBNClassifier DBNRegressor GenerativeClassifier JointDBNClassifier BayesNet
     OutlierDetector Evaluation DescriptionLength ModelFileError UnseenLabelWarning"""
@@ -73,6 +73,7 @@ def page():
     classes = [part for name in CLASSES.split() for part in class_section(getattr(beliefnet, name), homes)]
     functions = {"load": beliefnet.load, "read_table": beliefnet.read_table, "report.as_html": report.as_html}
     functions |= {f"plots.{name}": getattr(plots, name) for name in plots.__all__}
+    functions |= {f"sequences.{name}": getattr(sequences, name) for name in sequences.__all__}
     parts = INTRODUCTION, *classes, "## Functions", "\n".join(entry(*pair) for pair in functions.items())
     for package, names in BUILDING_BLOCKS.items():
         entries = (entry(name, attrgetter(f"{package}.{name}")(beliefnet)) for name in names.split())

@@ -277,10 +277,11 @@ def test_content_keys_tell_rows_apart_and_ignore_their_place(dtype):
     assert_array_equal(noise_by_content(rows[::-1], 0).keys[::-1], keys)
 
 
-def trained(backend, shape, undirected, adam, momentum, share=np.uint8(1), mask=None, average=None):  # noqa: B008
+def trained(backend, shape, undirected, adam, momentum, share=np.uint8(1), mask=None, average=None, l1=None):  # noqa: B008
     """How far three steps move a matrix, and where they leave its biases."""
     (n_inputs, n_outputs), rule, place = shape, Rule(adam, momentum, weight_decay=0.01, l1_penalty=0.02), backend.array
     weights = backend.weights(normal(shape), two_way=undirected, mask=mask)
+    rule = rule._replace(l1_by_unit=l1 and l1 * backend.l1_norms(weights))
     before, biases = backend.matrix(weights), (place(normal(n_inputs * undirected)), place(normal(n_outputs)))
     # Adam divides by the gradient's size, so keep that away from the rounding error.
     centres = np.full(n_inputs, -1, "f") if adam else rng(4).random(n_inputs, "f"), rng(5).random(n_outputs, "f")
@@ -307,6 +308,11 @@ def assert_same_steps(tuned, *arguments, **options):
 @pytest.mark.parametrize(("undirected", "adam", "momentum"), [(1, False, 0.0), (0, False, 0.9), (1, True, 0.9)])
 def test_update(tuned, shape, undirected, adam, momentum):
     assert_same_steps(tuned, shape, undirected, adam, momentum)
+
+
+@pytest.mark.parametrize("shape", [(7, 33), (130, 70)], ids=str)
+def test_update_with_an_l1_penalty_for_each_unit(tuned, shape):
+    assert_same_steps(tuned, shape, 1, False, 0.0, l1=0.003)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (7, 33), (130, 70)], ids=str)

@@ -252,7 +252,10 @@ def test_sequences_are_drawn_and_compressed(shell):
     Path("genes.fa").write_text("".join(f">gene {n}\n{('AC-GT', 'TCAGA', 'GGAGT')[n % 3]}\n" for n in range(60)))
     shell("fit genes.fa --model helmholtz --hidden 4 --epochs 20 -o model")
     shell("sample model -n 50 -o new.fasta")
-    assert re.fullmatch(r"(>sample\d+\n[AGT][CG][A-]G[AT]\n){50}", Path("new.fasta").read_text())
+    assert re.fullmatch(r"(>sample\d+\n[-ACGT]{5}\n){50}", drawn := Path("new.fasta").read_text())
+    assert (
+        len(re.findall(r"\n[AGT][CG][A-]G[AT]\n", drawn)) >= 40
+    )  # a letter unseen at its site is rare, not impossible
     with pytest.raises(SystemExit, match="'name' is none of the model's, and would be lost"):
         shell("compress model genes.fa -o packed")
     text = shell("sample model -n 50")

@@ -112,3 +112,14 @@ def test_fractions_score_below_the_bits_that_they_stand_for(tiny):
     chances = np.exp(log_bernoulli(np.log(fractions / (1 - fractions))[:, None], all_states(fractions.shape[1]) * 1.0))
     assert np.all(model.score_samples(fractions) < chances @ truth.log_likelihood())
     assert model.evaluate(fractions).kind == "bound"
+
+
+def test_weights_count_as_repeated_rows_do(fitted, digits):
+    rows, counts = np.where(np.eye(6, 64), np.nan, digits[:6]), np.array([1, 4, 0, 2, 1, 3, 2, 1])
+    rows, effort = np.vstack([rows, digits[6:8]]), {"n_particles": 20, "n_chains": 20, "n_temperatures": 20}
+    weighted = fitted.evaluate(rows, sample_weight=counts / 7, **effort)
+    repeated = fitted.evaluate(np.repeat(rows, counts, axis=0), **effort)
+    for name in "log_likelihood", "standard_error", "effective_sample_size":
+        assert getattr(weighted, name) == pytest.approx(getattr(repeated, name)), name
+    assert weighted.n_rows == 8
+    assert weighted.row_standard_error > repeated.row_standard_error

@@ -408,7 +408,10 @@ FASTA = ">one, from the north\nAC-\nGT\n\n>two\nacg.?\n"
 def test_idx_and_fasta(read):
     assert_array_equal(read(gzip.compress(IDX)), np.arange(12).reshape(2, 6))
     table = read(FASTA)
-    assert table.fillna("?").to_numpy().tolist() == [["one, from the north", *"AC-GT"], ["two", *"ACG-?"]]
+    assert table.astype(object).fillna("?").to_numpy().tolist() == [
+        ["one, from the north", *"AC-GT"],
+        ["two", *"ACG-?"],
+    ]
     assert_frame_equal(read(written(table, "t.fasta")), table)
 
 

@@ -69,6 +69,14 @@ def test_a_model_of_mapped_numbers_dates_and_missing_cells_still_opens():
     assert 0.05 < model.sample(1000, random_state=0).rain.isna().mean() < 0.15
 
 
+@pytest.mark.parametrize("name", ["relu", "drelu"])
+def test_an_rbm_of_an_alignment_with_rectified_units_still_opens(name):
+    model = load(STORED / f"format-3-RBM-{name}.safetensors")
+    rows = pd.DataFrame(map(list, ["AC-G", "TTGA"]), columns=model.columns_)
+    assert (model.hidden_units, model.categories_["site3"]) == (name, list("-ACGT"))
+    assert_allclose(model.free_energy(rows), {"relu": [-1.123, -1.723], "drelu": [-0.191, -0.597]}[name], atol=1e-3)
+
+
 def test_new_files_have_format_3(fitted, tmp_path):
     fitted.save(tmp_path / "model")
     assert b'"beliefnet_format":"3"' in (tmp_path / "model").read_bytes()

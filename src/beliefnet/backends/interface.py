@@ -8,9 +8,10 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, Generic, Protocol, TypeAlias, TypeGuard, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
+import scipy.special
 
 from beliefnet.arrays import Array, Bits, Doubles, Floats, Indices, Mask, States
 from beliefnet.backends import primitives
@@ -31,6 +32,11 @@ class Primitives(ABC, Generic[W, F]):
     def xp(self) -> ModuleType:
         """The array library of this back end: NumPy or PyTorch."""
         return np
+
+    @property
+    def special(self) -> ModuleType:
+        """Its special functions: SciPy's or PyTorch's."""
+        return scipy.special
 
     def room(self) -> int:
         """How many bytes of training rows are worth keeping at hand."""
@@ -68,6 +74,10 @@ class Primitives(ABC, Generic[W, F]):
     @abstractmethod
     def overwrite(self, weights: W, matrix: Array) -> None:
         """Put back, in place, what `matrix` once gave for such weights."""
+
+    @abstractmethod
+    def l1_norms(self, weights: W) -> Floats:
+        """The sum of the absolute weights of each output."""
 
     @abstractmethod
     def field(
@@ -130,6 +140,25 @@ class Primitives(ABC, Generic[W, F]):
         """The field times the slope of the sigmoid and the `dropout` that gave `kept`."""
         return self.values(field) * kept * (1 - keep * kept)
 
+    def rectified(self, field: F, sides: Floats, wanted: Literal["means", "log_weights"]) -> Floats:
+        """Of units whose state is u > 0 times a scale, with the measure exp(state * field + gap u - u^2 / 2) d state.
+
+        `sides` has a row of gaps, and then a row of scales for each of one or two sides.
+        """
+        xp, (scales, x, log_masses) = self.xp, self._by_side(field, sides)
+        log_weights = log_masses + xp.log(abs(scales))
+        result = total = log_weights[0] if len(scales) == 1 else xp.logaddexp(*log_weights)
+        if wanted == "means":
+            result = (xp.exp(log_weights - total) * scales * (x + xp.exp(-log_masses)).clip(0, None)).sum(axis=0)
+        return xp.asarray(result, dtype=xp.float32)
+
+    def _by_side(self, field: F, sides: Floats) -> tuple[Array, Array, Array]:
+        """Its scale, the slope x of its exponent in u, and log of the integral of exp(x u - u^2 / 2), in float64."""
+        xp, sides = self.xp, self.xp.asarray(sides, dtype=self.xp.float64)
+        x = sides[1:, None] * self.values(field) + sides[0]
+        below = xp.log(self.special.erfcx(abs(x) / math.sqrt(2)) / 2)
+        return sides[1:, None], x, xp.where(x < 0, below, self.special.log_ndtr(x) + x**2 / 2) + math.log(math.tau) / 2
+
     # Draws
 
     @abstractmethod
@@ -148,6 +177,18 @@ class Primitives(ABC, Generic[W, F]):
         """Draw standard normal numbers, by the Box-Muller transform."""
         radius, angle = (self.uniform(noise, n_rows, n_units) for _ in range(2))
         return self.xp.sqrt(-2 * self.xp.log(radius)) * self.xp.cos(math.tau * angle)
+
+    def draw_rectified(self, field: F, sides: Floats, noise: Noise) -> Floats:
+        """Draw the states of `rectified` units, by the inverse of their distribution function."""
+        xp, (scales, slopes, log_masses) = self.xp, self._by_side(field, sides)
+        chance, scale, x = self.uniform(noise, *field.shape), scales[0], slopes[0]
+        if len(scales) > 1:
+            first, second = log_masses + xp.log(abs(scales))
+            is_first = self.uniform(noise, *field.shape) < self.special.expit(first - second)
+            scale, x = xp.where(is_first, *scales), xp.where(is_first, *slopes)
+        held, deepest = x.clip(-primitives.DEEPEST_CUT, None), primitives.DEEPEST_CUT
+        u = (held - self.special.ndtri(chance * xp.exp(self.special.log_ndtr(held)))).clip(0, None)
+        return xp.asarray(scale * u * deepest / (-x).clip(deepest, None), dtype=xp.float32)
 
     def draw(self, field: F, noise: Noise, *, repeats: int = 1) -> Bits:
         """Draw bits that are on with probability sigmoid(field), `repeats` rows for each row."""

@@ -19,6 +19,7 @@ CellResult: TypeAlias = Literal["slopes", "by_cell", "totals"]  # in the field; 
 
 ADAM_MOMENTUM, ADAM_MEMORY, ADAM_EPSILON = 0.9, 0.999, 1e-8
 CERTAIN = 1e4  # a field at which the other state has no probability left in float32
+DEEPEST_CUT = 30.0  # a normal tail from further out is exponential to 0.1%, and its share would underflow
 L1_KNEE = 1 / 32  # below this size the L1 penalty is quadratic, so that weights come to rest and do not flicker
 
 
@@ -72,6 +73,7 @@ class Rule(NamedTuple):
     momentum: float
     weight_decay: float
     l1_penalty: float = 0.0
+    l1_by_unit: Floats | None = None  # more of it, on the weights of each output
 
     @property
     def n_moments(self) -> int:

@@ -34,6 +34,9 @@ class ReferenceBackend(Primitives[PlainWeights, Array]):
     def overwrite(self, weights: PlainWeights, matrix: Array) -> None:
         weights.matrix[...] = matrix
 
+    def l1_norms(self, weights: PlainWeights) -> Array:
+        return np.abs(weights.matrix).sum(axis=0)
+
     def field(
         self,
         states: States,
@@ -95,7 +98,8 @@ class ReferenceBackend(Primitives[PlainWeights, Array]):
             for slope in slopes:
                 average(slope)
 
-        penalty = rule.weight_decay * matrix + rule.l1_penalty * np.clip(matrix / primitives.L1_KNEE, -1, 1)
+        l1_penalty = rule.l1_penalty + (0 if rule.l1_by_unit is None else rule.l1_by_unit)
+        penalty = rule.weight_decay * matrix + l1_penalty * np.clip(matrix / primitives.L1_KNEE, -1, 1)
         change = rate * _step((slopes[0] - penalty) * mask, moments[0], rule)
         matrix += change
         if len(input_bias):

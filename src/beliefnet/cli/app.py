@@ -27,7 +27,7 @@ app = typer.Typer(
 )
 
 Command = Callable[..., None]
-EXTRAS = {"pyarrow": "parquet", "matplotlib": "plots", "jinja2": "plots", "marimo": "explore"}
+EXTRAS = {"pyarrow": "parquet", "matplotlib": "plots", "jinja2": "plots", "logomaker": "plots", "marimo": "explore"}
 
 
 def _job(
@@ -99,11 +99,13 @@ def score(
     target: Annotated[
         list[str] | None, options.column("The right answers, if they lie elsewhere than in training.")
     ] = None,
+    weights: options.Weights = None,
+    identity: Annotated[float | None, options.about_alignments("Weigh sequences as fit does, such as at 0.8.")] = None,
 ) -> None:
     """Give the mean log-likelihood in nats and how far to trust it, or how well a predictor does; -o, for each row."""
     from beliefnet.cli import using
 
-    using.score(job, target or [])
+    using.score(job, target or [], weights, identity)
 
 
 @command("predict model.safetensors new.xlsx --probabilities -o predictions.xlsx")
@@ -181,6 +183,42 @@ def sample(
     from beliefnet.cli import using
 
     using.sample(using.Job(model, None, {}, device, output, as_json), n_rows, given or [], seed, means, not no_gaps)
+
+
+@command("contacts model.safetensors family.a2m -o contacts.csv --picture contacts.png")
+def contacts(
+    job: "Job",
+    separation: Annotated[int, Option(min=1, metavar="N", help="Leave out pairs that are fewer sites apart.")] = 5,
+    picture: options.Picture = None,
+) -> None:
+    """List the pairs of an alignment's sites, the likeliest contacts first."""
+    from beliefnet.cli import alignments
+
+    alignments.contacts(job, separation, picture)
+
+
+@command("mutations model.safetensors family.a2m -o mutations.csv --picture mutations.png")
+def mutations(
+    job: "Job",
+    sequence: Annotated[str | None, Option(metavar="NAME", help="Which one to mutate; else the first.")] = None,
+    picture: options.Picture = None,
+) -> None:
+    """Give the change in log-likelihood, in nats, for every substitution in a sequence."""
+    from beliefnet.cli import alignments
+
+    alignments.mutations(job, sequence, picture)
+
+
+@command("logos model.safetensors -n 6 -o logos.png")
+def logos(
+    model: Model,
+    output: Annotated[Path, Option("--output", "-o", help="A .png, .svg or .pdf file.")],
+    n_units: Annotated[int, Option("--units", "-n", min=1, max=100, metavar="N", help="How many units.")] = 6,
+) -> None:
+    """Draw the strongest hidden units of a model of an alignment as sequence logos."""
+    from beliefnet.cli import alignments, using
+
+    alignments.logos(using.Job(model, None, {}, output=output), n_units)
 
 
 @command("compress model.safetensors rows.csv -o rows.bits")

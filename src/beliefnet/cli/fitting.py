@@ -14,9 +14,10 @@ from sklearn.base import is_classifier
 from beliefnet.backends.primitives import Array
 from beliefnet.cli import facts
 from beliefnet.cli.choosing import estimator_for, files_in, suitable_model
-from beliefnet.cli.options import Columns, ModelName, Request
+from beliefnet.cli.options import TWO_WEIGHTS, Columns, ModelName, Request
 from beliefnet.cli.output import check_output
 from beliefnet.cli.reading import MatchedFile, lies_outside, outside_column
+from beliefnet.io.alignments import AlignmentSheet
 from beliefnet.io.columns import FEW_LABELS
 from beliefnet.io.dates import find_spelling
 from beliefnet.io.formats import open_sheet
@@ -25,6 +26,7 @@ from beliefnet.io.options import Options
 from beliefnet.io.roles import Roles
 from beliefnet.io.sheet import ReadAs, Sheet, narrowed
 from beliefnet.io.spelling import is_code
+from beliefnet.sequences import similarity
 from beliefnet.tables.calendars import are_digit_dates
 from beliefnet.tables.identifiers import find_identifiers, grouping_column, what_it_identifies
 from beliefnet.tables.source import has_name
@@ -44,7 +46,7 @@ class Training:
     targets: pd.DataFrame | None
     labels: list[Any]  # the inputs that must be labels, as `visible` takes them
     extras: dict[str, Array]  # further arguments of fit
-    grouping: tuple[Any, Array] | None  # the name and cells of an identifier that repeats
+    grouping: tuple[str, Array] | None  # which rows belong together, in words and as groups
     is_alignment: bool = False
 
 
@@ -78,8 +80,8 @@ def fit(
     X, y, extras = training.inputs, training.targets, training.extras
     accepted = signature(estimator.fit).parameters
     if training.grouping and "groups" in accepted and "groups" not in extras and not (validation or columns.no_groups):
-        name, extras["groups"] = training.grouping
-        say(f"Rows with the same {name!r} belong together, and are held out together (see --groups).")
+        which, extras["groups"] = training.grouping
+        say(f"{which} belong together, and are held out together (see --groups).")
     if y is not None and not (is_known := y.notna().all(axis=1).to_numpy()).all():
         pretrains = "X_unlabeled" in accepted and estimator.pretrain is True
         fate = "serve pre-training alone" if pretrains else "are left out"
@@ -174,7 +176,7 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
     units = {place: unit for place, unit in sheet.units.items() if unit}
     columns |= {place: sheet.times(place, columns[place], spelling) for place, spelling in times.items()}
     input_names = [names[place] for place in inputs]
-    return Training(
+    training = Training(
         Roles(
             sheet.names,
             sheet.width,
@@ -194,8 +196,25 @@ def _read(data: Path, reading: Mapping[str, Any], asked: Columns, verbose: bool)
             if place in labels or _must_be_labels(columns[place], place in kept)
         ],
         {name: columns[place] for name, place in special.items()},
-        None if grouping is None else (names[grouping], columns[grouping]),
+        None if grouping is None else (f"Rows with the same {names[grouping]!r}", columns[grouping]),
+        isinstance(sheet, AlignmentSheet) or asked.identity is not None,
     )
+    if training.is_alignment:
+        _weigh_sequences(training, asked)
+    return training
+
+
+def _weigh_sequences(training: Training, asked: Columns) -> None:
+    if asked.weights and asked.identity is not None:
+        raise ValueError(TWO_WEIGHTS)
+    if asked.no_weights and asked.no_groups:
+        return
+    identity = similarity.IDENTITY if asked.identity is None else asked.identity
+    weights, clusters = similarity.neighbourhoods(training.inputs, identity)
+    training.grouping = f"Sequences that are linked by {identity:.0%} identity", clusters
+    if not (asked.no_weights or asked.weights):
+        training.extras["sample_weight"] = weights
+        say(f"At {identity:.0%} identity, {len(weights):,} sequences count as {weights.sum():,.1f} (see --identity).")
 
 
 def _must_be_labels(cells: Array, is_kept: bool) -> bool:
@@ -221,7 +240,7 @@ def _describe(sheet: Sheet, columns: Mapping[int, Array], inputs: Sequence[int])
 def _validation(path: Path, reading: Mapping[str, Any], training: Training, classifies: bool) -> dict[str, Any]:
     frame = training.inputs if isinstance(training.inputs, pd.DataFrame) else pd.DataFrame()
     texts = ((place, column) for place, (_, column) in enumerate(frame.items()) if column.dtype.kind == "O")
-    labels = {place: sorted(column.dropna().unique()) for place, column in texts}
+    labels = {place: column.astype("category").cat.categories.tolist() for place, column in texts}
     rows = MatchedFile(path, reading, training.roles, labels, list(frame.columns) or None)
     if training.targets is None:
         return {"X_val": rows.inputs}

@@ -11,8 +11,11 @@ from typer import Argument, Option
 
 ModelName = StrEnum("ModelName", "rbm dbn helmholtz classifier regressor generative joint outliers")
 COLUMNS = "Columns, by name or by position from 0"
+TWO_WEIGHTS = "--weights and --identity each give the rows their weights. Give one of them."
 
-Data = Annotated[Path, Argument(metavar="DATA", help="Text, Excel, Parquet, NumPy, IDX or FASTA; - is standard input.")]
+Data = Annotated[
+    Path, Argument(metavar="DATA", help="Text, Excel, Parquet, NumPy, IDX or an alignment; - is standard input.")
+]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file that fit wrote.")]
 Output = Annotated[
     Path | None, Option("--output", "-o", help="A .csv, .tsv, .xlsx, .parquet, .npy or .fasta file for the rows.")
@@ -36,17 +39,33 @@ def reading(
     missing: Annotated[
         list[str] | None, _about_file("Another word for a missing value. May be repeated.", metavar="TEXT")
     ] = None,
+    alphabet: Annotated[str | None, _about_file("Of an alignment: protein, dna or rna.", metavar="NAME")] = None,
 ) -> dict[str, Any]:
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise ValueError(f"--separator takes one character, or tab or space, not {separator!r}.")
     if decimal not in (None, ".", ","):
         raise ValueError(f"--decimal takes . or , and not {decimal!r}.")
-    return {"part": part, "header": header, "separator": separator, "decimal": decimal, "missing": missing or ()}
+    return {
+        "part": part,
+        "header": header,
+        "separator": separator,
+        "decimal": decimal,
+        "missing": missing or (),
+        "alphabet": alphabet,
+    }
 
 
 def column(text: str, *names: str) -> Any:
     return Option(*names, metavar="COLUMN", help=text, rich_help_panel=COLUMNS)
+
+
+def about_alignments(text: str) -> Any:
+    return Option(metavar="SHARE", help=text, rich_help_panel="Alignments")
+
+
+Weights = Annotated[str | None, column("How much each row counts.")]
+Picture = Annotated[Path | None, Option(metavar="FILE", help="Also draw a map, as .png, .svg or .pdf.")]
 
 
 class Request(NamedTuple):
@@ -74,8 +93,15 @@ class Columns(NamedTuple):
     keep: Annotated[list[str], column("Model it, although it looks like an identifier.")] = []
     labels: Annotated[list[str], column("Read it as labels, although it holds numbers.")] = []
     numbers: Annotated[list[str], column("Read it as numbers, although it looks like codes.")] = []
-    weights: Annotated[str | None, column("How much each row counts.")] = None
+    weights: Weights = None
     groups: Annotated[str | None, column("Rows that belong together, and are held out together.")] = None
     no_groups: Annotated[
-        bool, Option("--no-groups", help="Take no groups from an identifier.", rich_help_panel=COLUMNS)
+        bool,
+        Option(
+            "--no-groups", help="Take no groups from an identifier, or from similar sequences.", rich_help_panel=COLUMNS
+        ),
+    ] = False
+    identity: Annotated[float | None, about_alignments("Sequences this alike count as one; by default 0.8.")] = None
+    no_weights: Annotated[
+        bool, Option("--no-weights", help="Let every sequence count the same.", rich_help_panel="Alignments")
     ] = False

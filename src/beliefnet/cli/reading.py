@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from beliefnet.backends.primitives import Array
+from beliefnet.io.alignments import AlignmentSheet
 from beliefnet.io.formats import open_sheet
 from beliefnet.io.options import Expected, Options
 from beliefnet.io.originals import filled, filled_times
@@ -60,6 +61,8 @@ class MatchedFile:
         expected = Expected(roles.names or (), known, set(map(len, roles.forms())), roles.decimal)
         reading = {**reading, "missing": [*reading.get("missing", ()), *roles.missing]}
         self.sheet = sheet = open_sheet(data, Options(**reading, expected=expected, keeps_empty_rows=bool(holds)))
+        if isinstance(sheet, AlignmentSheet):
+            sheet.check_fits_the_model()
         found = roles.find(sheet)
         self.places = [found[column] for column in roles.inputs]
         self.target_places = [found[column] for column in roles.targets if column in found]

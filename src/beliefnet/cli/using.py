@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import beliefnet
-from beliefnet.cli import facts
+from beliefnet.cli import facts, options
 from beliefnet.cli.output import check_output, opened
 from beliefnet.cli.reading import MatchedFile
 from beliefnet.io import dates
@@ -103,22 +103,32 @@ def _any_seed(seed: int | None) -> int:
     return secrets.randbits(32) if seed is None else seed
 
 
-def score(job: Job, targets: Sequence[str]) -> None:
+def score(job: Job, targets: Sequence[str], weights_column: str | None, identity: float | None) -> None:
     check_output(job.output, *map(Path, targets))
     model = job.load("score")
     job, as_json = replace(job, as_json=False), job.as_json  # it is for the figures, and not for the rows
     rows = job.read(model, returns_rows=bool(job.output))
     if hasattr(model, "predict"):
+        if weights_column or identity is not None:
+            raise ValueError("--weights and --identity weigh a likelihood, but this model predicts. Leave them out.")
         facts.show(_score_predictions(job, model, rows, targets), as_json)
         return
     is_empty = rows.sheet.is_empty_row  # such a row has a likelihood of 1, which would flatter the mean
     inputs = rows.inputs if is_empty is None else rows.inputs[~is_empty]
-    evaluation = model.evaluate(inputs) if hasattr(model, "evaluate") else None
+    weights = None
+    if weights_column and identity is not None:
+        raise ValueError(options.TWO_WEIGHTS)
+    if weights_column:
+        (weights,) = rows.sheet.columns({rows.sheet.position(weights_column): "numbers"}).values()
+        weights = weights if is_empty is None else weights[~is_empty]
+    elif identity is not None:
+        weights = beliefnet.sequences.weights(inputs, identity)
+    evaluation = model.evaluate(inputs, sample_weight=weights) if hasattr(model, "evaluate") else None
     if job.output:
         scores = _by_blocks(model.score_samples, rows.inputs).set_axis(["log_likelihood"], axis=1)
         job.write(*rows.beside_identifiers(scores))
     if evaluation is None:
-        facts.show({"log_likelihood": model.score(inputs), "n_rows": len(inputs)}, as_json)
+        facts.show({"log_likelihood": model.score(inputs, sample_weight=weights), "n_rows": len(inputs)}, as_json)
     else:
         print(json.dumps(asdict(evaluation)) if as_json else evaluation)
 

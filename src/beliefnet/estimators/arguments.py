@@ -25,7 +25,8 @@ def _or_auto(check: Check) -> Check:
     return lambda name, value: is_auto(value) or check(name, value)
 
 
-_MAY_BE_AUTO = "gibbs_steps learning_rate schedule weight_decay l1_penalty tempering dropout input_dropout"
+_MAY_BE_AUTO = """gibbs_steps learning_rate schedule weight_decay l1_penalty squared_l1_penalty tempering dropout
+input_dropout"""
 _CHECKS: dict[str, Check] = {
     **STAGE_CHECKS,
     **{name: _or_auto(STAGE_CHECKS[name]) for name in _MAY_BE_AUTO.split()},

@@ -12,6 +12,7 @@ from beliefnet.backends import backend_for
 from beliefnet.backends.primitives import Array
 from beliefnet.estimators import arguments
 from beliefnet.estimators.base import Callback
+from beliefnet.estimators.given import encoding_of, flattened
 from beliefnet.estimators.memory import explains_memory
 from beliefnet.estimators.network_model import NetworkModel
 from beliefnet.inference import description, importance, likelihood
@@ -159,19 +160,21 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
         self,
         X: Any,
         *,
+        sample_weight: Any = None,
         n_particles: int = likelihood.PARTICLES,
         n_chains: int = likelihood.CHAINS,
         n_temperatures: int | None = None,
         allow_exact: bool = True,
     ) -> Evaluation:
-        """The mean log-likelihood with its kind, standard error, bound and both directions of AIS.
+        """The mean log-likelihood, under any weights, with its kind, standard error, bound and both directions of AIS.
 
         By default AIS anneals for longer until its directions agree, up to 32,000 temperatures.
         With `allow_exact=False`, even a small model is scored by the estimators.
         """
         rows = self.as_rows(X)
         rows.check_ranks_agree()
-        return self._scorer(n_particles, n_chains, n_temperatures, allow_exact).evaluate(rows)
+        weights = arguments.checked_weights(sample_weight, len(rows))
+        return self._scorer(n_particles, n_chains, n_temperatures, allow_exact).evaluate(rows, weights)
 
     @explains_memory
     def description_length(self, X: Any, *, n_particles: int = description.PARTICLES) -> description.DescriptionLength:
@@ -200,27 +203,34 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
         recognition_biases: Sequence[Any] | None = None,
         *,
         lateral_weights: Any = None,
+        categories: Any = None,
+        hidden_shape: Any = None,
         **settings: Any,
     ) -> Self:
-        """A fitted model of bits from lists W[l] of shape (n_l, n_l+1) and b[l] of shape (n_l,), layer 0 being visible.
+        """A fitted model from lists W[l] of shape (n_l, n_l+1) and b[l] of shape (n_l,), layer 0 being visible.
 
         Without the recognition lists, R[l] = W[l] and c[l] = b[l + 1]. A directed visible layer may have
         `lateral_weights`, a matrix that is zero on and below its diagonal. `settings` go to the constructor.
+        The visible units are bits, unless `categories` makes a one-hot group of each column: it is a dict like
+        `categories_`; a list with each column's labels, or their number; or one number or string of letters for all.
+        W[0] and b[0] may also have an axis of columns and one of labels, which makes `categories` optional.
+        `hidden_shape` is like an RBM's `hidden_shape_`.
         """
-        lists = weights, biases, recognition_weights, recognition_biases
+        lists = flattened(weights, 2), flattened(biases, 1), flattened(recognition_weights, 2), recognition_biases
         parameters = checks.given_parameters(*lists, has_rbm=cls._prior.n_hidden_layers > 0)
+        parameters = parameters._replace(hidden_shape=None if hidden_shape is None else np.asarray(hidden_shape, float))
         if lateral_weights is not None:
             parameters = parameters._replace(lateral=checks.given_links(lateral_weights, *parameters.weights[0].shape))
         sizes = [matrix.shape[1] for matrix in parameters.weights]
         model = cls(**cls._size_settings(sizes) | settings)
         model._check_settings()
-        model._begin(Encoding.of_bits(np.full(len(weights[0]), 0.5)))
+        model._begin(encoding_of(np.shape(weights[0])[:-1], model.visible, categories))
         architecture = model._architecture(sizes)._replace(lateral=lateral_weights is not None)
         checks.check_parameters(architecture, parameters)
         model._adopt(Result(network := Network.from_parameters(backend_for(model.device), architecture, parameters)))
         # Rough, but only a first guess for missing cells.
         means = mean_pass(network.downward[::-1], network.prior.up.units.mean(network.prior.up.bias[None]))
-        model.encoding_ = Encoding.of_bits(network.backend.numpy(means)[0].clip(0.01, 0.99))
+        model.encoding_ = replace(model.encoding_, means=network.backend.numpy(means)[0].clip(0.01, 0.99))
         return model
 
     @classmethod

@@ -23,6 +23,7 @@ from beliefnet.selection.auto import Task, as_settings, select_and_fit
 from beliefnet.selection.lateral import has_links
 from beliefnet.selection.settings import is_auto, layer_sizes
 from beliefnet.tables.encoding import Encoding
+from beliefnet.tables.kinds import Categories
 from beliefnet.training import Callbacks, Record, Result
 from beliefnet.training.loop import count_epochs
 from beliefnet.training.progress import describe_choices, say
@@ -130,6 +131,18 @@ class NetworkModel(Estimator):
     def unit_columns_(self) -> Array:
         """The column behind each visible unit. Where all are bits, the units are the columns in order."""
         return self._ready().encoding_.unit_columns.copy()
+
+    @property
+    def categories_(self) -> dict[Any, list[Any]]:
+        """The labels of each categorical column, by its name or position, in the order of their units."""
+        encoding, names, labels = self._ready().encoding_, self.columns_, self.labels_
+        groups = (
+            (int(part.columns[0]), part.values.tolist()) for part in encoding.parts if isinstance(part, Categories)
+        )
+        return {
+            names[j] if names else j: [labels[j][int(x)] if j in labels else x if x % 1 else int(x) for x in values]
+            for j, values in groups
+        }
 
     def _parameters(self) -> Parameters:
         parameters = in_values(self._ready().network_, self.encoding_.means)

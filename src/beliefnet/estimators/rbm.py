@@ -32,7 +32,7 @@ class RBM(GenerativeModel):
     n_components : int or "auto"
         Hidden units. "auto" is 64 to 500, by the size of the table.
     hidden_units : str
-        Their type, from `beliefnet.models.HIDDEN_UNITS`.
+        Their type: "bernoulli", "gaussian", "relu", "drelu", or another in `beliefnet.models.HIDDEN_UNITS`.
     lateral : bool or "auto"
         Give the Gaussian units a full covariance. False is the classic model, in which they are independent given the
         hidden units. "auto" gives it to 2 to 256 of them, unless there are `masks` or very few rows.
@@ -49,6 +49,9 @@ class RBM(GenerativeModel):
         For SGD.
     weight_decay, l1_penalty : float or "auto"
         The L2 and L1 penalties on the weights. If you give one, "auto" for the other is zero.
+    squared_l1_penalty : float or "auto"
+        Adds this times half of each hidden unit's squared L1 norm, over the number of visible units. It makes the
+        units sparse and of like size. "auto" is zero, but in a default fit of a wide table of labels.
     centered : bool
         Subtract running means from the states in the gradient.
     gibbs_steps : int or "auto"
@@ -106,6 +109,7 @@ class RBM(GenerativeModel):
     momentum: float = 0.0
     weight_decay: float | Auto = "auto"
     l1_penalty: float | Auto = "auto"
+    squared_l1_penalty: float | Auto = "auto"
     centered: bool = True
     gibbs_steps: int | Auto = "auto"
     persistent: bool = True
@@ -179,6 +183,11 @@ class RBM(GenerativeModel):
     @property
     def intercept_hidden_(self) -> Array:
         return self.biases_[1]
+
+    @property
+    def hidden_shape_(self) -> Array | None:
+        """The gap and the skew of each "drelu" unit, in two rows. None for other types."""
+        return self._parameters().hidden_shape
 
     @property
     def h_samples_(self) -> Array:

@@ -33,7 +33,11 @@ def effective_size(variance: Array, n_weights: int) -> Array:
     return n_weights / (1 + (n_weights - 1) * variance)
 
 
-def mean_of(values: Array) -> Estimate:
+def mean_of(values: Array, weights: Array | None = None) -> Estimate:
     """The mean of independent values. A single value has no error that it could show."""
-    spread = values.std(ddof=1) if len(values) > 1 else 0.0
-    return Estimate(float(values.mean()), float(spread / np.sqrt(len(values))))
+    if weights is None:
+        spread = values.std(ddof=1) if len(values) > 1 else 0.0
+        return Estimate(float(values.mean()), float(spread / np.sqrt(len(values))))
+    shares, n_counted = weights / weights.sum(), int(np.count_nonzero(weights))
+    mean = float(shares @ values)
+    return Estimate(mean, float(np.linalg.norm(shares * (values - mean)) * np.sqrt(n_counted / max(n_counted - 1, 1))))

@@ -149,9 +149,9 @@ class Likelihood:
         scores -= log_partition
         return scores
 
-    def evaluate(self, table: Table) -> Evaluation:
+    def evaluate(self, table: Table, weights: Array | None = None) -> Evaluation:
         log_partition, reverse, n_temperatures = self.log_partition, None, None
-        mean, error, bound, has_fractions, n_effective, has_points = self._score_rows(table)
+        mean, error, bound, has_fractions, n_effective, has_points = self._score_rows(table, weights)
         if self.anneals:
             log_partition, reverse, n_temperatures = self._anneal_both_ways(table)
         samples = self.samples or (error > 0 and bool(self.network.generative))
@@ -186,36 +186,39 @@ class Likelihood:
             )
         return result
 
-    def _score_rows(self, table: Table) -> _Scored:
+    def _score_rows(self, table: Table, weights: Array | None) -> _Scored:
         """Only of rows whose scores are drawn does it keep more than the score."""
         network, ranks, drawn, fractions = self.network, current_ranks(), [np.empty((0, 5))], []
         n_points = [1]
+
+        def keys_of(batch: Batch, log_ratios: Array) -> Array:
+            states = network.backend.numpy(batch.states)[:: log_ratios.shape[1]]
+            return noise_by_content(states, self.seed).keys >> np.uint64(11)  # what a float64 holds
 
         def estimates(batch: Batch, log_ratios: Array) -> Array:
             scores, rows = self._scores(batch, log_ratios, with_bound=True), batch.each(network.backend.numpy)
             n_points.append(log_ratios.shape[1])
             fractions.append(_has_fractions(rows, network.architecture.visible.n_bits))
             if network.generative or batch.known is not None or n_points[-1] > 1:
-                keys = noise_by_content(rows.states[:: n_points[-1]], self.seed).keys >> np.uint64(
-                    11
-                )  # what a float64 holds
-                drawn.append(np.column_stack(np.broadcast_arrays(*scores, keys)))
+                drawn.append(np.column_stack(np.broadcast_arrays(*scores, keys_of(batch, log_ratios))))
             return scores[0]
 
-        mean = mean_of(self._map(table, estimates))
+        mean = mean_of(self._map(table, estimates), weights)
         *columns, keys = ranks.join(np.concat(drawn)).T
-        scores, has_fractions = importance.Scores(*columns), any(ranks.gather(any(fractions)))
+        has_fractions = any(ranks.gather(any(fractions)))
         if not len(keys):
             return _Scored(mean, 0.0, None, has_fractions, math.nan)
         # Equal rows share their noise, so their errors add up and do not average out.
-        _, which, counts = np.unique(keys, return_inverse=True, return_counts=True)
-        error, bound_error = (
-            math.sqrt(variance @ counts[which]) / len(table)
-            for variance in (scores.estimate_variance, scores.bound_variance)
-        )
-        bound = Estimate(mean.value + float(np.mean(scores.bound - scores.estimate)), bound_error)
+        distinct, firsts, totals = np.unique(keys, return_index=True, return_counts=True)
+        if weights is not None:
+            every_key = table.map_points(network, keys_of, importance.count_points(self.n_particles), self.seed, ranks)
+            is_drawn = np.isin(every_key, distinct)
+            totals = np.bincount(np.searchsorted(distinct, every_key[is_drawn]), weights[is_drawn] / weights.mean())
+        scores, shares = importance.Scores(*(column[firsts] for column in columns)), totals / len(table)
+        error, bound_error = (math.sqrt(x @ shares**2) for x in (scores.estimate_variance, scores.bound_variance))
+        bound = Estimate(mean.value + float((scores.bound - scores.estimate) @ shares), bound_error)
         has_points = max(ranks.gather(max(n_points))) > 1
-        n_effective = float(effective_size(scores.estimate_variance, self.n_particles).mean())
+        n_effective = float(effective_size(scores.estimate_variance, self.n_particles) @ shares / (shares.sum() or 1))
         return _Scored(mean, error, None if math.isnan(bound.value) else bound, has_fractions, n_effective, has_points)
 
     def _reverse_starts(self, table: Table) -> Array:

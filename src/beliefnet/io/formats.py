@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 from beliefnet.backends.primitives import Array
+from beliefnet.io.alignments import AlignmentSheet, is_alignment
 from beliefnet.io.delimited import TextSheet
 from beliefnet.io.options import Options
 from beliefnet.io.sheet import ReadAs, Sheet, blaming
@@ -27,7 +28,6 @@ from beliefnet.io.workbooks import WorkbookSheet
 MOST_BYTES = 2**32  # of any file but a mapped .npy, once unpacked
 NPY = b"\x93NUMPY"
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
-FASTA_START = re.compile(rb"(\xef\xbb\xbf)?\s*(;[^\r\n]*\s+)*>[^\r\n]*[\r\n]\s*[A-Za-z*.?-][A-Za-z*.? -]*([\r\n]|$)")
 VCF_START = re.compile(rb"(\xef\xbb\xbf)?(##fileformat=VCF|#CHROM\sPOS\sID\sREF\sALT|BCF\x02)")
 SHEET_OF_NOTES = 0.25  # of the cells of the largest sheet, at most
 
@@ -63,17 +63,20 @@ def read_table(
     missing: str | Sequence[str] = (),
     labels: str | Sequence[str | int] = (),
     numbers: str | Sequence[str | int] = (),
+    alphabet: str | None = None,
 ) -> Any:
     """A file as the commands read it: an array if it holds nothing but numbers, and otherwise a pandas frame.
 
-    It may be delimited text, Excel, Parquet, .npy, .npz, IDX or aligned FASTA, and gzipped. The arguments settle what
+    It may be delimited text, Excel, Parquet, .npy, .npz, IDX or an alignment, and gzipped. The arguments settle what
     the file leaves in doubt: which `part` (an array or sheet) to read, whether it has a `header`, its `separator` and
-    `decimal` mark, further words for a `missing` value, and columns that hold `labels` or `numbers`.
+    `decimal` mark, further words for a `missing` value, columns that hold `labels` or `numbers`, and whether the
+    `alphabet` of an alignment is "protein", "dna" or "rna".
     It warns of whatever it leaves out, such as a title or a row of totals.
     """
     missing = [missing] if isinstance(missing, str) else missing
     labels, numbers = ([keys] if isinstance(keys, str) else keys for keys in (labels, numbers))
-    sheet = open_sheet(path, Options(part, header, separator, decimal, list(map(str, missing)), are_flags=False))
+    options = Options(part, header, separator, decimal, list(map(str, missing)), alphabet=alphabet, are_flags=False)
+    sheet = open_sheet(path, options)
     if sheet.is_array:
         return sheet.cells
     everything, as_labels = range(sheet.width), list(map(sheet.position, labels))
@@ -141,7 +144,7 @@ def _from_bytes(contents: bytes, options: Options) -> Sheet:
     if options.part is not None and opener not in (_from_zip, _from_workbook):
         option = " or ".join(dict.fromkeys(map(options.spell, ("array", "sheet"))))
         raise ValueError(f"{option} picks a part of an .npz file or of a workbook, and this is neither.")
-    return (_from_fasta if opener is TextSheet and FASTA_START.match(contents, 0, 2**20) else opener)(contents, options)
+    return (AlignmentSheet if opener is TextSheet and is_alignment(contents) else opener)(contents, options)
 
 
 def _from_array(values: Array, options: Options) -> Sheet:
@@ -220,27 +223,3 @@ def _from_idx(contents: bytes, options: Options) -> Sheet:
         raise ValueError(f"its IDX header promises {size:,} bytes, but {len(contents) - start:,} follow it.")
     values = np.frombuffer(contents, dtype, offset=start).reshape(shape)
     return _from_array(values.astype(dtype.newbyteorder("="), copy=False), options)
-
-
-def _from_fasta(contents: bytes, options: Options) -> Sheet:
-    """Read a column of names and one for each site. An alignment's gap is a letter; "?" is missing."""
-    records: list[tuple[int, str, list[str]]] = []
-    for number, line in enumerate(contents.decode("utf-8-sig", "replace").splitlines(), start=1):
-        if (line := line.strip()).startswith(">"):
-            records.append((number, line[1:].strip(), []))
-        elif not line.startswith(";") and line:
-            if stray := re.search(r"[^A-Za-z*.? -]", line) or (not records and re.search(".", line)):
-                raise ValueError(f"line {number} holds {stray.group()!r}, which is no letter of a sequence.")
-            records[-1][2].append(line.replace(" ", "").replace(".", "-").upper())
-    sequences = ["".join(parts) for *_, parts in records]
-    for (number, name, _), sequence in zip(records, sequences, strict=True):
-        if len(sequence) != len(sequences[0]) or not sequence:
-            raise ValueError(
-                f"line {number}: {name!r} has {len(sequence)} sites, but the first sequence has {len(sequences[0])}. "
-                "Align them first."
-            )
-    letters = np.array(sequences).view("U1").reshape(len(sequences), -1).astype(object)
-    cells = np.column_stack([np.array([name for _, name, _ in records], object), letters])
-    sheet = Sheet(cells, ["name", *(f"site{site + 1}" for site in range(letters.shape[1]))], options)
-    sheet.identifiers = [0]
-    return sheet

@@ -22,6 +22,8 @@ ADDED_SINCE_0_3 = {
     "extrapolates": False,
     "ordered_columns": [],
     "lateral": "auto",
+    "squared_l1_penalty": "auto",
+    "hidden_shape": None,
 }
 
 

@@ -23,6 +23,7 @@ class Options:
     separator: str | None = None
     decimal: str | None = None
     missing: Sequence[str] = ()  # beside the usual words for a missing value
+    alphabet: str | None = None  # of an alignment
     expected: Expected = Expected()  # noqa: RUF009
     keeps_empty_rows: bool = False
     are_flags: bool = True  # whether the user gave them to a command, and not to `read_table`

@@ -17,7 +17,7 @@ from beliefnet.io.spelling import guarded
 from beliefnet.io.workbooks import write_workbook
 from beliefnet.tables.intake import library_of
 
-FASTA = ".fa", ".fasta", ".fas", ".faa", ".fna", ".afa"
+FASTA = ".fa", ".fasta", ".fas", ".faa", ".fna", ".afa", ".a2m", ".a3m"
 UNWRITTEN = ".xls", ".xlsm", ".xlsb", ".ods"
 CELLS_AT_ONCE, FEWEST_ROWS_AT_ONCE = 2**19, 256
 MAY_NEED_GUARD = re.compile(r"\0 *(?:[=+@\t\r]|-(?![0-9.]+\0))")  # in cells that are joined by NUL

@@ -11,6 +11,7 @@ from beliefnet.models.architecture import Architecture
 from beliefnet.models.mlp import MLPParameters, filler_parameters
 from beliefnet.models.parameters import LateralParameters, Parameters
 from beliefnet.models.priors import IndependentPrior
+from beliefnet.models.units import Bernoulli
 from beliefnet.models.units.layout import Layout
 
 LARGEST_PARAMETER = 1e15  # sums of their squares stay finite in float32
@@ -45,9 +46,11 @@ def check_parameters(architecture: Architecture, parameters: Parameters) -> None
     check_arrays("recognition_weights", parameters.recognition_weights, matrices[:n_directed])
     check_arrays("recognition_biases", parameters.recognition_biases, [(size,) for size in sizes[1 : 1 + n_directed]])
     check_states("reservoir", parameters.reservoir, sizes[-1])
+    top = architecture.hidden_units[-1] if architecture.hidden_units else Bernoulli
     optional = [
         ("log_scale", parameters.log_scale, (len(architecture.visible.finest_spreads),)),
         ("top_lateral", parameters.top_lateral, (sizes[-1], sizes[-1])),
+        ("hidden_shape", parameters.hidden_shape, (top.n_shape_parameters, sizes[-1])),
         *(("masks", architecture.mask(depth), matrices[depth]) for depth in depths),
     ]
     for name, array, shape in optional:

@@ -92,7 +92,7 @@ class MLP:
 
 
 def filler_of(network: Network) -> Filler:
-    w, b, r, c, log_scale, _, whitening, lateral, _ = network.parameters()
+    w, b, r, c, log_scale, _, whitening, lateral, *_ = network.parameters()
     return w[0], b[0], r[0], c[0], log_scale, whitening, lateral
 
 

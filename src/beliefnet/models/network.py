@@ -60,8 +60,8 @@ class Network:
 
     def parameters(self) -> Parameters:
         rbm = self.prior.rbm
-        extras = [self.units.log_scale, rbm.reservoir if rbm else None]
-        log_scale, reservoir = (x if x is None else np.array(self.backend.numpy(x)) for x in extras)
+        extras = [self.units.log_scale, rbm.reservoir if rbm else None, self.prior.up.units.shape]
+        log_scale, reservoir, hidden_shape = (x if x is None else np.array(self.backend.numpy(x)) for x in extras)
         return Parameters(
             [layer.matrix().T for layer in self.downward],
             [layer.biases() for layer in (*self.downward, self.prior.up)],
@@ -72,6 +72,7 @@ class Network:
             copy.deepcopy(self.units.whitening),
             self.linked.lateral_parameters() if self.linked else None,
             self.prior.links.matrix() if self.prior.links else None,
+            hidden_shape,
         )
 
     @property

@@ -27,3 +27,4 @@ class Parameters(NamedTuple):
     whitening: Whitening | None = None  # the Gaussians' states are their whitened values times exp(log_scale)
     lateral: LateralParameters | None = None  # of a directed visible layer
     top_lateral: Array | None = None  # [parent, child] among the top layer's units, where that is no RBM
+    hidden_shape: Array | None = None  # of an RBM's hidden units, if their type learns one

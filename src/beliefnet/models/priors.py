@@ -123,6 +123,10 @@ class BoltzmannPrior(Prior):
 
     @classmethod
     def from_parameters(cls, below: Units, top: ScalarUnits, parameters: Parameters, mask: Array | None) -> Self:
+        if parameters.hidden_shape is not None:
+            top = top.shaped(parameters.hidden_shape)
+        elif top.n_shape_parameters:
+            top = top.shaped(np.zeros((top.n_shape_parameters, len(parameters.biases[-1]))))
         up = Layer.from_arrays(top, parameters.weights[-1], parameters.biases[-1], mask, two_way=True)
         rbm = cls(up, up.turned(below, parameters.biases[-2]))
         if parameters.reservoir is not None:

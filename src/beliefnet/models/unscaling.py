@@ -14,7 +14,7 @@ def in_values(network: Network, means: Floats) -> Parameters:
     empty.
     """
     parameters, n_units = network.parameters(), network.sizes[0]
-    (weights, *_), (bias, *_), (recognition, *_), (hidden_bias, *_), log_scale, _, whitening, lateral, _ = parameters
+    (weights, *_), (bias, *_), (recognition, *_), (hidden_bias, *_), log_scale, _, whitening, lateral, *_ = parameters
     links = None if whitening is None else np.zeros((n_units, n_units), np.float32)
     if lateral:
         links = lateral.weights[:, :n_units]

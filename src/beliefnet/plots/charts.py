@@ -8,11 +8,12 @@ from matplotlib.axes import Axes
 
 from beliefnet.estimators.bayes_net import BayesNet
 from beliefnet.estimators.generative import GenerativeModel
+from beliefnet.inference import components
 from beliefnet.plots import comparisons
 from beliefnet.plots.models import Trained
 from beliefnet.plots.style import BLUE, GREY, INK, ORANGE, axes, legend_above, plain
 
-MOST_MARGINALS = 30
+MOST_MARGINALS, MOST_POINTS = 30, 3_000
 
 
 def learning_curves(model: Trained, ax: Axes | None = None) -> Axes:
@@ -76,4 +77,24 @@ def marginals(model: GenerativeModel | BayesNet, X: Any, ax: Axes | None = None,
     text = f"farthest off: {plain(names[worst], 44)}"
     ax.annotate(text, (real[worst], sampled[worst]), (0.03, 0.95), textcoords="axes fraction", **style)
     ax.set(xlabel="share of rows in the data", ylabel="share in the samples")
+    return ax
+
+
+def principal_components(
+    model: GenerativeModel | BayesNet, X: Any, ax: Axes | None = None, *, drawn: Any = None
+) -> Axes:
+    """Rows of X and samples, those `drawn` or new ones, along the first two principal components of X's units."""
+    ax, drawn = axes(ax, (6, 5)), model.sample(500, random_state=0) if drawn is None else drawn
+    real, sampled = (
+        model.as_rows(comparisons.at_most(table, MOST_POINTS)).take(slice(None)).states.astype(np.float32)
+        for table in (X, drawn)
+    )
+    directions, centre = components.principal_components(real, 2)[1], real.mean(axis=0)
+    directions = np.pad(directions, [(0, 2 - len(directions)), (0, 0)])
+    places = [(states - centre) @ directions.T for states in (real, sampled)]
+    ax.scatter(*places[0].T, 9, GREY, alpha=0.5, linewidths=0, label="data")
+    ax.scatter(*places[1].T, 7, BLUE, alpha=0.8, linewidths=0, label="samples")
+    shares = places[0].var(axis=0) / (real.var(axis=0).sum() or 1)
+    ax.set(xlabel=f"first component ({shares[0]:.0%} of the variance)", ylabel=f"second component ({shares[1]:.0%})")
+    legend_above(ax)
     return ax

@@ -50,12 +50,19 @@ def complete_samples(model: Any, n_rows: int, random_state: Any = 0) -> Any:
 
 
 def weights_by_column(model: Layered) -> Doubles:
-    """Give the first layer's weights by column. One of several units has their mean, signed by their rank."""
+    """Give the first layer's weights by column. One of several units has their range, which cannot cancel.
+
+    Its sign is that of their trend if they are bins or numbers. Labels have no order, and so no sign.
+    """
     matrix, encoding = model.weights_[0], model.encoding_
-    sizes = encoding.layout.cell_sizes
-    ranks = np.concat([np.linspace(-1, 1, size) if size > 1 else [1] for size in sizes])
+    sizes, firsts = encoding.layout.cell_sizes, encoding.layout.first_units
+    ranges = np.maximum.reduceat(matrix, firsts) - np.minimum.reduceat(matrix, firsts)
+    trends = np.add.reduceat(matrix * np.concat([np.linspace(-1, 1, size) for size in sizes])[:, None], firsts)
+    trends[np.isin(encoding.cell_columns, list(encoding.form.labels))] = 0
+    by_cell = np.where((sizes > 1)[:, None], np.where(trends < 0, -ranges, ranges), matrix[firsts])
     by_column = np.zeros((encoding.n_columns, matrix.shape[1]))
-    np.add.at(by_column, encoding.unit_columns, matrix * (ranks / np.repeat(sizes, sizes))[:, None])
+    for column, cell in zip(encoding.cell_columns, by_cell, strict=True):  # a column may have both bins and a number
+        by_column[column] = np.where(abs(cell) > abs(by_column[column]), cell, by_column[column])
     return by_column
 
 

@@ -11,12 +11,12 @@ from matplotlib.axes import Axes
 from beliefnet.arrays import Array
 from beliefnet.estimators.base import Estimator
 from beliefnet.estimators.generative import GenerativeModel
-from beliefnet.plots import comparisons
+from beliefnet.plots import alignments, comparisons
 from beliefnet.plots.models import Layered
 from beliefnet.plots.style import GREY, PALE, axes, plain
 from beliefnet.tables.labels import UnseenLabelWarning
 
-MOST_NAMES = 40
+MOST_NAMES, MOST_LOGOS = 40, 4
 
 Shape = Sequence[int] | None  # of a row as a picture
 
@@ -64,7 +64,12 @@ def _strips(ax: Axes, model: Estimator, strips: dict[str, Any], shape: Shape) ->
 
 
 def weights(model: Layered, ax: Axes | None = None, *, shape: Shape = None, n_units: int = 48) -> Axes:
-    """The strongest units of the first hidden layer: as pictures, or as a column each. Red is positive."""
+    """The strongest units of the first hidden layer: as pictures, or as a column each. Red is positive.
+
+    A column of labels shows the range of their weights. A model of an alignment gets the `logos` of four units at most.
+    """
+    if shape is None and isinstance(model, GenerativeModel) and alignments.is_of_an_alignment(model):
+        return alignments.logos(model, ax, units=min(n_units, MOST_LOGOS))
     ax, matrix = axes(ax), comparisons.weights_by_column(model)
     matrix = matrix[:, np.argsort(-np.linalg.norm(matrix, axis=0))[:n_units]]
     if shape := image_shape(model, shape):
@@ -75,7 +80,9 @@ def weights(model: Layered, ax: Axes | None = None, *, shape: Shape = None, n_un
         return ax
     reach = np.abs(matrix).max() or 1
     image = ax.imshow(matrix, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto", interpolation="nearest")
-    ax.figure.colorbar(image, ax=ax, label="weight")
+    ax.figure.colorbar(
+        image, ax=ax, label="weight" + "; of labels, its range" * bool(model.encoding_.layout.group_sizes)
+    )
     ax.set(xlabel="hidden units, the strongest first", xticks=[])
     if model.columns_ and len(matrix) <= MOST_NAMES:
         ax.set_yticks(range(len(matrix)), map(plain, model.columns_), fontsize=8)

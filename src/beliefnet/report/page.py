@@ -63,6 +63,9 @@ def _pictures(model: Estimator, X: Any, rows: Any, drawn: Any, shape: Shape) -> 
     if rows is not None and isinstance(model, GenerativeModel | BayesNet):
         caption = "How often each value comes, in the data and in samples."
         yield "Columns", caption, partial(plots.marginals, model, rows, drawn=drawn), 4.6
+        if model.encoding_.layout.has_many_labels:  # single columns say little of such a table
+            caption = "Samples should cover the data's clusters, and lie nowhere else."
+            yield "Principal components", caption, partial(plots.principal_components, model, rows, drawn=drawn), 4.6
     if model.history_:
         caption = "Higher is better. Each stage has a measure of its own."
         yield "Learning curves", caption, partial(plots.learning_curves, model), 3.4

@@ -54,6 +54,9 @@ def select_and_fit(
     n_active = 1 + float(loader.rows.encoding.means[: layout.n_discrete_units].sum()) + len(layout.finest_spreads)
     planner = Planner(settings, loader.n_rows, architecture, scarcity, streaming, caution, task.seed, n_active)
     planner = replace(planner, n_rows_seen=n_rows_seen)
+    if layout.has_many_labels:
+        weights = loader.row_weights
+        planner = replace(planner, n_effective=min(n_distinct, weights.sum() ** 2 / (weights @ weights)))
     current_ranks().check_same("settings", (planner.recipe(), architecture.sizes))
 
     strengths, tried = planner.strengths, list[trials.Trial]()
@@ -89,4 +92,5 @@ def as_settings(recipe: Recipe) -> dict[str, Any]:
         "lateral": recipe.architecture.lateral,
         "weight_decay": stage.weight_decay if has_rbm else stage.directed_decay,
         "l1_penalty": stage.l1_penalty if has_rbm else stage.directed_l1_penalty,
+        **({"squared_l1_penalty": stage.squared_l1_penalty} if stage.squared_l1_penalty else {}),
     } | ({"gibbs_steps": stage.gibbs_steps} if has_rbm else {"pretrain": recipe.greedy is not None})

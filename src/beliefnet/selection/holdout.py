@@ -89,6 +89,7 @@ def hold_out(
     place = np.arange(len(order)) - np.searchsorted(labels, labels)  # within its stratum
     held = by_label[np.floor((place + 1) * share) > np.floor(place * share)]
     if groups is not None and (strata is None or not len(held)):  # groups differ in size, so count their rows
+        order = order[np.argsort(2 * sizes[order] > sizes.sum(), kind="stable")]  # one of most rows stays in training
         held = order[: min(np.searchsorted(np.cumsum(sizes[order]), share * sizes.sum()) + 1, len(order) - 1)]
     is_held = np.isin(units, held)
     return weights * ~is_held, weights * is_held if len(held) else None

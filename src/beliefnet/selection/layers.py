@@ -21,9 +21,13 @@ from beliefnet.tables.source import Source
 NARROWEST, WIDEST, WIDEST_DIRECTED, WIDEST_TOP = 64, 500, 256, 2_000
 UNITS_FOR_A_GAUSSIAN = 4
 WEIGHTS_FOR_A_ROW, FEW_WEIGHTS = 8, 64_000  # more of them only overfit a wide table, and slowly
+UNITS_FOR_LABELS = 2.5  # times the root of the rows
 
 
 def rbm_widths(layout: Layout, n_rows: int) -> tuple[int, ...]:
+    """Most of many labels are rare, and their weights stay near zero. So there the rows alone set the width."""
+    if layout.has_many_labels:
+        return (min(NARROWEST * math.ceil(UNITS_FOR_LABELS * math.sqrt(n_rows) / NARROWEST), WIDEST),)
     return (_width(4, layout, n_rows, WIDEST),)
 
 

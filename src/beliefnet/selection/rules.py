@@ -8,7 +8,7 @@ import numpy as np
 
 from beliefnet.backends.primitives import Array
 from beliefnet.models.architecture import Architecture
-from beliefnet.selection.penalties import usual_decays
+from beliefnet.selection.penalties import MOST_DECAY, usual_decays
 from beliefnet.selection.settings import Settings, is_auto
 from beliefnet.training.recipe import Recipe, Stage, count_batches
 
@@ -23,6 +23,9 @@ LARGEST_SWING = 0.02  # in a short run: Adam moves all weights at once, which sw
 SWEEPS = 3
 LAPLACE_PRIOR, DECAY_BESIDE_L1 = 1.4, 0.1  # of a Helmholtz machine; the first is the L1 penalty times the rows
 LATERAL_PRIOR = 3.0  # the same for lateral links
+# For an RBM of many labels; chosen by the likelihood of held-out clusters of two protein families.
+GAUSSIAN_PRIOR, SQUARED_L1_PRIOR = 8.0, 20.0  # each penalty times the rows
+LABEL_EPOCHS, LABEL_SWING = 50, 2.0  # the second is a factor
 BACKPROP_EPOCHS, BACKPROP_STEPS, MOST_BACKPROP_STEPS = 30, 1_000, 20_000
 GRAPH_EPOCHS, GRAPH_STEPS, GRAPH_WEIGHT_SPREAD = 10, 1_500, 5.0  # the last is that of a Gaussian prior
 
@@ -42,6 +45,7 @@ class Planner:
     seed: int = 0
     n_active: float = USUAL_UNITS  # visible units that are on in a row, or Gaussian
     strengths: Strengths = (1.0, 1.0, 1.0)
+    n_effective: float = math.inf  # how many distinct rows of equal weight those seen so far are worth
     n_trial_steps: int | None = None
     n_rows_seen: int = 0  # with the earlier chunks of a stream
 
@@ -55,6 +59,12 @@ class Planner:
         return self.is_default and not self.architecture.has_rbm
 
     @property
+    def has_many_labels(self) -> bool:
+        """Such an RBM needs a prior that keeps most weights near zero, and gains nothing from extra epochs."""
+        architecture = self.architecture
+        return self.is_default and architecture.visible.has_many_labels and not architecture.n_directed
+
+    @property
     def n_batches(self) -> int:
         return count_batches(self.n_rows, self.settings["batch_size"])
 
@@ -62,6 +72,9 @@ class Planner:
     def n_steps(self) -> float:
         """Of the stage that `n_iter` counts, where that is "auto"."""
         fewest, most = RBM_STEPS if self.architecture.has_rbm else WAKE_SLEEP_STEPS
+        if self.has_many_labels:
+            n_steps = LABEL_EPOCHS * self.n_batches * min(self.n_effective / self.n_rows, 1)
+            return self.n_trial_steps or min(max(n_steps, fewest), MOST_STEPS)
         if_small = min(max(SMALL_TABLE_EPOCHS * self.n_batches, fewest), most)
         return self.n_trial_steps or max(if_small, min(EPOCHS * self.n_batches, MOST_STEPS))
 
@@ -118,6 +131,8 @@ class Planner:
         if not all(map(is_auto, given)):
             decays, l1_penalties = (np.full(3, 0.0 if is_auto(value) else value, float) for value in given)
             return decays, l1_penalties
+        if self.has_many_labels:
+            return np.full(3, min(GAUSSIAN_PRIOR * self.strengths[0] / self.n_effective, MOST_DECAY)), np.zeros(3)
         decays = usual_decays(self.scarcity) * self.caution * self.strengths[0]
         n_rows, is_linked = self.n_rows_seen if self.streaming else self.n_rows, self.architecture.lateral
         l1_penalties = np.array([LAPLACE_PRIOR, LAPLACE_PRIOR, LATERAL_PRIOR * is_linked]) * self.caution
@@ -126,10 +141,17 @@ class Planner:
             return DECAY_BESIDE_L1 * decays, l1_penalties
         return decays, l1_penalties * [0, is_linked, 1]  # a spread that no penalty holds shrinks onto single rows
 
+    def _squared_l1_penalty(self, decay: float) -> float:
+        if not is_auto(given := self.settings.get("squared_l1_penalty", "auto")):
+            return float(given)
+        is_free = self.has_many_labels and all(is_auto(self.settings[name]) for name in ("weight_decay", "l1_penalty"))
+        return decay * SQUARED_L1_PRIOR / GAUSSIAN_PRIOR if is_free else 0.0
+
     def _stage(self, n_epochs: int, rate: Any, boost: float) -> Stage:
         settings = self.settings
         tempering = bool(settings.get("tempering", True))
         room = math.sqrt(max(n_epochs * self.n_batches / SHORT_RUN, 1))
+        room *= LABEL_SWING if self.has_many_labels else 1
         swing = LARGEST_SWING * room if tempering and is_auto(rate) and settings["optimizer"] == "adam" else math.inf
         rate = self._usual_rate(n_epochs, boost) if is_auto(rate) else float(rate)
         decays, l1_penalties = self._penalties()
@@ -160,6 +182,7 @@ class Planner:
             l1_penalty=float(l1_penalties[0]),
             directed_l1_penalty=float(l1_penalties[1]),
             lateral_l1_penalty=float(l1_penalties[2]),
+            squared_l1_penalty=self._squared_l1_penalty(float(decays[0])),
             gibbs_steps=(SWEEPS if self.is_default else 1) if is_auto(gibbs_steps) else int(gibbs_steps),
             persistent=bool(settings.get("persistent", True)),
             centered=bool(settings.get("centered", True)),

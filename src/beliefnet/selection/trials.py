@@ -18,6 +18,7 @@ PLENTIFUL = 0.01  # below this scarcity, the rule's penalty is as good as any
 FEW_LINKS = 0.2  # twice their number, for a row: even without a penalty they would lose little
 FEWEST_ROWS, HELD_OUT_SHARE, FEWEST_EPOCHS = 50, 0.15, 5
 ROWS_TO_SCORE, CELLS_TO_SCORE = 500, 2**22
+MOST_WEIGHTS_OF_LABELS = 2**19  # their trials are whole fits, since a short one always asks for too weak a penalty
 STEP, MOST_STEPS = 3.0, 3
 MARGIN = 0.002  # of a row's entropy under independent columns: a smaller gain may be luck
 
@@ -36,6 +37,8 @@ def worthwhile_steps(planner: Planner, *, rows_are_alike: bool) -> list[Strength
     is_free = planner.is_default and all(is_auto(planner.settings[name]) for name in ("weight_decay", "l1_penalty"))
     shows_overfitting = FEWEST_EPOCHS * planner.n_batches <= SHORT_RUN
     is_scarce, is_linked = planner.scarcity >= PLENTIFUL or not rows_are_alike, planner.architecture.lateral
+    if planner.has_many_labels:  # such rows are often related, and a held-out relative would reward memorising
+        is_scarce = not rows_are_alike and math.prod(planner.architecture.sizes) <= MOST_WEIGHTS_OF_LABELS
     has_many_links = is_linked and planner.architecture.sizes[0] ** 2 > FEW_LINKS * planner.n_rows
     is_worthwhile: dict[Strengths, bool] = {
         (1, 1, STEP): planner.is_sparse and has_many_links,
@@ -52,6 +55,7 @@ def climb(
     if (parts := split(data, groups, planner.seed)) is None:
         return planner.strengths, []
     (training, held_out), n_steps = parts, math.ceil(min(SHORT_RUN, planner.n_steps / 3))
+    n_steps = math.ceil(planner.n_steps) if planner.has_many_labels else n_steps
     short, trials = replace(planner, n_rows=training.n_rows, n_trial_steps=n_steps), list[Trial]()
 
     def attempt(*strengths: float) -> Trial:

@@ -133,7 +133,7 @@ def _kind(
                 f'visible="{asked}" cannot model. Use visible="auto" or "categorical".'
             )
         if asked == "auto":
-            _check_labels(column, survey)
+            _check_labels(column, sample, survey)
         return "pair" if is_pair and asked != "categorical" else "categorical"
     if asked not in ("auto", "binned"):
         return asked
@@ -161,7 +161,7 @@ def _ordered(parts: list[Part], kinds: Array, survey: Survey) -> list[int]:
     return [j for j in columns if j not in form.labels and form.type(j) != "bool"]
 
 
-def _check_labels(column: int, survey: Survey) -> None:
+def _check_labels(column: int, sample: _Values, survey: Survey) -> None:
     form = survey.source.form
     labels, name = form.labels[column], form.title(column)
     override = f'If they really are labels, pass visible={{{form.name(column)[7:]}: "categorical"}}.'
@@ -170,6 +170,8 @@ def _check_labels(column: int, survey: Survey) -> None:
         if len(strays) <= len(labels) // 10:
             cause = f"numbers, but also {strays[0]!r}" if strays else f"numbers stored as text, such as {labels[0]!r}"
             raise ValueError(f"{name} holds {cause}. Convert it to numbers, with NaN for what is missing. {override}")
+    if column in survey.declared:  # only those that occur can tell
+        labels = [labels[int(number)] for number in np.unique(sample[column])]
     if is_identifier(form.names[column] if form.names else None, labels, int(survey.n_present[column])):
         if are_dates(labels):
             raise ValueError(f"{name} holds dates as text, such as {labels[0]!r}. Convert it with pd.to_datetime.")

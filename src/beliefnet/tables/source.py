@@ -123,11 +123,13 @@ class Source:
         )
 
     def counted(self, weights: Array | None) -> "Source":
-        """The rows whose weight is not zero. A label that only the others have becomes unknown, in this table too."""
+        """The rows whose weight is not zero. An undeclared label that only the others have becomes unknown."""
         if weights is None or weights.all():
             return self
         kept = np.flatnonzero(weights)
         for column, labels in self.form.labels.items():
+            if self.form.types[column] == "category":
+                continue
             numbers = np.concat([part[:, column] for part in self.parts])[kept]
             is_seen = np.isin(np.arange(len(labels)), numbers)
             self.form.labels[column] = list(compress(labels, is_seen))

@@ -21,6 +21,10 @@ class Survey:
         *_, n_between, total, squares = self._pass(np.stack([rough_mean, self.low, self.high]))
         self.is_pair, self.mean = n_between == 0, rough_mean + total / counts  # a pair has two values at most
         self.deviation = np.sqrt(np.maximum(squares / counts - (total / counts) ** 2, 0))
+        form = source.form
+        self.declared = {j: np.arange(len(x)) for j, x in form.labels.items() if form.types[j] == "category"}
+        for column, numbers in self.declared.items():  # they count as seen
+            self.low[column], self.high[column], self.is_pair[column] = 0, numbers[-1], len(numbers) <= 2
 
     def _pass(self, known: Doubles) -> Doubles:
         found = np.zeros((7, self.source.n_columns))
@@ -31,7 +35,10 @@ class Survey:
 
     def distinct(self, columns: Indices, most: int) -> dict[int, Array]:
         """The sorted values of some columns."""
-        found = {column: self.low[column : column + 1] for column in columns.tolist()}
+        found = {
+            column: self.declared.get(column, self.low[column : column + 1]).astype(float)
+            for column in columns.tolist()
+        }
         for _, block in self.source.blocks() if found else ():
             ordered = sorted_columns(block[:, columns])
             is_first = np.column_stack([ordered[:, 0] == ordered[:, 0], ordered[:, 1:] > ordered[:, :-1]])

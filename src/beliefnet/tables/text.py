@@ -43,6 +43,8 @@ def as_numbers(column: Any, place: int, form: Form, known: Form | None, learn_la
         raise ValueError(f"{form.title(place)} holds values of the kind {kind!r}, which no unit can model.{cure}")
     if known is None and kind in TEXTUAL:
         form.labels[place] = []
+        if kind == "categorical":  # each is a label, whether or not these rows show it
+            numbers_of(series.cat.categories.tolist(), form.labels[place], learn=True)
     elif known and place in known.labels:
         form.labels[place] = list(known.labels[place])
     if place in form.labels:
@@ -88,7 +90,8 @@ def _as_series(column: Any) -> pd.Series:
     if isinstance(column, np.ndarray):
         return pd.Series(column, dtype=object if column.dtype.kind in "OUS" else None)
     if type(column.dtype).__name__ in ("Categorical", "Enum"):  # Polars, without the need for Arrow
-        return pd.Series(column.to_numpy(), dtype="category")
+        declared = column.dtype.categories.to_list() if type(column.dtype).__name__ == "Enum" else None
+        return pd.Series(column.to_numpy(), dtype=pd.CategoricalDtype(declared))
     if type(column.dtype).__name__ in ("Date", "Datetime", "Duration"):
         return times.from_polars(column)
     if column.dtype.is_integer() and column.null_count():  # NumPy would make floats of them

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from beliefnet.backends.primitives import Array, Factors, Field, Noise
 from beliefnet.models.batch import Batch
 from beliefnet.models.network import beside_labels
@@ -57,8 +59,15 @@ class ContrastiveDivergence(Learner):
 def completed(rbm: BoltzmannPrior, batch: Batch, noise: Noise, n_sweeps: int = 0) -> Array:
     """The rows' states, with a draw in each missing cell given the rest of its row."""
     states = rbm.starts(batch, noise)
-    for _ in range(0 if batch.known is None else max(n_sweeps, FEWEST_FILLING_SWEEPS)):
-        states = rbm.sweep(states, noise, batch.known)
+    if batch.known is None:
+        return states
+    # The incomplete rows come first, so that a CPU can leave out the others and still draw what a GPU does.
+    xp, is_complete = rbm.up.backend.xp, batch.known.all(axis=1)
+    rows = xp.argsort(is_complete * 1, stable=True)[: max(np.sum(~is_complete), 1) if xp is np else None]
+    filled, known, states = states[rows], batch.known[rows], states * 1
+    for _ in range(max(n_sweeps, FEWEST_FILLING_SWEEPS)):
+        filled = rbm.sweep(filled, noise, known)
+    states[rows] = filled
     return states
 
 

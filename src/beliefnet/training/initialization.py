@@ -13,7 +13,7 @@ from beliefnet.models.batch import Batch
 from beliefnet.models.network import Network, beside_labels, blanked
 from beliefnet.models.parameters import LateralParameters, Parameters
 from beliefnet.models.priors import BoltzmannPrior
-from beliefnet.models.units import Units
+from beliefnet.models.units import ScalarUnits, Units
 from beliefnet.training.contrastive import ascend, completed
 from beliefnet.training.loader import Loader
 from beliefnet.training.loop import Loop
@@ -74,8 +74,12 @@ def new_rbm(loop: Loop, loader: Loader, architecture: Architecture, below: Seque
 def rbm_within(network: Network, depth: int) -> BoltzmannPrior:
     """A copy of two adjacent layers as an RBM, to train on from."""
     down, up = network.downward[depth], network.upward[depth]
-    parameters = Parameters([down.matrix().T], [down.biases(), up.biases()], [], [])
+    parameters = Parameters([down.matrix().T], [down.biases(), up.biases()], [], [], hidden_shape=_shape_of(up.units))
     return BoltzmannPrior.from_parameters(down.units, up.units, parameters, network.architecture.mask(depth))
+
+
+def _shape_of(units: ScalarUnits) -> Array | None:
+    return None if units.shape is None else units.backend.numpy(units.shape)
 
 
 def stacked(architecture: Architecture, rbms: Sequence[BoltzmannPrior], top_bias: Array | None = None) -> Network:
@@ -93,6 +97,7 @@ def stacked(architecture: Architecture, rbms: Sequence[BoltzmannPrior], top_bias
     biases = [*(rbm.down.biases() for rbm in rbms), rbms[-1].up.biases() if top_bias is None else top_bias]
     log_scale = None if (scale := rbms[0].down.units.log_scale) is None else backend.numpy(scale)
     parameters = Parameters(weights, biases, weights, [rbm.up.biases() for rbm in rbms], log_scale)
+    parameters = parameters._replace(hidden_shape=_shape_of(rbms[-1].up.units))
     return Network.from_parameters(backend, architecture, parameters._replace(whitening=rbms[0].down.units.whitening))
 
 

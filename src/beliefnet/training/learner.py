@@ -56,4 +56,18 @@ def take_round(
         if average:
             average(change)
         units.rescale(rescaling * change)
+    if chains and chains.rbm.up.units.shape is not None:
+        _reshape(chains, learner.top_states(batch, noise), stage, rescaling, average, noise)
     return []
+
+
+def _reshape(chains: Chains, visible: Array, stage: Stage, share: Array, average: Average | None, noise: Noise) -> None:
+    """A step of the hidden units' shapes, once a round like that of the precisions."""
+    up = chains.rbm.up
+    if not stage.persistent:
+        chains = Chains.start(chains.rbm, visible, noise)
+    fantasy = chains.advance(stage.gibbs_steps, noise).states
+    change = up.units.shape_step(*(up.backend.values(up.field(x, exact=False)) for x in (visible, fantasy)))
+    if average:
+        average(change)
+    up.units.reshape(up.units.shape + share * change)

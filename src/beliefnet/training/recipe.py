@@ -34,7 +34,7 @@ STAGE_CHECKS: dict[str, Check] = {
     "patience": number(lambda share: share >= 0, "of at least 0, or None"),
     **dict.fromkeys(["batch_size", "gibbs_steps", "n_particles", "rows_to_validate"], count),
     **dict.fromkeys(["weight_decay", "directed_decay", "l1_penalty", "directed_l1_penalty", "label_emphasis"], _WEIGHT),
-    "lateral_l1_penalty": _WEIGHT,
+    **dict.fromkeys(["lateral_l1_penalty", "squared_l1_penalty"], _WEIGHT),
     **dict.fromkeys(["momentum", "input_dropout", "dropout", "label_smoothing"], _SHARE),
     **dict.fromkeys(["persistent", "centered", "tempering", "keeps_history"], SWITCH),
 }
@@ -74,6 +74,7 @@ class Stage:
     rows_to_validate: int = ROWS_TO_WATCH
     patience: float | None = None  # stop after this share of the epochs without a better validation, and keep the best
     keeps_history: bool = True  # if not, only the last epoch is scored and recorded
+    squared_l1_penalty: float = 0.0  # of an RBM
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -7,6 +7,7 @@ import numpy as np
 from beliefnet.backends.interface import Backend
 from beliefnet.backends.primitives import Array
 from beliefnet.io.storage import Tree
+from beliefnet.models.units import ScalarUnits
 from beliefnet.ranks import current_ranks
 from beliefnet.training.learner import Learner
 
@@ -22,6 +23,8 @@ def restore_parameters(learner: Learner, saved: Tree) -> None:
     for slot, matrix in zip(learner.optimizer.slots, saved["weights"], strict=True):
         backend.overwrite(slot.layer.weights, matrix)
     _overwrite(backend, _vectors(learner), saved["vectors"])
+    if (units := _shaped_units(learner)) and units.shape is not None:
+        units.reshape(units.shape)  # for all that follows from it
 
 
 def of_learner(learner: Learner, *, with_moments: bool) -> Tree:
@@ -45,10 +48,15 @@ def restore_learner(learner: Learner, saved: Tree) -> None:
 
 
 def _vectors(learner: Learner) -> list[Array]:
-    """Biases, centres and precisions."""
+    """Biases, centres, precisions and shapes."""
     vectors = [vector for slot in learner.optimizer.slots for vector in slot.trainable(centered=True)[1:5]]
     log_scale = learner.learned_units.log_scale if learner.learned_units else None
-    return vectors if log_scale is None else [*vectors, log_scale]
+    shape = units.shape if (units := _shaped_units(learner)) else None
+    return vectors + [array for array in (log_scale, shape) if array is not None]
+
+
+def _shaped_units(learner: Learner) -> ScalarUnits | None:
+    return learner.chains.rbm.up.units if learner.chains else None
 
 
 def _copies(backend: Backend, arrays: Sequence[Array]) -> list[Array]:

@@ -1,11 +1,23 @@
 """The primitives on the CPU kernels: this file allocates their arrays and divides their work."""
 
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 
 from beliefnet.arrays import Array, Bits, Doubles, Floats, Indices, Mask, States
-from beliefnet.backends.cpu import alternatives, bernoulli, blending, dense, links, mixed, products, projection, updates
+from beliefnet.backends.cpu import (
+    alternatives,
+    bernoulli,
+    blending,
+    dense,
+    links,
+    mixed,
+    normal,
+    products,
+    projection,
+    updates,
+)
 from beliefnet.backends.cpu.alternatives import PATCH
 from beliefnet.backends.cpu.bernoulli import count_bands, count_tasks
 from beliefnet.backends.cpu.noise import Position
@@ -41,6 +53,9 @@ class CpuBackend(Primitives[TiledWeights, Array]):
     def overwrite(self, weights: TiledWeights, matrix: Array) -> None:
         weights.tiles[...] = tiled(matrix)
         weights.changed(NOT_ROUNDED)
+
+    def l1_norms(self, weights: TiledWeights) -> Floats:
+        return np.concat([np.abs(tile).sum(axis=0) for tile in weights.tiles])[: weights.shape[1]]
 
     def field(
         self,
@@ -87,6 +102,23 @@ class CpuBackend(Primitives[TiledWeights, Array]):
         values = np.empty((n_rows, n_units), np.float32)
         bernoulli.fill_uniform(count_tasks(n_rows, n_units), values.size, _advance(noise), values)
         return values
+
+    def normal(self, noise: Noise, n_rows: int, n_units: int) -> Floats:
+        values = np.empty((n_rows, n_units), np.float32)
+        normal.fill_normal(count_tasks(n_rows, n_units), 2 * values.size, _advance(noise, 2), values)
+        return values
+
+    def rectified(self, field: Array, sides: Floats, wanted: Literal["means", "log_weights"]) -> Floats:
+        results, work = np.empty(field.shape, np.float32), len(sides) * field.size
+        normal.rectified(count_tasks(*field.shape), work, _floats(field), _floats(sides), wanted == "means", results)
+        return results
+
+    def draw_rectified(self, field: Array, sides: Floats, noise: Noise) -> Floats:
+        states, position = np.empty(field.shape, np.float32), _advance(noise, len(sides) - 1)
+        normal.draw_rectified(
+            count_tasks(*field.shape), 4 * field.size, _floats(field), _floats(sides), position, states
+        )
+        return states
 
     def binarize(self, probabilities: Floats, noise: Noise, repeats: int = 1) -> Bits:
         states = np.empty((len(probabilities) * repeats, probabilities.shape[1]), np.uint8)
@@ -242,7 +274,8 @@ class CpuBackend(Primitives[TiledWeights, Array]):
         first, *rest = [_as_part(part, np.uint8 if are_bits else np.float32) for part in gradient]
         pair = first, rest[0] if rest else NO_PARTS[are_bits]  # always two, so that there is one compiled form
         arrays = weights.tiles, weights.mask_tiles, *rounded, *layer[1:5], tuple(layer.moments)
-        numbers = float(rate), rule.momentum, rule.weight_decay, rule.l1_penalty
+        l1_by_unit = NO_SLOPES if rule.l1_by_unit is None else tiled(rule.l1_by_unit[None]).ravel()
+        numbers = float(rate), rule.momentum, rule.weight_decay, rule.l1_penalty, l1_by_unit
         team = team_for(weights.tiles.size * (64 + len(first[0])) // 32)
         job = updates.with_bits if are_bits else updates.with_numbers, team, pair, arrays, numbers
         if average:
@@ -265,8 +298,9 @@ class CpuBackend(Primitives[TiledWeights, Array]):
         return _added(totals)
 
 
-def _advance(noise: Noise) -> Position:
-    return noise.keys, noise.next_counter()
+def _advance(noise: Noise, n_counters: int = 1) -> Position:
+    noise.counter += n_counters
+    return noise.keys, noise.counter - n_counters + 1
 
 
 def _as_part(factors: Factors, dtype: type) -> tuple[Array, Array, Array]:

@@ -18,7 +18,8 @@ from beliefnet.jit.vectors import absolute, convert, lane_sum, load, load_clippe
 
 FUSED, STORE, LOAD = range(3)  # several ranks store the gradient, average it, and load it again for the step
 
-Rates = tuple[float, float, float, float]  # the learning rate, the momentum, the weight decay and the L1 penalty
+# The learning rate, the momentum, the weight decay, the L1 penalty, and any more of that for each column of the tiles.
+Rates = tuple[float, float, float, float, Floats]
 
 
 @inlined
@@ -75,7 +76,8 @@ def _updater(prepare: Callable, product_row: Callable, narrows: bool) -> Callabl
     def step_square(tile: int, block: int, square: Floats, output_centre: Vector, arguments: Any) -> None:
         """Step as many columns as `output_centre` has lanes, and note how that moved the fields at the centres."""
         factors, error_totals, centres, tiles, mask, moments, rule, shifts, stored, half = arguments
-        rate, momentum, weight_decay, l1_penalty = rule
+        rate, momentum, weight_decay, l1_for_all, l1_by_unit = rule
+        l1_of_each = load(l1_by_unit, (tile * TILE,), output_centre) if len(l1_by_unit) else output_centre * 0
         error_total, output_shift = load(error_totals, (tile * TILE,), output_centre), output_centre * 0
         for row in range(block * TILE, min((block + 1) * TILE, tiles.shape[1])):
             weights, centre = load(tiles, (tile, row, 0), output_centre), centres[0][row]
@@ -87,7 +89,7 @@ def _updater(prepare: Callable, product_row: Callable, narrows: bool) -> Callabl
                 store(stored, (tile, row, 0), gradient)
                 continue
             gradient -= weights * weight_decay
-            gradient -= min(max(weights * (1 / L1_KNEE), -1), 1) * l1_penalty
+            gradient -= min(max(weights * (1 / L1_KNEE), -1), 1) * (l1_of_each + l1_for_all)
             if len(mask):
                 gradient *= load(mask, (tile, row, 0), weights)
             change = step_along(gradient, moments, tile, row, rate, momentum)

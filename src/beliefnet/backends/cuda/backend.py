@@ -74,6 +74,10 @@ class CudaBackend(Primitives[SplitWeights, Field]):
     def xp(self) -> ModuleType:
         return torch
 
+    @property
+    def special(self) -> ModuleType:
+        return torch.special
+
     def room(self) -> int:
         return torch.cuda.mem_get_info(self.device)[0] // 4 if self.is_real else 2**25
 
@@ -93,6 +97,9 @@ class CudaBackend(Primitives[SplitWeights, Field]):
     def overwrite(self, weights: SplitWeights, matrix: Array) -> None:
         new = SplitWeights(matrix, None, self.device)
         weights.master[...], weights.rounded[...], weights.remainder[...] = new.master, new.rounded, new.remainder
+
+    def l1_norms(self, weights: SplitWeights) -> Tensor:
+        return torch.linalg.vector_norm(weights.master, 1, dim=0)[: weights.shape[1]]
 
     def field(
         self,

@@ -49,7 +49,7 @@ def update(
     shifts = weights.master.new_empty((max(n_down, n_across), sum(widths)))
     results = slopes if average else None, slopes[n_stored:], shifts
     state = input_centre, output_centre, weights.master, weights.rounded, weights.remainder, weights.mask, moments[0]
-    numbers = float(rule.momentum), float(rule.weight_decay), float(rule.l1_penalty)
+    numbers = float(rule.momentum), float(rule.weight_decay), float(rule.l1_penalty), rule.l1_by_unit
     arguments = *results, *state, rate, *numbers, *weights.shape, *widths
     options = tile | {"UNDIRECTED": is_undirected, "N_MOMENTS": rule.n_moments}
 

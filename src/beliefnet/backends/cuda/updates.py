@@ -67,6 +67,7 @@ def step_weights(
     momentum,
     weight_decay,
     l1_penalty,
+    l1_by_unit,
     n_inputs,
     n_units,
     input_width,
@@ -128,7 +129,10 @@ def step_weights(
         exists = (source < n_inputs) & (unit < n_units)
         if mask is not None:
             exists &= tl.load(mask + cell, inside, other=0) != 0
-        penalty = weight_decay * weights + l1_penalty * tl.clamp(weights * (1 / L1_KNEE), -1.0, 1.0)
+        l1 = l1_penalty
+        if l1_by_unit is not None:
+            l1 = l1_penalty + tl.load(l1_by_unit + unit, unit < n_units, other=0)
+        penalty = weight_decay * weights + l1 * tl.clamp(weights * (1 / L1_KNEE), -1.0, 1.0)
         gradient = tl.where(exists, gradient - penalty, 0)
         change = step_size * step_along(gradient, loaded, moments + cell, size, inside, momentum, N_MOMENTS)
         weights = tl.clamp(weights + change, -LARGEST_WEIGHT, LARGEST_WEIGHT)

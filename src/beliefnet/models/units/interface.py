@@ -6,7 +6,7 @@ Results have one value, or one row, for each row. Cells that are not `known` are
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, Self, TypeAlias
 
 from beliefnet.backends.interface import Backend
 from beliefnet.backends.primitives import Array, Field, Noise, stretch
@@ -143,6 +143,23 @@ class ScalarUnits(Units):
         values, states, known = self._by_particle(field, states, known)
         terms, errors = self.by_cell(values, states), states - self.mean(values)
         return (self._total(terms), errors) if known is None else (self._total(terms * known), errors * known)
+
+    # A type may learn a `shape` for the units on top of an RBM: so many numbers for each, which begin at zero.
+
+    n_shape_parameters: ClassVar[int] = 0
+    shape: Array | None = None
+
+    def shaped(self, shape: Array) -> Self:
+        """Units like these, with a copy of NumPy's (n_shape_parameters, n_units)."""
+        return self
+
+    def shape_step(self, data_field: Array, model_field: Array) -> Array:
+        """Along the slope of the log-likelihood in `shape`, given the fields of some rows and of the chains."""
+        raise NotImplementedError
+
+    def reshape(self, shape: Array) -> None:
+        """Change `shape` in place."""
+        raise NotImplementedError
 
     # What follows is done so often to hidden units that a type may have a kernel for it.
 

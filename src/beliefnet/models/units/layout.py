@@ -13,6 +13,8 @@ from beliefnet.models.units.mixed import Fused, Mixed
 from beliefnet.models.units.scaled_gaussian import ScaledGaussian
 from beliefnet.models.units.whitened import Whitened
 
+MANY_LABELS = 400  # as in 20 sites of a protein
+
 
 class Layout(NamedTuple):
     """The units of a visible layer. A cell of a table is one bit, one group or one Gaussian."""
@@ -37,6 +39,11 @@ class Layout(NamedTuple):
     @property
     def n_units(self) -> int:
         return self.n_discrete_units + len(self.finest_spreads)
+
+    @property
+    def has_many_labels(self) -> bool:
+        """Whether it is wide, and mostly one-hot units. Few rows then bear on each weight, however many there are."""
+        return sum(self.group_sizes) >= max(MANY_LABELS, self.n_units / 2)
 
     def units(self, backend: Backend, log_scale: Array | None = None, whitening: Whitening | None = None) -> Units:
         """Without `log_scale`, each Gaussian starts with a precision of 1."""

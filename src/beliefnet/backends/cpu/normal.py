@@ -1,0 +1,115 @@
+"""Kernels for normal numbers, and for rectified units, whose states are normal numbers cut off at zero.
+
+Here mass(x) is the integral of exp(x u - u^2 / 2) over u > 0. See `Primitives.rectified` for the `sides` of a unit.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from beliefnet.arrays import Floats
+from beliefnet.backends.cpu.bernoulli import patch, row_seed, uniform
+from beliefnet.backends.cpu.noise import Position
+from beliefnet.backends.primitives import DEEPEST_CUT
+from beliefnet.jit import LANES, Vector, inlined, parallel
+from beliefnet.jit.functions import cos_of_turn, falling_exp, log, odds_against, odds_for, smaller_odds
+from beliefnet.jit.vectors import absolute, convert, load_clipped, sqrt, store_clipped
+
+ROOT_TAU, HALF_LOG_TAU = math.sqrt(math.tau), math.log(math.tau) / 2
+
+
+@inlined
+def mills_ratio(t: Any) -> Any:
+    """mass(-t) for t >= 0, by a polynomial that was fitted to a relative 1e-7."""
+    y = 1 / (1 + 0.3 * t)
+    high = -0.0443540851 + y * (0.259696206 + y * (-0.37988511 + y * (0.189021779 - y * 0.0326169685)))
+    return y * (0.300000032 + y * (0.299992579 + y * (0.273275907 + y * (0.215079968 + y * (0.173103913 + y * high)))))
+
+
+@inlined
+def tail_quantile(log_share: Vector) -> Vector:
+    """The point beyond which a normal has this share, from exp(-496) to a half; likewise, to within 4e-6."""
+    radius = sqrt(-2 * log_share)
+    v = 1 / sqrt(radius)
+    high = 8.82422431 + v * (-7.11280885 + v * (3.49547987 - v * 0.765909462))
+    return radius - (-0.00865644237 + v * (0.28954293 + v * (4.13031385 + v * (-7.58208017 + v * high))))
+
+
+@inlined
+def pick(first: Any, second: Any, is_first: Any) -> Any:
+    share = convert(is_first, np.float32)
+    return first * share + second * (1 - share)
+
+
+@inlined
+def scaled_mass(x: Vector) -> tuple[Vector, Vector]:
+    """mass(x) and 1, both over exp(max(x, 0)^2 / 2)."""
+    ratio, scale = mills_ratio(absolute(x)), falling_exp(max(x, 0) * x * -0.5)
+    return pick(ratio, ROOT_TAU - ratio * scale, x < 0), scale
+
+
+@inlined
+def side_of(field: Vector, sides: Floats, side: int, start: int) -> tuple[Vector, Vector, Vector, Vector]:
+    """The scale of one side, its x, the logarithm of its weight, and the mean of the states on it."""
+    scale = load_clipped(sides, (side, start), LANES)
+    x = field * scale + load_clipped(sides, (0, start), LANES)
+    mass, one = scaled_mass(x)
+    return scale, x, log(mass * absolute(scale)) + max(x, 0) * x * 0.5, max(x + one / mass, 0) * scale
+
+
+@parallel
+def rectified(task: int, thread: int, field: Floats, sides: Floats, wants_means: bool, results: Floats) -> None:
+    _, rows, starts = patch(task, *field.shape)
+    for row in rows:
+        for start in starts:
+            f = load_clipped(field, (row, start), LANES)
+            _, _, log_weight, mean = side_of(f, sides, 1, start)
+            if len(sides) == 2:
+                store_clipped(results, (row, start), mean if wants_means else log_weight)
+                continue
+            _, _, other_weight, other_mean = side_of(f, sides, 2, start)
+            odds = smaller_odds(other_weight - log_weight)
+            if wants_means:
+                share = odds_for(other_weight - log_weight, odds) / (1 + odds)
+                store_clipped(results, (row, start), mean + (other_mean - mean) * share)
+            else:
+                store_clipped(results, (row, start), max(log_weight, other_weight) + log(1 + odds))
+
+
+@inlined
+def cut_normal(x: Any, chance: Vector) -> Any:
+    """The point u > 0 beyond which exp(x u - u^2 / 2) has this share of its mass."""
+    held: Any = max(x, -DEEPEST_CUT)
+    log_below = log(scaled_mass(held)[0] * chance) - min(held, 0) * held * 0.5 - HALF_LOG_TAU
+    below = falling_exp(log_below)
+    is_low = below < 0.5
+    distance = tail_quantile(pick(log_below, log(max(1 - below, 2.0**-25)), is_low))
+    return max(held + pick(distance, 0 - distance, is_low), 0) * (DEEPEST_CUT / max(0 - x, DEEPEST_CUT))
+
+
+@parallel
+def draw_rectified(task: int, thread: int, field: Floats, sides: Floats, noise: Position, states: Floats) -> None:
+    """A unit of two sides picks one with the next counter."""
+    _, rows, starts = patch(task, *field.shape)
+    for row in rows:
+        seed, side_seed = row_seed(noise, row, len(field)), row_seed((noise[0], noise[1] + 1), row, len(field))
+        for start in starts:
+            f = load_clipped(field, (row, start), LANES)
+            scale, x, log_weight, _ = side_of(f, sides, 1, start)
+            if len(sides) > 2:
+                other_scale, other_x, other_weight, _ = side_of(f, sides, 2, start)
+                is_first = uniform(side_seed, start) * (1 + odds_against(log_weight - other_weight)) < 1
+                scale, x = pick(scale, other_scale, is_first), pick(x, other_x, is_first)
+            store_clipped(states, (row, start), scale * cut_normal(x, uniform(seed, start)))
+
+
+@parallel
+def fill_normal(task: int, thread: int, noise: Position, values: Floats) -> None:
+    """The angles take the next counter."""
+    _, rows, starts = patch(task, *values.shape)
+    for row in rows:
+        radii, angles = row_seed(noise, row, len(values)), row_seed((noise[0], noise[1] + 1), row, len(values))
+        for start in starts:
+            value = sqrt(-2 * log(uniform(radii, start))) * cos_of_turn(uniform(angles, start))
+            store_clipped(values, (row, start), value)

@@ -1,0 +1,99 @@
+"""Alignments in the forms that users hold them, and the sites and letters of a model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from beliefnet.arrays import Bits, Doubles
+from beliefnet.estimators.generative import GenerativeModel
+from beliefnet.io.alphabets import as_codes
+from beliefnet.io.writing import as_frame
+from beliefnet.tables.intake import as_array, library_of
+
+MOST_LETTERS = 255
+
+
+def as_sites(X: Any) -> pd.DataFrame:
+    """A table, without the column of names that `read_table` gives; or strings of equal length, split into letters."""
+    table = as_array(X) if library_of(X) == "numpy" else X
+    if np.ndim(table) == 1 and len(table) and all(isinstance(sequence, str) for sequence in table):
+        return _split(list(table))
+    if len(np.shape(table)) != 2 or 0 in np.shape(table):
+        raise ValueError(
+            "X must be a table with a row for each sequence and a column for each site, or a list of aligned "
+            f"strings. Its shape is {np.shape(table)}. Open a file with beliefnet.read_table."
+        )
+    return (table if library_of(table) == "pandas" else as_frame(table)).drop(columns="name", errors="ignore")
+
+
+def _split(sequences: Sequence[str]) -> pd.DataFrame:
+    for row, sequence in enumerate(sequences):
+        if len(sequence) != len(sequences[0]) or not sequence:
+            raise ValueError(
+                f"Sequence {row} (counting from 0) has {len(sequence)} sites, but the first has {len(sequences[0])}. "
+                "Align them first."
+            )
+    codes = as_codes("".join(sequences).upper()).reshape(len(sequences), -1)
+    dtype = pd.CategoricalDtype([chr(code) for code in range(256)])
+    return pd.DataFrame({site: pd.Categorical.from_codes(each, dtype=dtype) for site, each in enumerate(codes.T)})
+
+
+def letter_numbers(X: Any) -> Bits:
+    """With shape (n_sequences, n_sites). At each site, equal letters have equal numbers."""
+    sites = as_sites(X)
+    numbers = np.empty(sites.shape[::-1], np.uint8)
+    for place, (name, column) in enumerate(sites.items()):
+        codes, letters = pd.factorize(column)
+        if len(letters) > MOST_LETTERS:
+            raise ValueError(f"Column {name!r} has {len(letters):,} different values, unlike a site. Leave it out.")
+        numbers[place] = codes + 1
+    return numbers.T
+
+
+def for_model(model: GenerativeModel, X: Any) -> Any:
+    """The alignment under the model's own names for its sites."""
+    sites = as_sites(X)
+    if sites.shape[1] != model.n_features_in_:
+        raise ValueError(f"X has {sites.shape[1]} sites, but the model has {model.n_features_in_}.")
+    if model.columns_ is None:
+        return sites.to_numpy()
+    return sites.set_axis(model.columns_, axis=1) if library_of(X) == "numpy" else sites
+
+
+def site_names(model: GenerativeModel) -> pd.Index:
+    return pd.Index(model.columns_ or range(model.n_features_in_), name="site")
+
+
+def site_letters(model: GenerativeModel) -> list[list[Any]]:
+    """What each site may hold."""
+    if not isinstance(model, GenerativeModel):
+        raise ValueError(f"This needs an RBM, a DBN or a HelmholtzMachine, not a {type(model).__name__}.")
+    categories, labels, letters = model.categories_, model.labels_, []
+    for column, (site, kind) in enumerate(zip(site_names(model), model.visible_, strict=True)):
+        if kind not in ("categorical", "bernoulli"):
+            raise ValueError(
+                f"The model reads column {site!r} as a quantity, and so not as a site. "
+                'Fit it to an alignment, with visible="categorical" if numbers stand for the letters.'
+            )
+        letters.append(categories.get(site) or labels.get(column) or _two_values(model, column))
+    return letters
+
+
+def _two_values(model: GenerativeModel, column: int) -> list[Any]:
+    n_units = model.encoding_.layout.n_units
+    off_and_on = model.encoding_.guess(np.indices((2, n_units), np.float32)[0])
+    return np.unique(off_and_on[:, column]).tolist()
+
+
+def cell_values(model: GenerativeModel) -> list[Doubles]:
+    """The `site_letters` as the cells of the model's rows hold them."""
+    labels, letters = model.labels_, enumerate(site_letters(model))
+    return [np.array(range(len(each)) if site in labels else each, float) for site, each in letters]
+
+
+def all_letters(letters: Sequence[Sequence[Any]]) -> pd.Index:
+    """Those of any site: in the alphabet's order if all have the same, and otherwise sorted."""
+    found = list(dict.fromkeys(letter for each in letters for letter in each))
+    return pd.Index(found if found == letters[0] else sorted(found, key=str), name="letter")
