@@ -18,7 +18,7 @@ from sklearn.cluster import kmeans_plusplus
 from beliefnet.arrays import Array, Doubles, Floats, Indices
 from beliefnet.backends.primitives import Noise
 from beliefnet.backends.randomness import seeded_noise, systematic_picks
-from beliefnet.inference.annealing import WIDE_SCATTER, Path, Run, pilot
+from beliefnet.inference.annealing import PILOT_TEMPERATURES, Path, Run, pilot
 from beliefnet.inference.components import principal_components
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.ranks import current_ranks
@@ -33,13 +33,15 @@ CAREFUL_WORK, CAREFUL_TEMPERATURES = (
     250,
 )  # the first is chains times weights, which takes some tenths of a second
 LEAST_VARIANCE, TINY = 0.01, 1e-200
-N_CELLS, EMPHASIS, SMALL_MISMATCH = 16, 0.2, 0.5
+N_CELLS, EMPHASIS = 16, 0.2
+SMALL_MISMATCH, MOST_DOUBT = 0.5, 1.5  # nats
 
 
 class Tilt(NamedTuple):
     change: Floats  # of the weights, with that of the visible and hidden biases in its first column and row
     run: Run  # reweighted for the model after it
     is_small: bool  # so that another would mostly follow the chains' noise
+    is_sure: bool  # a rugged model's chains weigh too unevenly to show a small mismatch
     are_stuck: bool
 
 
@@ -66,7 +68,7 @@ class Balancer:
     def finish(self, rbm: BoltzmannPrior) -> None:
         noise, rng = seeded_noise(self.seed, 0, 0), np.random.default_rng(self.seed)
         tilt = self._roughly(rbm, rows := self._rows(rbm, noise, rng), noise, rng)
-        if tilt.are_stuck and tilt.run.scatter < WIDE_SCATTER:
+        if tilt.are_stuck and tilt.run.scatter * PILOT_TEMPERATURES < MOST_DOUBT * CAREFUL_TEMPERATURES:
             n_chains = min(max(self.n_steps // 4, CAREFUL_WORK // math.prod(rbm.up.shape), CHAINS), 8 * CHAINS)
             run = Path(rbm, tilt.run.mixture).forward(n_chains, CAREFUL_TEMPERATURES, noise, rng)
             self._step(rbm, run, rows, noise, rng)
@@ -89,7 +91,7 @@ class Balancer:
         sides = (run.visible, rows), (rbm.up.draw(run.visible, noise), rbm.up.mean(rows, exact=False))
         visible, hidden = (_project(run, backend.numpy(x), backend.numpy(y), picks, rng) for x, y in sides)
         tilt = _tilt(run, visible, hidden, WEIGHT_DIRECTIONS * self.tilts_weights, rng)
-        if tilt.are_stuck:
+        if tilt.are_stuck and tilt.is_sure:
             rbm.down.bias[...] += backend.array(tilt.change[1:, 0].copy())
             rbm.up.bias[...] += backend.array(tilt.change[0, 1:])
             backend.overwrite(rbm.up.weights, rbm.up.matrix() + tilt.change[1:, 1:])
@@ -138,7 +140,7 @@ def _tilt(run: Run, visible: Projection, hidden: Projection, n_paired: int, rng:
     log_masses = np.log(members @ softmax(run.log_weights) + TINY)
     mismatch = shares @ (np.log(shares / shares.sum() + TINY) - log_masses)  # in nats
     # The directions over the effective chains. Uneven weights matter less where the mismatch dwarfs them.
-    noise = len(spread) / n_chains * np.exp(np.clip(run.scatter - mismatch, 0, 2 * WIDE_SCATTER))
+    noise = len(spread) / n_chains * np.exp(np.clip(run.scatter - mismatch, 0, MOST_DOUBT))
     shares *= EMPHASIS / noise
 
     def loss(step: Doubles, damping: float) -> tuple[float, Doubles]:
@@ -161,5 +163,6 @@ def _tilt(run: Run, visible: Projection, hidden: Projection, n_paired: int, rng:
         (visible.directions[j].T * (whitening @ step).astype(np.float32)) @ hidden.directions[k],
         tilted,
         is_small=mismatch < run.scatter + SMALL_MISMATCH,
+        is_sure=run.scatter - mismatch < MOST_DOUBT,
         are_stuck=bool(np.any(2 * run.within_components(scores).var(axis=0) < scores.var(axis=0))),
     )
