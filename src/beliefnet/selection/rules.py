@@ -14,7 +14,7 @@ from beliefnet.training.recipe import Recipe, Stage, count_batches
 
 EPOCHS, MOST_STEPS = 100, 50_000
 SMALL_TABLE_EPOCHS = 300  # few rows get more epochs,
-RBM_STEPS, WAKE_SLEEP_STEPS = (3_000, 9_000), (1_000, 16_000)  # within these numbers of updates
+RBM_STEPS, WAKE_SLEEP_STEPS = (1_400, 9_000), (1_000, 16_000)  # within these numbers of updates
 PRETRAIN_SHARE, UP_DOWN_SHARE = 0.25, 0.2  # of n_iter
 SHORT_RUN, SHORT_RUN_RATE, HIGHEST_ADAM_RATE, SGD_RATE = 1_000, 0.01, 0.05, 0.05
 STREAM_STEPS = 5_000  # the run whose rate a stream starts from
