@@ -202,6 +202,11 @@ def test_the_commands_of_the_manual(shell):  # noqa: F811
         b"PDF",
     ]
 
+    for name, temperature in ("cold", 0.5), ("usual", 1):
+        shell(f"sample model -n 200 --temperature {temperature} --seed 0 -o {name}.fasta")
+    cold, usual = (model.free_energy(read_table(f"{name}.fasta").drop(columns="name")) for name in ("cold", "usual"))
+    assert cold.mean() < usual.mean() - 1
+
     Path("site.fa").write_text(as_fasta(letter + rows[2][1:] for letter in LETTERS))  # a full scan of one site
     shell("score model site.fa -o scores.csv")
     assert pd.read_csv("scores.csv").log_likelihood.nunique() == 21

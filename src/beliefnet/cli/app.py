@@ -175,6 +175,7 @@ def sample(
         bool, Option("--no-gaps", help="Give complete rows, though the data had missing cells.")
     ] = False,
     seed: Seed = None,
+    temperature: Annotated[float, Option(metavar="T", help="Below 1, likelier rows; above, more varied.")] = 1.0,
     means: Annotated[bool, Option("--means", help="Give each draw's means.")] = False,
     device: Device = "cpu",
     as_json: AsJson = False,
@@ -182,7 +183,9 @@ def sample(
     """Draw new rows from a model."""
     from beliefnet.cli import using
 
-    using.sample(using.Job(model, None, {}, device, output, as_json), n_rows, given or [], seed, means, not no_gaps)
+    using.sample(
+        using.Job(model, None, {}, device, output, as_json), n_rows, given or [], seed, means, not no_gaps, temperature
+    )
 
 
 @command("contacts model.safetensors family.a2m -o contacts.csv --picture contacts.png")

@@ -236,11 +236,15 @@ def transform(job: Job, layer: int | None) -> None:
     job.write(*rows.beside_identifiers(features.add_prefix("hidden") if rows.sheet.names else features))
 
 
-def sample(job: Job, n_rows: int, given: Sequence[str], seed: int | None, means: bool, gaps: bool) -> None:
+def sample(
+    job: Job, n_rows: int, given: Sequence[str], seed: int | None, means: bool, gaps: bool, temperature: float
+) -> None:
     model = job.load("sample")
     roles = Roles.of(model)
     pairs = [_column_and_value(text, roles.names or []) for text in given]
     if hasattr(model, "classes_"):
+        if temperature != 1:
+            raise ValueError("A classifier draws its rows at a temperature of 1. Fit a model without --target.")
         if len(pairs) != 1 or (roles.targets and [roles.position(pairs[0][0])] != roles.targets):
             raise ValueError("This model draws rows of one class at a time. Name it with --given TARGET=LABEL.")
         (number,) = numbers_of([pairs[0][1]], classes := model.classes_.tolist(), learn=False)
@@ -252,6 +256,7 @@ def sample(job: Job, n_rows: int, given: Sequence[str], seed: int | None, means:
         values = {j: _condition(x, model.labels_.get(j), roles, roles.inputs[j]) for j, x in texts.items()}
         conditions = {"given": {model.columns_[j] if model.columns_ else j: value for j, value in values.items()}}
         conditions |= {} if gaps or hasattr(model, "graph_") else {"gaps": False}
+        conditions |= {"temperature": temperature}
     if means and hasattr(model, "graph_"):
         raise ValueError("A BayesNet has no hidden states, and so no --means.")
     drawn = model.sample(n_rows, **conditions, **({"means": True} if means else {}), random_state=_any_seed(seed))

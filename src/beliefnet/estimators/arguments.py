@@ -56,6 +56,9 @@ def check_settings(settings: Mapping[str, Any]) -> None:
             )
 
 
+check_temperature = number(lambda temperature: 0.01 <= temperature <= 100, "from 0.01 to 100")
+
+
 def checked_weights(sample_weight: Any, n_rows: int) -> Array | None:
     """None where they are all equal."""
     if sample_weight is None:

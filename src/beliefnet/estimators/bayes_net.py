@@ -15,6 +15,7 @@ from beliefnet.estimators import arguments
 from beliefnet.estimators.base import Callback, Estimator
 from beliefnet.inference import queries
 from beliefnet.inference.estimates import Estimate
+from beliefnet.inference.temperature import FEWEST_CHAINS, GraphWalk, temper
 from beliefnet.io.migrations import upgrade_graph
 from beliefnet.io.storage import PathLike
 from beliefnet.models import checks
@@ -149,12 +150,25 @@ class BayesNet(Estimator):
             wanted = self._row(event)
         return queries.probability(self.graph_, wanted, self._row(given or {}), seed, n_particles, allow_exact)
 
-    def sample(self, n_samples: int = 1, *, given: Mapping[str, Any] | None = None, random_state: Any = None) -> Any:
-        """A frame of rows, in which the `given` units keep their values."""
+    def sample(
+        self,
+        n_samples: int = 1,
+        *,
+        given: Mapping[str, Any] | None = None,
+        random_state: Any = None,
+        temperature: float = 1.0,
+    ) -> Any:
+        """A frame of rows from p(x)^(1 / temperature), in which the `given` units keep their values."""
         self._ready()
+        arguments.check_temperature("temperature", temperature)
         seed, n_samples = self._next_seed(random_state), count("n_samples", n_samples)
         limits.check_rows(n_samples, self.n_features_in_, are_bits=False)
-        states = queries.sample(self.graph_, self._row(given or {}), n_samples, seed)
+        graph, row = self.graph_, self._row(given or {})
+        states = queries.sample(graph, row, n_samples if temperature == 1 else max(n_samples, FEWEST_CHAINS), seed)
+        if temperature != 1:
+            assert row.known is not None
+            walk, starts = GraphWalk(graph, row.known, seed), graph.backend.array(np.ascontiguousarray(states))
+            states = graph.backend.numpy(temper(walk, starts, temperature))[:n_samples]
         return self.encoding_.table(self.encoding_.draw(states, np.random.default_rng(seed)))
 
     def score_samples(self, X: Any) -> Array:

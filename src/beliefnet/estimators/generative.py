@@ -112,18 +112,23 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
         means: bool = False,
         n_steps: int | None = None,
         gaps: bool = True,
+        temperature: float = 1.0,
     ) -> Any:
         """Draw rows like the training rows, or with `means`, each draw's means given its hidden states.
 
         `given` maps columns, by name or position, to a value, a list of values, or a range `(low, high)`.
         Cells are missing where they tend to be in the training rows; `gaps=False` gives complete rows.
         A small RBM is sampled exactly. A larger one is annealed for as long as it needs, or for `n_steps` sweeps.
+        At another `temperature` T, rows come from p(x)^(1/T): likelier ones below 1, and more varied ones above it.
         """
         self._ready()
+        arguments.check_temperature("temperature", temperature)
         seed = self._next_seed(random_state)
         n_samples, n_steps = count("n_samples", n_samples), None if n_steps is None else count("n_steps", n_steps)
         conditional, missingness = self._likelihood.conditional, self._missingness if gaps else None
-        return synthesis.sample(conditional, self.encoding_, n_samples, given or {}, seed, n_steps, means, missingness)
+        return synthesis.sample(
+            conditional, self.encoding_, n_samples, given or {}, seed, n_steps, means, missingness, temperature
+        )
 
     @explains_memory
     def impute(self, X: Any, *, n_draws: int | None = None, random_state: Any = None) -> Any:

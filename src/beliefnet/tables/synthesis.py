@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
@@ -12,6 +12,7 @@ from beliefnet.arrays import Array, Doubles
 from beliefnet.backends.randomness import systematic_picks
 from beliefnet.inference import sampling
 from beliefnet.inference.missing import Conditional
+from beliefnet.inference.temperature import NetworkWalk, count_chains, temper
 from beliefnet.limits import check_rows
 from beliefnet.models.batch import Batch
 from beliefnet.tables.encoding import Encoding
@@ -35,13 +36,15 @@ def sample(
     n_sweeps: int | None,
     means: bool,
     missingness: Missingness | None = None,
+    temperature: float = 1.0,
 ) -> Any:
     check_rows(n_rows, encoding.n_columns, are_bits=encoding.is_plain and not means)
     conditions, rng = Given(encoding, given), np.random.default_rng(seed)
     cells, first, keeps_types = None, 0, not means and conditions.fits_types()
     dtype = keeps_types and encoding.only_type
     dtype = dtype and (not missingness or dtype.startswith("float")) and dtype
-    for block in _Sampler(conditional, conditions, rng, seed, n_sweeps, means).blocks(n_rows):
+    sampler = _Sampler(conditional, conditions, rng, seed, n_sweeps, means)
+    for block in sampler.blocks(n_rows) if temperature == 1 else sampler.tempered_blocks(n_rows, temperature):
         if missingness and not means:
             block = np.where(missingness.draw(encoding, block, list(conditions.ranges), rng), np.nan, block)
         cells = np.empty((n_rows, encoding.n_columns), dtype or block.dtype) if cells is None else cells
@@ -90,6 +93,34 @@ class _Sampler:
                     f"Only {n_fit} of {n_tried:,} rows lie in the range given for {self._names(given.unaimed)}. "
                     'Widen it, or fit with visible="quantile" there, which can aim at any range.'
                 )
+
+    def tempered_blocks(self, n_rows: int, temperature: float) -> Iterator[Array]:
+        """Chains hold the cells that have one exact value, and refuse any move out of the other given ranges."""
+        given, network, encoding = self.given, self.conditional.network, self.given.encoding
+        backend, held = network.backend, np.isfinite(given.values[0]) & ~given.is_wide
+        walk = NetworkWalk(self.conditional, held[encoding.cell_columns], self.seed)
+        checked, plain = [column for column in given.ranges if not held[column]], replace(self, means=False)
+
+        def values(states: Array) -> Array:
+            return backend.numpy(network.units.unscaled(states))
+
+        def allows(states: Array) -> Array:
+            return given.holds(encoding.draw(values(states), self.rng), checked)
+
+        while n_rows > 0:
+            starts = replace(plain, seed=int(self.rng.integers(2**63))).blocks(count_chains(n_rows, network.sizes[0]))
+            rows = Rows(Source(encoding.form, np.concat(list(starts))), encoding).take(slice(None))
+            states = network.units.observe(backend.array(rows.states), walk.noise)
+            states = temper(walk, states, temperature, allows if checked else None)[:n_rows]
+            cells = drawn = encoding.emptied(encoding.draw(values(states), self.rng))
+            if self.means:
+                hidden = network.upward[0].draw(states, walk.noise)
+                cells = self._cells(values(network.downward[0].mean_beside(hidden, states)))
+            cells = cells.astype(float) if given.ranges else cells
+            for column, ranges in given.ranges.items():  # a bin may reach beyond its range
+                cells[:, column] = np.clip(drawn[:, column], ranges.min(), ranges.max())
+            n_rows -= len(cells)
+            yield cells
 
     def _free(self, n_rows: int, held: Doubles, seed: int) -> Iterator[Array]:
         network, mixture = self.conditional.network, self.conditional.mixture
