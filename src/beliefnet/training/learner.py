@@ -66,7 +66,7 @@ def _reshape(chains: Chains, visible: Array, stage: Stage, share: Array, average
     up = chains.rbm.up
     if not stage.persistent:
         chains = Chains.start(chains.rbm, visible, noise)
-    fantasy = chains.advance(stage.gibbs_steps, noise).states
+    fantasy = chains.advance(1 if stage.persistent else stage.gibbs_steps, noise).states
     change = up.units.shape_step(*(up.backend.values(up.field(x, exact=False)) for x in (visible, fantasy)))
     if average:
         average(change)
