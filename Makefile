@@ -37,6 +37,7 @@ benchmark: .venv/with-benchmark
 	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/ranks.py
 	$(BIN)/python benchmarks/tables.py $(DATA)
+	$(BIN)/python benchmarks/sequences.py $(DATA)/sequences --peer-seconds 0
 
 # With the Python at hand, which needs PyTorch, Triton, JAX and pytest. It installs nothing.
 gpu-check: export PYTHONPATH := src:$(PYTHONPATH)

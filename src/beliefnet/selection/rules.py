@@ -25,7 +25,7 @@ LAPLACE_PRIOR, DECAY_BESIDE_L1 = 1.4, 0.1  # of a Helmholtz machine; the first i
 LATERAL_PRIOR = 3.0  # the same for lateral links
 # For an RBM of many labels; chosen by the likelihood of held-out clusters of two protein families.
 GAUSSIAN_PRIOR, SQUARED_L1_PRIOR = 8.0, 20.0  # each penalty times the rows
-LABEL_EPOCHS, LABEL_SWING = 50, 2.0  # the second is a factor
+LABEL_EPOCHS, LABEL_STEPS, LABEL_SWING = 50, 3_000, 2.0  # the fewest updates; a factor
 BACKPROP_EPOCHS, BACKPROP_STEPS, MOST_BACKPROP_STEPS = 30, 1_000, 20_000
 GRAPH_EPOCHS, GRAPH_STEPS, GRAPH_WEIGHT_SPREAD = 10, 1_500, 5.0  # the last is that of a Gaussian prior
 
@@ -74,7 +74,7 @@ class Planner:
         fewest, most = RBM_STEPS if self.architecture.has_rbm else WAKE_SLEEP_STEPS
         if self.has_many_labels:
             n_steps = LABEL_EPOCHS * self.n_batches * min(self.n_effective / self.n_rows, 1)
-            return self.n_trial_steps or min(max(n_steps, fewest), MOST_STEPS)
+            return self.n_trial_steps or min(max(n_steps, LABEL_STEPS), MOST_STEPS)
         if_small = min(max(SMALL_TABLE_EPOCHS * self.n_batches, fewest), most)
         return self.n_trial_steps or max(if_small, min(EPOCHS * self.n_batches, MOST_STEPS))
 
