@@ -14,6 +14,7 @@ from beliefnet.cli.reading import MatchedFile
 from beliefnet.cli.using import Job
 from beliefnet.io.alignments import AlignmentSheet
 from beliefnet.io.alphabets import GAP
+from beliefnet.sequences.sites import site_letters
 from beliefnet.training.progress import say
 
 PICTURES = ".png", ".svg", ".pdf"
@@ -70,7 +71,8 @@ def _load(job: Job, picture: Path | None) -> Any:
             raise ValueError(f"A picture's name must end in {', '.join(PICTURES)}, unlike {picture}.")
         check_output(picture, job.model_path, job.data)
         import matplotlib  # noqa: F401  (its absence should show before the work, not after)
-    return job.load("surprise")
+    site_letters(model := job.load("fit"))  # for its errors about a model of another kind
+    return model
 
 
 def _site_numbers(rows: MatchedFile) -> Any:
