@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -250,15 +250,18 @@ class LinkedLayer(Layer[Units]):
         scale = xp.exp(xp.asarray(self.units.log_scale, dtype=xp.float64))
         return Triangle(self.backend, whitening.forward * scale @ forward, backward / scale @ whitening.backward)
 
-    def _conditioned(self, rest: Array, states: Array, known: Array, noise: Noise | None) -> tuple[Array, Any, Any]:
-        """The Gaussians' conditional means; and with noise, a draw and its log-density. `rest` is their field."""
+    def _conditioned(self, rest: Array, states: Array, known: Array, noise: Noise | None) -> tuple[Array, ...]:
+        """The Gaussians' conditional means, a draw about them if there is noise, and its log-density.
+
+        `rest` is their field.
+        """
         backend, spreads, (forward, backward) = self.backend, self.cells.spreads(rest), self._among_gaussians()
-        states, triangle = stretch(backend.xp, states, len(rest)), self._triangle(forward, backward)
-        z = (times(backend, states, forward) - rest[:, : self._n_gaussians]) / spreads
-        likeliest, log_peak = triangle.likeliest(z, spreads, known)
-        centres = states + times(backend, (likeliest - z) * spreads, backward)
-        if noise is None:
-            return centres, None, None
-        scatter = backend.normal(noise, *z.shape)
-        scatter = scatter - triangle.likeliest(scatter, spreads, known)[0]  # its part along the free directions
-        return centres, centres + times(backend, scatter * spreads, backward), log_peak - (scatter**2).sum(axis=1) / 2
+        xp, triangle = backend.xp, self._triangle(forward, backward)
+        z = (stretch(xp, times(backend, states, forward), len(rest)) - rest[:, : self._n_gaussians]) / spreads
+        states, scatter = stretch(xp, states, len(rest)), 0 * z if noise is None else backend.normal(noise, *z.shape)
+        pairs = xp.stack([z, scatter], axis=1).reshape(-1, z.shape[1])  # the two share their directions
+        likeliest, log_peak = triangle.likeliest(pairs, spreads, known)
+        free = (pairs - likeliest).reshape(len(z), 2, -1)  # their parts along those
+        moves = times(backend, (free * spreads[:, None]).reshape(pairs.shape), backward).reshape(free.shape)
+        centres = states - moves[:, 0]
+        return centres, centres + moves[:, 1], log_peak[::2] - (free[:, 1] ** 2).sum(axis=1) / 2

@@ -1,5 +1,7 @@
 """Whether a network gets lateral links; see docs/models.md."""
 
+import numpy as np
+
 from beliefnet.models import Architecture, Network
 from beliefnet.selection.settings import Settings, is_auto
 from beliefnet.training.loader import Loader
@@ -29,6 +31,8 @@ def _pays(settings: Settings, architecture: Architecture, loader: Loader, stream
         return False
     if n_gaussians > MOST_GAUSSIANS or loader.n_rows < max(FEWEST_ROWS, ROWS_FOR_A_GAUSSIAN * n_gaussians):
         return False
+    if encoding.has_missing and _are_dear_to_complete(loader):
+        return False
     if not architecture.n_directed:
         return n_gaussians > 1
     if layout.n_units > MOST_UNITS or len(layout.cell_sizes) == 1:
@@ -36,3 +40,12 @@ def _pays(settings: Settings, architecture: Architecture, loader: Loader, stream
     # Among bits alone they pay only under the right penalty, which takes the trials of a default fit.
     is_default = is_auto(settings["n_iter"]) and not streaming
     return layout.n_units > layout.n_bits or (is_default and not architecture.has_rbm)
+
+
+def _are_dear_to_complete(loader: Loader) -> bool:
+    """A row takes the square of its missing Gaussians, or of its known ones if those are fewer, times their total."""
+    layout, known = loader.layout, loader.rows.take(loader.spaced(ROWS_TO_COUNT)).known
+    n_gaussians = len(layout.finest_spreads)
+    n_known = 0 if known is None else known[:, layout.n_discrete_units :].sum(axis=1)
+    work = n_gaussians * (np.mean(np.minimum(n_known, n_gaussians - n_known) ** 2) + n_gaussians)
+    return layout.n_units > MOST_INCOMPLETE_UNITS or bool(work > MOST_GAUSSIAN_WORK)

@@ -16,6 +16,7 @@ EPOCHS, MOST_STEPS = 100, 50_000
 SMALL_TABLE_EPOCHS = 300  # few rows get more epochs,
 RBM_STEPS, WAKE_SLEEP_STEPS = (1_400, 9_000), (1_000, 16_000)  # within these numbers of updates
 PRETRAIN_SHARE, UP_DOWN_SHARE = 0.25, 0.2  # of n_iter
+LINKED_SHARE = 0.5  # of a Helmholtz machine's updates: links have no hidden cause to wait for
 SHORT_RUN, SHORT_RUN_RATE, HIGHEST_ADAM_RATE, SGD_RATE = 1_000, 0.01, 0.05, 0.05
 STREAM_STEPS = 5_000  # the run whose rate a stream starts from
 USUAL_UNITS, MOST_BOOST = 100, 1.5  # the fewer units feed a field, the less a step moves it
@@ -76,7 +77,9 @@ class Planner:
             n_steps = LABEL_EPOCHS * self.n_batches * min(self.n_effective / self.n_rows, 1)
             return self.n_trial_steps or min(max(n_steps, LABEL_STEPS), MOST_STEPS)
         if_small = min(max(SMALL_TABLE_EPOCHS * self.n_batches, fewest), most)
-        return self.n_trial_steps or max(if_small, min(EPOCHS * self.n_batches, MOST_STEPS))
+        n_steps = max(if_small, min(EPOCHS * self.n_batches, MOST_STEPS))
+        is_quick = self.architecture.lateral and not self.architecture.has_rbm
+        return self.n_trial_steps or (max(LINKED_SHARE * n_steps, fewest) if is_quick else n_steps)
 
     @property
     def _boost(self) -> float:

@@ -235,7 +235,8 @@ class CpuBackend(Primitives[TiledWeights, Array]):
         n_rows, size, width = max(len(vectors), len(spreads), len(known)), len(triangle), projection.WIDTH
         results = np.empty((n_rows, size), np.float32), np.empty(n_rows)
         given, matrices = (_floats(vectors), _floats(spreads), _mask(known)), (_rows(triangle), _rows(inverse.T))
-        scratch = np.empty((N_THREADS, size // 2 + 1, -(-size // width) * width))
+        shape = N_THREADS, size // 2 + 2
+        scratch = aligned_empty((*shape, -(-size // width) * width), np.float64), np.empty((*shape, 2), np.int64)
         projection.shorten(-(-n_rows // projection.ROWS_PER_TASK), n_rows * size**2, given, matrices, results, scratch)
         return results
 

@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
-from beliefnet.arrays import Bits, Doubles, Floats
-from beliefnet.jit import Vector, called, inlined, parallel
+from beliefnet.arrays import Bits, Doubles, Floats, Indices
+from beliefnet.jit import Vector, inlined, parallel
 from beliefnet.jit.functions import shared_row
 from beliefnet.jit.vectors import convert, full, lane_sum, load, load_clipped, store, store_clipped
 
-WIDTH, ROWS_PER_TASK = 8, 32
+WIDTH, ROWS_PER_TASK = 8, 40
+
+Basis = tuple[Doubles, Indices]  # a row for each vector, and the first and the end of its entries that may not be zero
 
 
 @inlined
@@ -18,46 +20,56 @@ def doubles(rows: Floats, row: int, start: int) -> Vector:
 
 
 @inlined
-def dot(basis: Doubles, one: int, other: int) -> float:
+def dot(basis: Basis, one: int, other: int) -> float:
     total = full(WIDTH, 0.0)
-    for start in range(0, basis.shape[1], WIDTH):
-        total += load(basis, (one, start), WIDTH) * load(basis, (other, start), WIDTH)
+    for start in range(basis[1][one, 0], basis[1][one, 1], WIDTH):
+        total += load(basis[0], (one, start), WIDTH) * load(basis[0], (other, start), WIDTH)
     return lane_sum(total)
 
 
-@called
-def orthogonalize(basis: Doubles, last: int) -> None:
-    """Take out of one row its parts along the unit vectors in the rows before it."""
-    for row in range(last):
-        share = dot(basis, last, row)
-        for start in range(0, basis.shape[1], WIDTH):
-            store(basis, (last, start), load(basis, (last, start), WIDTH) - load(basis, (row, start), WIDTH) * share)
+@inlined
+def subtract(basis: Basis, share: float, one: int, target: int) -> None:
+    rows = basis[0]
+    for start in range(basis[1][one, 0], basis[1][one, 1], WIDTH):
+        store(rows, (target, start), load(rows, (target, start), WIDTH) - load(rows, (one, start), WIDTH) * share)
 
 
 @inlined
-def span(basis: Doubles, matrices: tuple[Doubles, Doubles], spreads: Floats, known: Bits) -> tuple[int, bool, float]:
-    """Find unit vectors for the free directions, or for those at right angles to them if they are fewer.
+def list_directions(basis: Basis, matrices: tuple[Doubles, Doubles], spreads: Floats, known: Bits) -> tuple[int, bool]:
+    """The free directions, or those at right angles to them if they are fewer. Returns their number, and which.
 
-    Returns their number, whether they are the latter, and the log-volume of the free directions.
+    The matrices are triangles, and the shortest rows come first, so that Gram-Schmidt keeps their zeros.
     """
-    n_known, n_vectors, log_volume = 0, 0, 0.0
-    for unit in range(len(known)):
+    (rows, spans), size, n_known, n_vectors = basis, len(known), 0, 0
+    for unit in range(size):
         n_known += known[unit]
-    is_dual = 2 * n_known < len(known)
-    for unit in range(len(known)):
-        if is_dual:
-            log_volume += math.log(matrices[0][unit, unit] / spreads[0, unit])
+    is_dual = 2 * n_known < size
+    for start in range(0, size, WIDTH):
+        spread = max(doubles(spreads, 0, start), 1e-30)
+        store(rows, (len(rows) - 1, start), spread if is_dual else 1 / spread)
+    for place in range(size):
+        unit = place if is_dual else size - 1 - place
         if (known[unit] != 0) == is_dual:
-            for start in range(0, basis.shape[1], WIDTH):
-                spread = max(doubles(spreads, 0, start), 1e-30)
+            spans[n_vectors, 0], spans[n_vectors, 1] = (0, unit + 1) if is_dual else (unit - unit % WIDTH, size)
+            for start in range(0, size, WIDTH):
                 direction = load_clipped(matrices[int(is_dual)], (unit, start), WIDTH)
-                store(basis, (n_vectors, start), direction * spread if is_dual else direction / spread)
-            orthogonalize(basis, n_vectors)
-            length = math.sqrt(dot(basis, n_vectors, n_vectors))
-            for start in range(0, basis.shape[1], WIDTH):
-                store(basis, (n_vectors, start), load(basis, (n_vectors, start), WIDTH) * (1 / length))
-            n_vectors, log_volume = n_vectors + 1, log_volume + math.log(length)
-    return n_vectors, is_dual, log_volume
+                store(rows, (n_vectors, start), direction * load(rows, (len(rows) - 1, start), WIDTH))
+            n_vectors += 1
+    return n_vectors, is_dual
+
+
+@inlined
+def orthonormalize(basis: Basis, n_vectors: int) -> float:
+    """Returns the logarithm of the volume that they spanned."""
+    log_volume = 0.0
+    for pivot in range(n_vectors):
+        length = math.sqrt(dot(basis, pivot, pivot))
+        for start in range(basis[1][pivot, 0], basis[1][pivot, 1], WIDTH):
+            store(basis[0], (pivot, start), load(basis[0], (pivot, start), WIDTH) * (1 / length))
+        for later in range(pivot + 1, n_vectors):
+            subtract(basis, dot(basis, pivot, later), pivot, later)
+        log_volume += math.log(length)
+    return log_volume
 
 
 @parallel
@@ -67,20 +79,24 @@ def shorten(
     given: tuple[Floats, Floats, Bits],
     matrices: tuple[Doubles, Doubles],
     results: tuple[Floats, Doubles],
-    scratch: Doubles,
+    scratch: Basis,
 ) -> None:
     """The matrices are the triangle and its inverse's transpose. Rows that share their directions share the work."""
-    (vectors, spreads, known), (shortest, log_volumes), basis = given, results, scratch[thread]
-    last, n_vectors, is_dual, log_volume = (-1, -1), 0, False, 0.0
+    (vectors, spreads, known), (shortest, log_volumes), size = given, results, len(matrices[0])
+    basis, last, n_vectors, is_dual, log_volume = (scratch[0][thread], scratch[1][thread]), (-1, -1), 0, False, 0.0
     for row in range(task * ROWS_PER_TASK, min((task + 1) * ROWS_PER_TASK, len(shortest))):
         places = shared_row(row, len(spreads), len(shortest)), shared_row(row, len(known), len(shortest))
         if places != last:
-            n_vectors, is_dual, log_volume = span(basis, matrices, spreads[places[0] :], known[places[1]])
+            n_vectors, is_dual = list_directions(basis, matrices, spreads[places[0] :], known[places[1]])
+            log_volume = orthonormalize(basis, n_vectors)
+            for unit in range(size if is_dual else 0):
+                log_volume += math.log(matrices[0][unit, unit] / spreads[places[0], unit])
         last, log_volumes[row], source = places, log_volume, shared_row(row, len(vectors), len(shortest))
-        for start in range(0, basis.shape[1], WIDTH):
-            store(basis, (n_vectors, start), doubles(vectors, source, start))
-        orthogonalize(basis, n_vectors)
-        for start in range(0, basis.shape[1], WIDTH):
-            left = load(basis, (n_vectors, start), WIDTH)
+        for start in range(0, size, WIDTH):
+            store(basis[0], (n_vectors, start), doubles(vectors, source, start))
+        for pivot in range(n_vectors):
+            subtract(basis, dot(basis, pivot, n_vectors), pivot, n_vectors)
+        for start in range(0, size, WIDTH):
+            left = load(basis[0], (n_vectors, start), WIDTH)
             result = doubles(vectors, source, start) - left if is_dual else left
             store_clipped(shortest, (row, start), convert(result, np.float32))
