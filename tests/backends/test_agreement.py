@@ -165,6 +165,7 @@ def assert_same(ours, theirs, where):
 def little_effort(monkeypatch):
     monkeypatch.setattr(likelihood.Likelihood.__init__, "__defaults__", (likelihood.Effort(4, 2, (2,)),))
     monkeypatch.setattr(missing.Conditional._infer, "__defaults__", (None, 4))
+    monkeypatch.setattr(missing.Conditional.surprise, "__defaults__", (4,))
     for module, constants in {
         annealing: {"PILOT_CHAINS": 4, "PILOT_TEMPERATURES": 1},
         mixture: {"SCOUTS": 4, "SCOUT_SWEEPS": 1},

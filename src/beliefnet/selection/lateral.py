@@ -8,6 +8,9 @@ from beliefnet.training.loader import Loader
 
 MOST_UNITS, MOST_GAUSSIANS = 1_000, 256  # the links grow with the square of the width
 FEWEST_ROWS, ROWS_FOR_A_GAUSSIAN = 20, 2
+# Past these, missing cells would double the time of a fit. An RBM's steps are cheaper, and so feel them sooner.
+MOST_INCOMPLETE_UNITS, MOST_WORK, MOST_WORK_OF_AN_RBM = 500, 60_000, 16_000
+ROWS_TO_COUNT = 200
 
 
 def has_links(
@@ -31,7 +34,7 @@ def _pays(settings: Settings, architecture: Architecture, loader: Loader, stream
         return False
     if n_gaussians > MOST_GAUSSIANS or loader.n_rows < max(FEWEST_ROWS, ROWS_FOR_A_GAUSSIAN * n_gaussians):
         return False
-    if encoding.has_missing and _are_dear_to_complete(loader):
+    if encoding.has_missing and _are_dear_to_complete(architecture, loader):
         return False
     if not architecture.n_directed:
         return n_gaussians > 1
@@ -42,10 +45,11 @@ def _pays(settings: Settings, architecture: Architecture, loader: Loader, stream
     return layout.n_units > layout.n_bits or (is_default and not architecture.has_rbm)
 
 
-def _are_dear_to_complete(loader: Loader) -> bool:
+def _are_dear_to_complete(architecture: Architecture, loader: Loader) -> bool:
     """A row takes the square of its missing Gaussians, or of its known ones if those are fewer, times their total."""
     layout, known = loader.layout, loader.rows.take(loader.spaced(ROWS_TO_COUNT)).known
     n_gaussians = len(layout.finest_spreads)
     n_known = 0 if known is None else known[:, layout.n_discrete_units :].sum(axis=1)
     work = n_gaussians * (np.mean(np.minimum(n_known, n_gaussians - n_known) ** 2) + n_gaussians)
-    return layout.n_units > MOST_INCOMPLETE_UNITS or bool(work > MOST_GAUSSIAN_WORK)
+    is_wide = architecture.n_directed > 0 and layout.n_units > MOST_INCOMPLETE_UNITS
+    return is_wide or bool(work > (MOST_WORK_OF_AN_RBM if architecture.has_rbm else MOST_WORK))
