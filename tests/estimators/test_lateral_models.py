@@ -68,6 +68,15 @@ def test_the_number_of_an_education_follows_it(visible):
         assert np.mean(model.impute(table[:200].assign(**{name: np.nan}))[name] == table[name][:200]) > 0.97
 
 
+def test_a_full_covariance_leaves_clusters_to_the_hidden_units():
+    """Within them the columns are independent, so the classic RBM has nothing to lose."""
+    rng = np.random.default_rng(0)
+    rows = 1.2 * rng.normal(size=(6, 20))[rng.integers(6, size=2500)] + rng.normal(size=(2500, 20))
+    models = (RBM(10, n_iter=40, lateral=lateral, visible="gaussian", random_state=0) for lateral in ("auto", False))
+    with_links, without = (model.fit(rows[:2000]).score(rows[2000:]) for model in models)
+    assert with_links > without - 0.25
+
+
 def test_a_spread_follows_its_causes():
     rng = np.random.default_rng(0)
     kind = rng.choice(["calm", "wild"], 1000)

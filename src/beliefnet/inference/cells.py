@@ -45,23 +45,24 @@ class Alternatives:
         return (states[:, span] @ self.bias[span])[:, None] - self._log_total(others)
 
     def _line(self, number: int, known: Array | None) -> tuple[slice, Array, float]:
-        """The units that move with one Gaussian's value, how fast they do, and the largest of their log-scales.
+        """The units that move with one Gaussian's value, how fast they do, and the most that rows spread along that.
 
         Missing values move along with it, as they would follow it: held still, they could give it away.
         """
         first, scales = self.layout.n_discrete_units, self.log_scales
         if (units := self.whitened) is None:
             speed = self.backend.array(np.exp([[scales[number]]], dtype=np.float32))
-            return slice(first + number, first + number + 1), speed, scales[number]
+            return slice(first + number, first + number + 1), speed, math.exp(scales[number])
         xp, triangle = self.backend.xp, units.triangle
         speeds = xp.asarray(triangle.forward[number] / units.spreads, dtype=xp.float32)
+        along = self.backend.numpy(speeds)[0]
         if known is not None:
             is_held = known[:, first:] | self.backend.array(np.arange(len(scales)) == number)
             speeds = triangle.likeliest(speeds, units.spreads, is_held)[0]
-        return slice(first, None), speeds, max(scales)
+        return slice(first, None), speeds, float(np.abs(along) @ np.exp(scales) / np.linalg.norm(along))
 
-    def _gaussian(self, field: Array, states: Array, span: slice, speeds: Array, log_scale: float) -> Array:
-        xp, reach = self.backend.xp, math.ceil(GRID_REACH * math.exp(log_scale)) + GRID_MARGIN
+    def _gaussian(self, field: Array, states: Array, span: slice, speeds: Array, spread: float) -> Array:
+        xp, reach = self.backend.xp, math.ceil(GRID_REACH * spread) + GRID_MARGIN
         grid = self.backend.array(np.arange(-reach, reach + 1, dtype=np.float32))
         speeds = speeds if len(speeds) == 1 else stretch(xp, speeds, len(states))
         speed = xp.sqrt((speeds**2).sum(axis=1, keepdims=True))

@@ -27,6 +27,7 @@ LATERAL_PRIOR = 3.0  # the same for lateral links
 # For an RBM of many labels; chosen by the likelihood of held-out clusters of two protein families.
 GAUSSIAN_PRIOR, SQUARED_L1_PRIOR = 8.0, 20.0  # each penalty times the rows
 LABEL_EPOCHS, LABEL_STEPS, LABEL_SWING = 50, 3_000, 2.0  # the fewest updates; a factor
+WHITENED_DECAY, MOST_WHITENED_DECAY = 0.6, 0.15  # what a full covariance leaves to an RBM's weights is mostly noise
 BACKPROP_EPOCHS, BACKPROP_STEPS, MOST_BACKPROP_STEPS = 30, 1_000, 20_000
 GRAPH_EPOCHS, GRAPH_STEPS, GRAPH_WEIGHT_SPREAD = 10, 1_500, 5.0  # the last is that of a Gaussian prior
 
@@ -142,6 +143,8 @@ class Planner:
         l1_penalties = l1_penalties * np.take(self.strengths, [1, 1, 2]) / n_rows
         if self.is_sparse:
             return DECAY_BESIDE_L1 * decays, l1_penalties
+        n_linked = is_linked * len(self.architecture.visible.finest_spreads)
+        decays[0] += min(WHITENED_DECAY * n_linked / n_rows, MOST_WHITENED_DECAY) * self.strengths[0]
         return decays, l1_penalties * [0, is_linked, 1]  # a spread that no penalty holds shrinks onto single rows
 
     def _squared_l1_penalty(self, decay: float) -> float:

@@ -43,7 +43,7 @@ def worthwhile_steps(planner: Planner, *, rows_are_alike: bool) -> list[Strength
     is_worthwhile: dict[Strengths, bool] = {
         (1, 1, STEP): planner.is_sparse and has_many_links,
         (1, STEP, 1): planner.is_sparse and is_scarce,
-        (STEP, 1, 1): is_scarce,
+        (STEP, 1, 1): is_scarce and not (planner.is_sparse and is_linked),
     }
     return [step for step in is_worthwhile if is_worthwhile[step] and is_free and shows_overfitting]
 
@@ -64,9 +64,11 @@ def climb(
         return trials[-1]
 
     best, margin = attempt(*planner.strengths), MARGIN * held_out.encoding.entropy()
+    # Over linked Gaussians, hidden units begin to fit noise only after a trial has ended, so their penalties only rise.
+    overfits_late = planner.architecture.lateral and planner.architecture.visible.finest_spreads
     for step in np.array(steps):
         before = best
-        for factors in (step, 1 / step):
+        for factors in (step,) if overfits_late and step[2] == 1 else (step, 1 / step):
             for _ in range(MOST_STEPS):
                 if (trial := attempt(*(best.strengths * factors).tolist())).score <= best.score + margin:
                     break
