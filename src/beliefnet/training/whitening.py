@@ -39,7 +39,7 @@ def whitening_for(loop: Loop, loader: Loader) -> Whitening:
 
 def _completed(backend: Backend, values: Array, known: Mask, floors: Doubles, noise: Noise) -> Doubles:
     """Stochastic EM: missing values are drawn from the normal distribution that fits so far, until that settles."""
-    before = np.inf
+    before = np.full(len(floors), np.inf)
     for _ in range(MOST_FILLING_STEPS):
         centred = values - values.mean(axis=0, dtype=float)
         triangle = _regressions(centred.T @ centred / len(values), len(values), floors)

@@ -1,6 +1,7 @@
 """The kernel that conditions correlated Gaussians on some of their values, by Gram-Schmidt in float64."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,7 @@ def list_directions(basis: Basis, matrices: tuple[Doubles, Doubles], spreads: Fl
         n_known += known[unit]
     is_dual = 2 * n_known < size
     for start in range(0, size, WIDTH):
-        spread = max(doubles(spreads, 0, start), 1e-30)
+        spread: Any = max(doubles(spreads, 0, start), 1e-30)
         store(rows, (len(rows) - 1, start), spread if is_dual else 1 / spread)
     for place in range(size):
         unit = place if is_dual else size - 1 - place
