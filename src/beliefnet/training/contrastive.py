@@ -65,7 +65,8 @@ def completed(rbm: BoltzmannPrior, batch: Batch, noise: Noise, n_sweeps: int = 0
     xp, is_complete = rbm.up.backend.xp, batch.known.all(axis=1)
     rows = xp.argsort(is_complete * 1, stable=True)[: max(np.sum(~is_complete), 1) if xp is np else None]
     filled, known, states = states[rows], batch.known[rows], states * 1
-    for _ in range(max(n_sweeps, FEWEST_FILLING_SWEEPS)):
+    head_start = rbm.down.units.whitening is not None  # such starts already follow the known Gaussians
+    for _ in range(max(n_sweeps, FEWEST_FILLING_SWEEPS) - head_start):
         filled = rbm.sweep(filled, noise, known)
     states[rows] = filled
     return states
