@@ -25,6 +25,7 @@ from beliefnet.ranks import current_ranks
 from beliefnet.training.learner import Learner
 from beliefnet.training.loader import Loader
 
+CAREFUL_TILTS = 3  # a step may wake hidden units that no chain had on, which the next one allows for
 STOPS, STEPS_FOR_A_STOP = (0.92, 0.8, 0.6), 1_000  # shares of a run; the rate falls, so less drifts after each
 N_DIRECTIONS, WEIGHT_DIRECTIONS = 12, 4
 CHAINS, MOST_TILTS, MOST_CELLS = 200, 6, 2**22
@@ -33,13 +34,14 @@ CAREFUL_WORK, CAREFUL_TEMPERATURES = (
     250,
 )  # the first is chains times weights, which takes some tenths of a second
 LEAST_VARIANCE, TINY = 0.01, 1e-200
+REACH = 1.5  # of a step, in spreads of the chains; they say nothing of states that lie further off
 N_CELLS, EMPHASIS = 16, 0.2
 SMALL_MISMATCH, MOST_DOUBT = 0.5, 1.5  # nats
 
 
 class Tilt(NamedTuple):
     change: Floats  # of the weights, with that of the visible and hidden biases in its first column and row
-    run: Run  # reweighted for the model after it
+    run: Run  # reweighted, once the step has been taken
     is_small: bool  # so that another would mostly follow the chains' noise
     is_sure: bool  # a rugged model's chains weigh too unevenly to show a small mismatch
     are_stuck: bool
@@ -68,10 +70,14 @@ class Balancer:
     def finish(self, rbm: BoltzmannPrior) -> None:
         noise, rng = seeded_noise(self.seed, 0, 0), np.random.default_rng(self.seed)
         tilt = self._roughly(rbm, rows := self._rows(rbm, noise, rng), noise, rng)
-        if tilt.are_stuck and tilt.run.scatter * PILOT_TEMPERATURES < MOST_DOUBT * CAREFUL_TEMPERATURES:
+        n_needed = tilt.run.scatter * PILOT_TEMPERATURES  # for a scatter of 1, which falls in proportion
+        if tilt.are_stuck and n_needed < MOST_DOUBT * CAREFUL_TEMPERATURES:
             n_chains = min(max(self.n_steps // 4, CAREFUL_WORK // math.prod(rbm.up.shape), CHAINS), 8 * CHAINS)
-            run = Path(rbm, tilt.run.mixture).forward(n_chains, CAREFUL_TEMPERATURES, noise, rng)
-            self._step(rbm, run, rows, noise, rng)
+            n_temperatures = int(np.clip(3 * n_needed, PILOT_TEMPERATURES, CAREFUL_TEMPERATURES))
+            n_chains = n_chains * CAREFUL_TEMPERATURES // n_temperatures
+            run = Path(rbm, tilt.run.mixture).forward(n_chains, n_temperatures, noise, rng)
+            for _ in range(CAREFUL_TILTS):
+                run = self._step(rbm, run, rows, noise, rng).run
 
     def _rows(self, rbm: BoltzmannPrior, noise: Noise, rng: np.random.Generator) -> Array:
         width = self.loader.rows.n_units + sum(rbm.up.shape)
@@ -92,10 +98,12 @@ class Balancer:
         visible, hidden = (_project(run, backend.numpy(x), backend.numpy(y), picks, rng) for x, y in sides)
         tilt = _tilt(run, visible, hidden, WEIGHT_DIRECTIONS * self.tilts_weights, rng)
         if tilt.are_stuck and tilt.is_sure:
+            before = rbm.log_weight(run.visible)
             rbm.down.bias[...] += backend.array(tilt.change[1:, 0].copy())
             rbm.up.bias[...] += backend.array(tilt.change[0, 1:])
             backend.overwrite(rbm.up.weights, rbm.up.matrix() + tilt.change[1:, 1:])
-        return tilt
+            run = run._replace(log_weights=run.log_weights + backend.numpy(rbm.log_weight(run.visible) - before))
+        return tilt._replace(run=run)
 
 
 class Projection(NamedTuple):
@@ -141,7 +149,7 @@ def _tilt(run: Run, visible: Projection, hidden: Projection, n_paired: int, rng:
     mismatch = shares @ (np.log(shares / shares.sum() + TINY) - log_masses)  # in nats
     # The directions over the effective chains. Uneven weights matter less where the mismatch dwarfs them.
     noise = len(spread) / n_chains * np.exp(np.clip(run.scatter - mismatch, 0, MOST_DOUBT))
-    shares *= EMPHASIS / noise
+    shares *= EMPHASIS / (noise + len(spread) / len(visible.rows))
 
     def loss(step: Doubles, damping: float) -> tuple[float, Doubles]:
         """The rows' negative log-likelihood, that of their cells, and a damping that holds each mode's shape."""
@@ -154,14 +162,12 @@ def _tilt(run: Run, visible: Projection, hidden: Projection, n_paired: int, rng:
         return value, slopes @ excess + damping * step
 
     damping = 1 + 5 * noise
-    # Further than one spread from where they are, the chains say nothing.
-    while (size := np.linalg.norm(step := minimize(loss, 0 * excess[0], (damping,), "L-BFGS-B", jac=True).x)) > 1:
-        damping *= 2 * size
-    tilted = run._replace(log_weights=run.log_weights + excess @ step)
+    while (size := np.linalg.norm(step := minimize(loss, 0 * excess[0], (damping,), "L-BFGS-B", jac=True).x)) > REACH:
+        damping *= 2 * size / REACH
     scores = np.hstack([visible.chains[:, 1:], hidden.chains[:, 1:]])
     return Tilt(
         (visible.directions[j].T * (whitening @ step).astype(np.float32)) @ hidden.directions[k],
-        tilted,
+        run,
         is_small=mismatch < run.scatter + SMALL_MISMATCH,
         is_sure=run.scatter - mismatch < MOST_DOUBT,
         are_stuck=bool(np.any(2 * run.within_components(scores).var(axis=0) < scores.var(axis=0))),
