@@ -62,8 +62,7 @@ def bits(shape, seed=1):
 def both_fields(tuned, states, matrix, transposed, exact):
     bias, options = normal(matrix.shape[1 - transposed]), {"transposed": transposed, "exact": exact}
     return [
-        each.field(states, each.backend.weights(matrix, two_way=True), bias, scale=np.float32(0.5), **options)
-        for each in (tuned, REFERENCE)
+        each.field(states, each.backend.weights(matrix, two_way=True), bias, **options) for each in (tuned, REFERENCE)
     ]
 
 
@@ -91,8 +90,8 @@ def test_rounded_field_is_within_its_bound(tuned, shape, transposed):
     error = np.abs(np.subtract(*both_fields(tuned, states, matrix, transposed, exact=False)))
     n_on = states.sum(axis=1, keepdims=True)
     assert step <= 1 / 128
-    assert np.all(error <= 0.5 * n_on * step / 2 + 1e-6)
-    assert np.all(error <= 0.5 * 6 * np.sqrt(n_on / 12) * step + 1e-6)
+    assert np.all(error <= n_on * step / 2 + 1e-6)
+    assert np.all(error <= 6 * np.sqrt(n_on / 12) * step + 1e-6)
 
 
 @shapes
@@ -100,7 +99,7 @@ def test_rounded_field_is_within_its_bound(tuned, shape, transposed):
 def test_rounded_field_of_numbers_keeps_ten_bits_of_each_factor(tuned, shape, transposed):
     states, matrix = normal((21, shape[transposed]), seed=5) * bits((21, shape[transposed])), normal(shape, 0.1)
     error = np.abs(np.subtract(*both_fields(tuned, states, matrix, transposed, exact=False)))
-    assert np.all(error <= 0.5 * np.abs(states) @ np.abs(matrix.T if transposed else matrix) / 512 + 1e-6)
+    assert np.all(error <= np.abs(states) @ np.abs(matrix.T if transposed else matrix) / 512 + 1e-6)
 
 
 @pytest.mark.parametrize("n_inputs", [1, 31, 32, 33, 1000])

@@ -80,10 +80,8 @@ class Primitives(ABC, Generic[W, F]):
         """The sum of the absolute weights of each output."""
 
     @abstractmethod
-    def field(
-        self, states: States, weights: W, bias: Floats, *, transposed: bool, exact: bool, scale: Scale | None = None
-    ) -> F:
-        """scale * states @ weights + bias. Use it before its arguments change.
+    def field(self, states: States, weights: W, bias: Floats, *, transposed: bool, exact: bool) -> F:
+        """states @ weights + bias. Use it before its arguments change.
 
         Unless `exact`, the weights may be rounded to 16 bits, alike in both directions.
         """

@@ -37,18 +37,9 @@ class ReferenceBackend(Primitives[PlainWeights, Array]):
     def l1_norms(self, weights: PlainWeights) -> Array:
         return np.abs(weights.matrix).sum(axis=0)
 
-    def field(
-        self,
-        states: States,
-        weights: PlainWeights,
-        bias: Floats,
-        *,
-        transposed: bool,
-        exact: bool,
-        scale: Scale | None = None,
-    ) -> Array:
+    def field(self, states: States, weights: PlainWeights, bias: Floats, *, transposed: bool, exact: bool) -> Array:
         product = states.astype(np.float64) @ (weights.matrix.T if transposed else weights.matrix)
-        return ((1 if scale is None else scale) * product + bias).astype(np.float32)
+        return (product + bias).astype(np.float32)
 
     def dot(self, states: States, vector: Array) -> Array:
         return super().dot(states.astype(np.float64), vector)

@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 
 from beliefnet.backends.interface import Backend
-from beliefnet.backends.primitives import Array, Factors, Field, Noise, Scale, Weights
+from beliefnet.backends.primitives import Array, Factors, Field, Noise, Weights
 from beliefnet.models.units import Units
 
 U = TypeVar("U", bound=Units, covariant=True)
@@ -71,8 +71,8 @@ class Layer(Generic[U]):
         """A copy of the bias as a NumPy array."""
         return np.array(self.backend.numpy(self.bias))
 
-    def field(self, inputs: Array, *, exact: bool = True, scale: Scale | None = None) -> Field:
-        return self.backend.field(inputs, self.weights, self.bias, transposed=self.transposed, exact=exact, scale=scale)
+    def field(self, inputs: Array, *, exact: bool = True) -> Field:
+        return self.backend.field(inputs, self.weights, self.bias, transposed=self.transposed, exact=exact)
 
     def mean(self, inputs: Array, *, exact: bool = True) -> Array:
         return self.units.mean(self.field(inputs, exact=exact))

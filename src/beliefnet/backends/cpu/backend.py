@@ -57,23 +57,14 @@ class CpuBackend(Primitives[TiledWeights, Array]):
     def l1_norms(self, weights: TiledWeights) -> Floats:
         return np.concat([np.abs(tile).sum(axis=0) for tile in weights.tiles])[: weights.shape[1]]
 
-    def field(
-        self,
-        states: States,
-        weights: TiledWeights,
-        bias: Floats,
-        *,
-        transposed: bool,
-        exact: bool,
-        scale: Scale | None = None,
-    ) -> Floats:
-        field, scale = np.empty((len(states), len(bias)), np.float32), 1.0 if scale is None else float(scale)
+    def field(self, states: States, weights: TiledWeights, bias: Floats, *, transposed: bool, exact: bool) -> Floats:
+        field = np.empty((len(states), len(bias)), np.float32)
         team = team_for(states.size * len(bias) // 32)
         if states.dtype.char == "B":
             tiles, is_table, step = weights.for_bits(transposed, exact)
-            in_arena(products.multiply, team, _rows(states), tiles, is_table, scale * step, bias, field)
+            in_arena(products.multiply, team, _rows(states), tiles, is_table, step, bias, field)
         else:
-            in_arena(dense.multiply, team, _floats(states), weights.floats(transposed), scale, bias, field)
+            in_arena(dense.multiply, team, _floats(states), weights.floats(transposed), bias, field)
         return field
 
     def dot(self, states: States, vector: Array) -> Doubles:

@@ -38,7 +38,7 @@ def _list_inputs(task: int, thread: int, states: Floats, places: Indices) -> Non
 
 @called
 def fill_strip(
-    packed: Packed, group: int, tile: Floats, column: int, scale: float, offset: Vector, target: Floats, start: int
+    packed: Packed, group: int, tile: Floats, column: int, offset: Vector, target: Floats, start: int
 ) -> None:
     """A group's rows of the product, from `column` of one tile, for as many columns as `offset` has lanes."""
     cells, steps, places = packed
@@ -61,37 +61,33 @@ def fill_strip(
         totals = totals[0] + a, totals[1] + b, totals[2] + c, totals[3] + d
     for row in range(GROUP):
         if row < len(target):
-            store_clipped(target, (row, start), totals[row] * scale + offset)
+            store_clipped(target, (row, start), totals[row] + offset)
 
 
 @called
-def fill_group(
-    packed: Packed, group: int, tile: Floats, width: int, scale: float, bias: Floats, target: Floats, start: int
-) -> None:
+def fill_group(packed: Packed, group: int, tile: Floats, width: int, bias: Floats, target: Floats, start: int) -> None:
     """The first `width` columns of the product with one tile go to the `target`, from column `start` on."""
     for column in range(0, width, STRIP):
         if width - column > HALF_STRIP:
-            fill_strip(packed, group, tile, column, scale, load_clipped(bias, (column,), STRIP), target, start + column)
+            fill_strip(packed, group, tile, column, load_clipped(bias, (column,), STRIP), target, start + column)
         else:
             half = load_clipped(bias, (column,), HALF_STRIP)
-            fill_strip(packed, group, tile, column, scale, half, target, start + column)
+            fill_strip(packed, group, tile, column, half, target, start + column)
 
 
 @job
-def _sum_fields(
-    task: int, thread: int, packed: Packed, tiles: Floats, scale: float, bias: Floats, field: Floats
-) -> None:
+def _sum_fields(task: int, thread: int, packed: Packed, tiles: Floats, bias: Floats, field: Floats) -> None:
     """Each task takes one tile for one block of rows."""
     n_groups = len(packed[2])
     n_blocks = (n_groups + GROUPS_PER_TASK - 1) // GROUPS_PER_TASK
     tile, block = task // n_blocks, task % n_blocks
     offsets = bias[tile * TILE : (tile + 1) * TILE]
     for group in range(block * n_groups // n_blocks, (block + 1) * n_groups // n_blocks):
-        fill_group(packed, group, tiles[tile], len(offsets), scale, offsets, field[group * GROUP :], tile * TILE)
+        fill_group(packed, group, tiles[tile], len(offsets), offsets, field[group * GROUP :], tile * TILE)
 
 
 @serial
-def multiply(arena: Bits, team: Board, states: Floats, tiles: Floats, scale: float, bias: Floats, field: Floats) -> int:
+def multiply(arena: Bits, team: Board, states: Floats, tiles: Floats, bias: Floats, field: Floats) -> int:
     n_rows, n_inputs = states.shape
     places, used = carve(arena, 0, ((n_rows + GROUP - 1) // GROUP, n_inputs + LIST_SLACK), np.uint32)
     if used > len(arena):
@@ -100,5 +96,5 @@ def multiply(arena: Bits, team: Board, states: Floats, tiles: Floats, scale: flo
     lead(team, n_blocks, states.size // 4, _list_inputs((states, places)))
     cells = carve(states, 0, (states.size,), np.float32)[0]
     packed = cells, (GROUP * n_inputs, n_inputs, 1, (n_rows - 1) * n_inputs), places
-    lead(team, len(tiles) * n_blocks, field.size * n_inputs // 32, _sum_fields((packed, tiles, scale, bias, field)))
+    lead(team, len(tiles) * n_blocks, field.size * n_inputs // 32, _sum_fields((packed, tiles, bias, field)))
     return 0

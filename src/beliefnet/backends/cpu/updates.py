@@ -46,7 +46,7 @@ def bits_row(factors: Any, square: Floats, tile: int, row: int, like: Vector) ->
 def numbers_row(factors: Any, square: Floats, tile: int, row: int, like: Vector) -> Vector:
     if row % GROUP == 0:
         packed, weighted = factors
-        fill_group(packed, row // GROUP, weighted[tile], TILE, 1.0, square[0, :0], square, 0)
+        fill_group(packed, row // GROUP, weighted[tile], TILE, square[0, :0], square, 0)
     return load(square, (row % GROUP, 0), like)
 
 

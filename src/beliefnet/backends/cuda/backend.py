@@ -30,7 +30,6 @@ class Product:
     weights: Tensor
     remainder: Tensor | None
     bias: Tensor
-    scale: Tensor | None
     transposed: bool
     values: Tensor | None = None  # once they have been stored after all
 
@@ -101,23 +100,14 @@ class CudaBackend(Primitives[SplitWeights, Field]):
     def l1_norms(self, weights: SplitWeights) -> Tensor:
         return torch.linalg.vector_norm(weights.master, 1, dim=0)[: weights.shape[1]]
 
-    def field(
-        self,
-        states: Tensor,
-        weights: SplitWeights,
-        bias: Tensor,
-        *,
-        transposed: bool,
-        exact: bool,
-        scale: Scale | None = None,
-    ) -> Field:
+    def field(self, states: Tensor, weights: SplitWeights, bias: Tensor, *, transposed: bool, exact: bool) -> Field:
         if states.dtype == torch.float16:
-            return Product(states, weights.rounded, weights.remainder if exact else None, bias, scale, transposed)
+            return Product(states, weights.rounded, weights.remainder if exact else None, bias, transposed)
         if not exact:
-            return Product(states, weights.master, None, bias, scale, transposed)
+            return Product(states, weights.master, None, bias, transposed)
         matrix = weights.master[: weights.shape[0], : weights.shape[1]].double()
         product = states.double() @ (matrix.T if transposed else matrix)
-        return ((1 if scale is None else scale) * product + bias).float()
+        return (product + bias).float()
 
     def values(self, field: Field) -> Tensor:
         if not isinstance(field, Product):
@@ -229,10 +219,10 @@ class CudaBackend(Primitives[SplitWeights, Field]):
         """The states, values and parts of totals that were asked for; see `fields.respond`."""
         n_rows, n_units = max(n_rows, len(field)), field.shape[1]
         if isinstance(field, Product) and field.values is None and len(field) == n_rows:
-            source = padded(field.states), field.weights, field.remainder, field.bias, field.scale
+            source = padded(field.states), field.weights, field.remainder, field.bias
             transposed, wide = field.transposed, field.remainder is not None or field.states.dtype == torch.float32
         else:  # particles share a field that is computed once
-            source, transposed, wide = (padded(self.values(field)), None, None, None, None), False, False
+            source, transposed, wide = (padded(self.values(field)), None, None, None), False, False
         input_width, width = padded_size(source[0].shape[1]), padded_size(n_units)
         tile = tiling.for_field(n_rows, width, input_width, wide, totals)
         n_across = cdiv(width, tile["UNITS"])

@@ -62,14 +62,13 @@ def times(a, b):
 
 @triton.jit(
     do_not_specialize=["counter", "rows_per_key", "n_rows", "rows_per_input", "rows_per_target", "n_units"],
-    do_not_specialize_on_alignment=["bias", "product_scale"],
+    do_not_specialize_on_alignment=["bias"],
 )
 def respond(
     inputs,  # the field itself, where there are no weights
     weights,
     remainder,
     bias,
-    product_scale,
     targets,
     keys,
     counter,
@@ -106,16 +105,12 @@ def respond(
     # What is needed after the product is asked for before it, so that the waits overlap.
     if out_states is not None:
         loaded_keys = load_keys(keys, rows_per_key, row)
-    if product_scale is not None:
-        factor = tl.load(product_scale)
     if weights is None:
         field = tl.load(inputs + (row // rows_per_input).to(tl.int64) * width + unit, unit < width, other=0)
         field = tl.where(real, field, OFF)
     else:
         offset = tl.load(bias + unit, real, other=OFF)
         field = multiply(inputs, weights, remainder, row, unit, input_width, width, TRANSPOSED, LONG, DEPTH)
-        if product_scale is not None:
-            field *= factor
         field += offset
 
     cell, inside = rows[:, None].to(tl.int64) * width + unit, (rows[:, None] < n_rows) & (unit < width)
