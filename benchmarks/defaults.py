@@ -1,6 +1,8 @@
 """The wait for a default fit, 5,000 samples and a score on the binary tables, in turns with another checkout.
 
 python benchmarks/defaults.py DATA [--against OTHER/src] [--tables twenty_book ...] [--models RBM ...] [--split valid]
+
+Times are those of the processor, on one thread.
 """
 
 import argparse
@@ -26,10 +28,10 @@ def serve():
         train, test = rows["train"], rows[split][:10_000]
         warm = getattr(beliefnet, name)(n_iter=1, tempering=False) if name != MODELS[2] else type(model)(n_iter=1)
         warm.fit(train[:200]).score(test[:10])
-        marks = [time.perf_counter()]
+        marks = [time.process_time()]
         for method, argument in (model.fit, train), (model.sample, 5_000), (model.score, test):
             result = method(argument)
-            marks.append(time.perf_counter())
+            marks.append(time.process_time())
         print(json.dumps([-result, *np.diff(marks)]), flush=True)
 
 

@@ -58,9 +58,7 @@ def test_likelihoods_match_enumeration(estimator, sizes, triton_device, monkeypa
 )
 def test_a_fit_takes_the_steps_of_the_reference(model, table, triton_device, tmp_path, monkeypatch):
     """Both draw the same random numbers, so only rounding sets them apart."""
-    monkeypatch.setattr(
-        fitting, "_balance_modes", lambda *_: None
-    )  # annealing, which is tested above, would take minutes
+    monkeypatch.setattr(fitting, "_balancer", lambda *_: None)  # annealing, which is tested above, would take minutes
     rows = mixed_table(12, gaps=0.2) if table == "mixed" else np.random.default_rng(0).random((12, 7)) < 0.4
     settings = {"n_iter": 2, "optimizer": "sgd", "learning_rate": 0.1, "random_state": 0, "pretrain_iter": 0}
     model.set_params(**{name: value for name, value in settings.items() if name in model.get_params()})

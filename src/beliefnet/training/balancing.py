@@ -25,7 +25,7 @@ from beliefnet.ranks import current_ranks
 from beliefnet.training.learner import Learner
 from beliefnet.training.loader import Loader
 
-CAREFUL_TILTS = 3  # a step may wake hidden units that no chain had on, which the next one allows for
+DAMPINGS = 1, 50  # a step may wake hidden units that no chain had on; a stiff one then mends the odds alone
 STOPS, STEPS_FOR_A_STOP = (0.92, 0.8, 0.6), 1_000  # shares of a run; the rate falls, so less drifts after each
 N_DIRECTIONS, WEIGHT_DIRECTIONS = 12, 4
 CHAINS, MOST_TILTS, MOST_CELLS = 200, 6, 2**22
@@ -76,8 +76,8 @@ class Balancer:
             n_temperatures = int(np.clip(3 * n_needed, PILOT_TEMPERATURES, CAREFUL_TEMPERATURES))
             n_chains = n_chains * CAREFUL_TEMPERATURES // n_temperatures
             run = Path(rbm, tilt.run.mixture).forward(n_chains, n_temperatures, noise, rng)
-            for _ in range(CAREFUL_TILTS):
-                run = self._step(rbm, run, rows, noise, rng).run
+            for damping in DAMPINGS:
+                run = self._step(rbm, run, rows, noise, rng, damping).run
 
     def _rows(self, rbm: BoltzmannPrior, noise: Noise, rng: np.random.Generator) -> Array:
         width = self.loader.rows.n_units + sum(rbm.up.shape)
@@ -92,11 +92,13 @@ class Balancer:
                 break
         return tilt
 
-    def _step(self, rbm: BoltzmannPrior, run: Run, rows: Array, noise: Noise, rng: np.random.Generator) -> Tilt:
+    def _step(
+        self, rbm: BoltzmannPrior, run: Run, rows: Array, noise: Noise, rng: np.random.Generator, damping: float = 1
+    ) -> Tilt:
         backend, picks = rbm.up.backend, systematic_picks(run.log_weights, rng, CHAINS)
         sides = (run.visible, rows), (rbm.up.draw(run.visible, noise), rbm.up.mean(rows, exact=False))
         visible, hidden = (_project(run, backend.numpy(x), backend.numpy(y), picks, rng) for x, y in sides)
-        tilt = _tilt(run, visible, hidden, WEIGHT_DIRECTIONS * self.tilts_weights, rng)
+        tilt = _tilt(run, visible, hidden, WEIGHT_DIRECTIONS * self.tilts_weights, damping, rng)
         if tilt.are_stuck and tilt.is_sure:
             before = rbm.log_weight(run.visible)
             rbm.down.bias[...] += backend.array(tilt.change[1:, 0].copy())
@@ -133,7 +135,9 @@ def _cells(visible: Projection, rng: np.random.Generator) -> tuple[Doubles, Doub
     return np.equal(of_chains, reached).astype(float), np.mean(of_rows == reached, axis=1)
 
 
-def _tilt(run: Run, visible: Projection, hidden: Projection, n_paired: int, rng: np.random.Generator) -> Tilt:
+def _tilt(
+    run: Run, visible: Projection, hidden: Projection, n_paired: int, damping: float, rng: np.random.Generator
+) -> Tilt:
     """The weights move along pairs of the first directions: biases cannot lift a cluster between two others."""
     n_chains, data = len(run.log_weights), visible.rows.T @ hidden.rows / len(visible.rows)
     places = np.indices(data.shape)
@@ -161,7 +165,7 @@ def _tilt(run: Run, visible: Projection, hidden: Projection, n_paired: int, rng:
         value = top + np.log(total) - shares @ np.log(masses / total) + damping * step @ step / 2
         return value, slopes @ excess + damping * step
 
-    damping = 1 + 5 * noise
+    damping *= 1 + 5 * noise
     while (size := np.linalg.norm(step := minimize(loss, 0 * excess[0], (damping,), "L-BFGS-B", jac=True).x)) > REACH:
         damping *= 2 * size / REACH
     scores = np.hstack([visible.chains[:, 1:], hidden.chains[:, 1:]])
