@@ -44,7 +44,7 @@ def normal(n_rows, n_columns):
 
 
 def reals(n_rows, n_columns, hidden, dtype):
-    return Table((50 + 10 * normal(n_rows, n_columns)).astype(dtype), hidden, n_reals=n_columns)
+    return Table((50 + 10 * normal(n_rows, n_columns)).astype(dtype), hidden, n_reals=n_columns, visible="gaussian")
 
 
 def bits(n_rows, n_columns, share_on, hidden):

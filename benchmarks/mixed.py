@@ -116,10 +116,10 @@ class Jobs:
                 print(f"{name}, {maker}: {', '.join(figures)}; {seconds:.1f} s", flush=True)
 
     def density(self):
-        """Of the measured columns, each value spread evenly over its last digit, so that all figures are densities."""
+        """Of the measured columns, each value spread over its column's usual step, so that all figures are densities."""
         for name, rng in (("abalone", np.random.default_rng(0)), ("white wine", np.random.default_rng(0))):
             parts = [part.select_dtypes(float).to_numpy() for part in self._split(name)]
-            steps = [np.diff(np.unique(column)).min() for column in parts[0].T]
+            steps = [np.median(np.diff(np.unique(column))) for column in parts[0].T]
             train, test = (part + steps * rng.uniform(-0.5, 0.5, part.shape) for part in parts)
             scaler = StandardScaler().fit(train)
             kept, held = train_test_split(scaler.transform(train), random_state=0)

@@ -55,7 +55,7 @@ class RBM(GenerativeModel):
     centered : bool
         Subtract running means from the states in the gradient.
     gibbs_steps : int or "auto"
-        Sweeps for each update: the k of CD-k. "auto" is 3 to 10 where `n_iter` is "auto" too, and otherwise 1.
+        Sweeps for each update: the k of CD-k. "auto" is 3 where `n_iter` is "auto" too, and otherwise 1.
     persistent : bool
         Keep the chains between updates (PCD), or restart them at the data (CD).
     tempering : bool or "auto"
