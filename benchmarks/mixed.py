@@ -116,7 +116,7 @@ class Jobs:
                 print(f"{name}, {maker}: {', '.join(figures)}; {seconds:.1f} s", flush=True)
 
     def density(self):
-        """Of the measured columns, each value spread over its column's usual step, so that all figures are densities."""
+        """Of the measured columns, each value spread over its usual step, so that all figures are densities."""
         for name, rng in (("abalone", np.random.default_rng(0)), ("white wine", np.random.default_rng(0))):
             parts = [part.select_dtypes(float).to_numpy() for part in self._split(name)]
             steps = [np.median(np.diff(np.unique(column))) for column in parts[0].T]

@@ -53,20 +53,18 @@ def select_and_fit(
     layout = architecture.visible
     n_active = 1 + float(loader.rows.encoding.means[: layout.n_discrete_units].sum()) + len(layout.finest_spreads)
     planner = Planner(settings, loader.n_rows, architecture, scarcity, streaming, caution, task.seed, n_active)
-    planner = replace(planner, n_rows_seen=n_rows_seen)
-    if layout.has_many_labels:
-        weights = loader.row_weights
-        planner = replace(planner, n_effective=min(n_distinct, weights.sum() ** 2 / (weights @ weights)))
-    current_ranks().check_same("settings", (planner.recipe(), architecture.sizes))
+    weights = loader.row_weights if layout.has_many_labels else None
+    n_effective = n_distinct if weights is None else min(n_distinct, weights.sum() ** 2 / (weights @ weights))
+    planner = replace(planner, n_rows_seen=n_rows_seen, n_effective=n_effective)
+    recipe, tried = planner.recipe(), list[trials.Trial]()
+    current_ranks().check_same("settings", (recipe, architecture.sizes))
 
-    strengths, tried = planner.strengths, list[trials.Trial]()
+    steps = [] if start or architecture.n_labels else trials.worthwhile_steps(planner, rows_are_alike=rows_are_alike)
     if earlier is not None:
         start = start or _best_of(migrations.results_in(earlier, architecture.sizes), architecture, task)
-    elif (steps := trials.worthwhile_steps(planner, rows_are_alike=rows_are_alike)) and not (
-        start or architecture.n_labels
-    ):
+    elif steps:
         strengths, tried = trials.climb(planner, steps, data, groups, callbacks)
-    recipe = replace(planner, strengths=strengths).recipe()
+        recipe = replace(planner, strengths=strengths).recipe()
     scores = [as_settings(trial.recipe) | {"validation": trial.score} for trial in tried]
     return Selected(fit(data, recipe, callbacks, start), recipe, scores)
 
