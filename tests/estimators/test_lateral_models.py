@@ -191,3 +191,12 @@ def test_a_linked_model_compresses_to_its_description_length(n_particles):
     least, most = -model.score(table) / np.log(2), model.description_length(table, n_particles=10).total.mean()
     start = 0.3 if n_particles == 1 else 2  # rows as short as these repay the particles' first bits slowly
     assert least - 0.1 < 8 * len(data) / len(table) < most + start
+
+
+def test_a_rare_huge_spread_gives_no_absurd_sample():
+    rng = np.random.default_rng(0)
+    amount, late = rng.lognormal(9, 1, 2000).round(2), rng.poisson(rng.gamma(0.3, 6, 2000))
+    score = np.where(rng.random(2000) < 0.03, -999, rng.normal(720 - 12 * late, 55).round())
+    rows = np.column_stack([amount, (0.015 * amount).round(2), late, late * rng.lognormal(5, 1, 2000).round(), score])
+    samples = HelmholtzMachine(n_iter=30, random_state=0).fit(rows).sample(100_000)
+    assert np.all(np.abs(samples).max(axis=0) < 10 * np.abs(rows).max(axis=0))

@@ -40,3 +40,13 @@ def test_a_curve_beside_a_steep_line_is_learned_by_the_stored_weights(tmp_path):
         values = 1 / (1 + np.exp(-values @ weights - biases))
     standardised = values @ model.weights_[-1] + model.biases_[-1]
     assert_allclose(standardised * y.std(axis=0) + y.mean(axis=0), model.predict(X), atol=0.01)
+
+
+def test_a_curve_beside_a_line_is_learned_under_noise_and_a_wild_input_gets_a_wide_interval():
+    rng = np.random.default_rng(0)
+    X = rng.random((2500, 4))
+    truth = 5 * X[:, 0] + np.sin(6 * X[:, 1])
+    model = DBNRegressor(random_state=0).fit(X[:1500], (truth + 0.4 * rng.normal(size=2500))[:1500])
+    assert np.std(model.predict(X[1500:]) - truth[1500:]) < 0.2  # a line has 0.41
+    lower, upper = model.predict_interval([[0.5] * 4, [999, 0.5, 0.5, 0.5]])
+    assert upper[1] - lower[1] > 50 * (upper[0] - lower[0])

@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
-from beliefnet import DBN, RBM, load
+from beliefnet import DBN, RBM, HelmholtzMachine, load
 from beliefnet.inference import likelihood, sampling
 from beliefnet.inference.annealing import Path
 
@@ -128,3 +128,12 @@ def test_the_history_can_show_the_likelihood(digits):
     model = RBM(40, n_iter=4, monitor="likelihood", random_state=0).fit(digits[200:], X_val=digits[:200])
     assert model.history_[-1]["measure"] == "log-likelihood"
     assert model.history_[-1]["validation"] == pytest.approx(model.score(digits[:200]), abs=0.4)
+
+
+def test_regimes_of_unequal_noise_are_not_mixed_in_samples():
+    rng = np.random.default_rng(0)
+    centres = np.array([[20, 100, 1], [65, 1500, 4], [90, 3000, 7]])
+    spreads, regimes = np.array([[1, 5, 0.02], [2, 20, 0.1], [4, 60, 0.2]]), rng.choice(3, 1500, p=[0.2, 0.7, 0.1])
+    model = HelmholtzMachine(n_iter=150, random_state=0)
+    samples = model.fit(centres[regimes] + spreads[regimes] * rng.normal(size=(1500, 3))).sample(2000)
+    assert np.mean(np.abs((samples[:, None] - centres) / spreads).max(axis=2).min(axis=1) > 6) < 0.06

@@ -13,6 +13,7 @@ from beliefnet.training import Loader
 
 MOST_CELLS = 2**21
 SMALL_ERROR = 0.2  # of the mean one; the logarithms of smaller errors are mostly chance
+FAR = 10.0  # standard deviations; past it, a spread grows with the input
 PENALTIES = np.logspace(1, 7, 7)
 
 
@@ -54,8 +55,8 @@ class Intervals(NamedTuple):
 
     def spreads(self, activities: Array) -> Array:
         bias, least, most = self.line
-        logs = np.einsum("ra,ao->ro", activities[:, : len(self.weights)], self.weights, dtype=float)
-        return np.exp(np.clip(logs + bias, least, most))
+        logs = np.einsum("ra,ao->ro", seen := activities[:, : len(self.weights)], self.weights, dtype=float)
+        return np.exp(np.clip(logs + bias, least, most)) * (abs(seen).max(axis=1, initial=FAR, keepdims=True) / FAR)
 
 
 def activities(mlp: MLP, batch: Batch) -> Array:

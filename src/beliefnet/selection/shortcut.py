@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso, Ridge
+from sklearn.tree import DecisionTreeRegressor
 
 from beliefnet.arrays import Doubles
 from beliefnet.models.layer import Layer
@@ -21,6 +22,7 @@ from beliefnet.training.initialization import random_weights
 
 MOST_CELLS, MOST_UNEXPLAINED = 2**22, 0.2
 DECAY = 0.004  # times the unexplained variance; without it, idle inputs do harm far from the training rows
+PLAINLY_CURVED, N_LEAVES = 0.1, 16  # where a tree explains so much of the line's errors, there is no decay
 
 
 class Shortcut(NamedTuple):
@@ -42,7 +44,9 @@ class Shortcut(NamedTuple):
         line = Ridge(1e-3).fit(
             inputs * np.atleast_2d(sparse.coef_).any(axis=0), targets, weights
         )  # undoes its shrinkage
-        return cls(np.atleast_2d(line.coef_).T, line.intercept_, DECAY * unexplained)
+        slopes = np.atleast_2d(line.coef_).T
+        curved = _share_of_curves(inputs, targets - inputs @ slopes - line.intercept_)
+        return cls(slopes, line.intercept_, DECAY * unexplained * max(1 - curved / PLAINLY_CURVED, 0))
 
     def beside(self, mlp: MLP, rng: np.random.Generator) -> MLP:
         """Its weights grow in place, since units that are nearly straight would find nothing in the line's errors."""
@@ -52,3 +56,9 @@ class Shortcut(NamedTuple):
             layer.bias[...] -= layer.backend.array(added.sum(axis=0) / 2 * bool(depth))
         output = mlp.layers[-1]
         return replace(mlp, shortcut=Layer.from_arrays(output.units, self.slopes, self.intercepts - output.biases()))
+
+
+def _share_of_curves(inputs: Doubles, errors: Doubles) -> float:
+    """Of the errors' variance: what a small tree that learns from every other row explains in the rest."""
+    tree = DecisionTreeRegressor(max_leaf_nodes=N_LEAVES, min_samples_leaf=1 / (2 * N_LEAVES), random_state=0)
+    return max(float(tree.fit(inputs[::2], errors[::2]).score(inputs[1::2], errors[1::2])), 0)

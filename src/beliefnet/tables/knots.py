@@ -16,7 +16,6 @@ GAIN_FOR_A_KNOT = 7.0  # nats; one more knot anywhere among uniform values seldo
 SURELY_NORMAL, SURELY_NOT = 4.0, 8.0  # the squared residuals of a normal plot; for normal values they sum to about 2
 RECURRING = 5  # a value in so many rows may be stored: it is no one person's
 MOST_SPIKES, SPIKE_CHANCE, NEIGHBOURS = 256, 1e-5, 4
-MINOR_SHARE = 0.1  # of the rows; spikes that hold more bend the map, however straight it is for the others
 WILD = 10  # times the range of the other values
 NEVER = 7.0  # the score of a change of sign that no row showed
 TAIL_SCORES = np.array([4, 3, 2, 1, 0.5])  # past the last knot, where a tail that must bend gets more
@@ -45,7 +44,7 @@ class Knots(NamedTuple):
 def fit_knots(distinct: Doubles, counts: Indices, lattice: Lattice) -> Knots:
     """`distinct` are the column's sorted values, on its lattice."""
     excess = _spikes(distinct, counts, lattice.step)
-    knots = _smooth(_spread_out(distinct, counts - excess, lattice.step), excess.sum() < MINOR_SHARE * counts.sum())
+    knots = _smooth(_spread_out(distinct, counts - excess, lattice.step))
     if excess.any():
         knots = _with_spikes(knots, distinct[excess > 0], excess[excess > 0] / counts.sum())
     for sign in (1, -1):
@@ -92,7 +91,7 @@ def _spread_out(distinct: Doubles, counts: Indices, step: float) -> Doubles:
     return values + step * ((places + 0.5) / sizes - 0.5)
 
 
-def _smooth(ordered: Doubles, may_be_regimes: bool) -> Knots:
+def _smooth(ordered: Doubles) -> Knots:
     """A knot lies halfway between two rows, so that it gives neither away. Normal clusters get a straight line."""
     n_rows, (below,) = len(ordered), np.nonzero(ordered[1:] > ordered[:-1])
     centre, spread = ordered.mean(), ordered.std() or max(abs(ordered[0]), 1)
@@ -106,7 +105,7 @@ def _smooth(ordered: Doubles, may_be_regimes: bool) -> Knots:
     n_pieces = math.ceil((scores[-1] - scores[0]) / (SPACING * n_rows**-0.2))
     chosen: Indices = np.unique(np.searchsorted(scores, np.linspace(scores[0], scores[-1], n_pieces + 1)))
     chosen = _refined(values, ranks, chosen) if bend else chosen[[0, -1]]
-    if may_be_regimes and are_regimes(ordered, values[chosen], ranks[chosen]):
+    if are_regimes(ordered, values[chosen], ranks[chosen]):
         bend, chosen = 0, chosen[[0, -1]]
     values, scores = values[chosen], bend * scores[chosen] + (1 - bend) * standardised[chosen]
     return Knots(values, scores, (_slope(values, scores), _slope(-values[::-1], -scores[::-1])))

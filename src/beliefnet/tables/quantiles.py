@@ -9,10 +9,12 @@ import numpy as np
 from beliefnet.arrays import Array, Doubles, Indices, Numbers
 from beliefnet.tables import calendars, kernels
 from beliefnet.tables.intervals import NO_DOUBLES, Intervals
-from beliefnet.tables.knots import Knots, fit_knots, tamed
+from beliefnet.tables.knots import NEVER, Knots, fit_knots, tamed
 from beliefnet.tables.lattice import SLACK, find_lattice
 from beliefnet.tables.quantile_kernels import to_intervals, to_values
 from beliefnet.tables.source import Form
+
+PLAUSIBLE_SCORE, PLAUSIBLE_TAIL = 4.5, 1.5  # the second is in scores past the last knot
 
 
 @dataclass
@@ -91,6 +93,12 @@ class Quantiles:
         """Of the values over the middle axis. It keeps its column's decimals, but only a date keeps its steps."""
         values = self.unmapped(scores.reshape(-1, scores.shape[2])).reshape(scores.shape).mean(axis=1)
         return self.rounded(values, self.steps * (self.calendars != calendars.NONE))
+
+    def plausible_range(self) -> Doubles:
+        """The least and the most of each column, past which its normal scores leave about one row in a million."""
+        ends = self.scores[np.array([self.starts[:-1], self.starts[1:] - 1])]
+        reach = np.where(abs(ends) >= NEVER, abs(ends), np.maximum(abs(ends) + PLAUSIBLE_TAIL, PLAUSIBLE_SCORE))
+        return self.rounded(self.unmapped(reach * [[-1], [1]]), self.steps)
 
     def tamed(self, n_rows: int) -> Self:
         """The maps without the stretch to a few wild values among so many rows, which would dwarf every mean."""

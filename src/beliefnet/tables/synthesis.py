@@ -24,6 +24,7 @@ from beliefnet.tables.source import Source
 ROWS_AT_ONCE, FIRST_TRIES, MOST_TRIES = 4096, 1024, 2**20
 FAIR_SHARE = 1 / 50  # where fewer of the model's rows fit what is given, it is quicker to infer each one
 LEAST_SHARE, TRIES_TO_JUDGE = 1e-3, 20_000
+REDRAWS = 4  # of implausible rows, which may be all that an untrained model has
 FEWEST_PROPOSALS, PARTICLES_FOR_A_PROPOSAL = 1024, 100
 
 
@@ -82,6 +83,7 @@ class _Sampler:
             for cells in self._inferred(size) if infers else self._free(size, held, self.seed + 2 * attempt):
                 n_tried, cells = n_tried + len(cells), cells[given.holds(cells, tested)] if tested else cells
                 n_fit += len(cells)
+                cells = self._plausible(cells) if attempt < REDRAWS else cells
                 if len(cells := cells[:n_left]):
                     yield cells
                 if not (n_left := n_left - len(cells)):
@@ -148,6 +150,19 @@ class _Sampler:
                 else conditional.draws(rows.each(backend.array), self.rng, means=self.means)
             )
             yield np.where(np.isnan(cells[picks]), self._cells(states), cells[picks])
+
+    def _plausible(self, cells: Array) -> Array:
+        """A rare hidden state can have a huge spread, which a map's tail would turn into an absurd number.
+
+        But one that is given may lie anywhere, and take the others with it.
+        """
+        if (quantiles := self.given.encoding.quantiles) is None:
+            return cells
+        (least, most), ranges = quantiles.plausible_range(), self.given.ranges
+        asked = [(ranges[j], place) for place, j in enumerate(quantiles.columns.tolist()) if j in ranges]
+        if any(np.any((x[:, 0] > most[place]) | (x[:, 1] < least[place])) for x, place in asked):
+            return cells
+        return cells[~np.any((cells[:, quantiles.columns] < least) | (cells[:, quantiles.columns] > most), axis=1)]
 
     def _cells(self, states: Array) -> Array:
         encoding = self.given.encoding
