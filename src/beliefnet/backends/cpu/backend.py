@@ -106,9 +106,9 @@ class CpuBackend(Primitives[TiledWeights, Array]):
 
     def draw_rectified(self, field: Array, sides: Floats, noise: Noise) -> Floats:
         states, position = np.empty(field.shape, np.float32), _advance(noise, len(sides) - 1)
-        normal.draw_rectified(
-            count_tasks(*field.shape), 4 * field.size, _floats(field), _floats(sides), position, states
-        )
+        scratch = aligned_empty((N_THREADS, 3, -(-field.shape[1] // LANES) * LANES), np.float32)
+        arguments = _floats(field), _floats(sides), position, states, scratch
+        normal.draw_rectified(count_tasks(*field.shape), 4 * field.size, *arguments)
         return states
 
     def binarize(self, probabilities: Floats, noise: Noise, repeats: int = 1) -> Bits:

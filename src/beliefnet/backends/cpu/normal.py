@@ -14,7 +14,7 @@ from beliefnet.backends.cpu.noise import Position
 from beliefnet.backends.primitives import DEEPEST_CUT
 from beliefnet.jit import LANES, Vector, inlined, parallel
 from beliefnet.jit.functions import cos_of_turn, falling_exp, log, odds_against, odds_for, smaller_odds
-from beliefnet.jit.vectors import absolute, convert, load_clipped, sqrt, store_clipped
+from beliefnet.jit.vectors import absolute, convert, load, load_clipped, sqrt, store, store_clipped
 
 ROOT_TAU, HALF_LOG_TAU = math.sqrt(math.tau), math.log(math.tau) / 2
 
@@ -78,30 +78,57 @@ def rectified(task: int, thread: int, field: Floats, sides: Floats, wants_means:
 
 
 @inlined
-def cut_normal(x: Any, chance: Vector) -> Any:
-    """The point u > 0 beyond which exp(x u - u^2 / 2) has this share of its mass."""
+def log_share_below(x: Any, chance: Vector) -> Vector:
+    """Of a whole normal: this share of what it has below x."""
     held: Any = max(x, -DEEPEST_CUT)
-    log_below = log(scaled_mass(held)[0] * chance) - min(held, 0) * held * 0.5 - HALF_LOG_TAU
+    return log(scaled_mass(held)[0] * chance) - min(held, 0) * held * 0.5 - HALF_LOG_TAU
+
+
+@inlined
+def smaller_tail(log_below: Vector) -> Any:
+    """The logarithm of the smaller of the shares below and above, with its sign turned if that is the one below."""
     below = falling_exp(log_below)
-    is_low = below < 0.5
-    distance = tail_quantile(pick(log_below, log(max(1 - below, 2.0**-25)), is_low))
-    return max(held + pick(distance, 0 - distance, is_low), 0) * (DEEPEST_CUT / max(0 - x, DEEPEST_CUT))
+    return pick(0 - log_below, log(max(1 - below, 2.0**-25)), below < 0.5)
+
+
+@inlined
+def cut_normal(x: Any, tail: Any) -> Any:
+    """The point u > 0 beyond which exp(x u - u^2 / 2) has the share of its mass that gave this `smaller_tail`."""
+    distance = tail_quantile(0 - absolute(tail))
+    point = max(x, -DEEPEST_CUT) + pick(0 - distance, distance, tail < 0)
+    return max(point, 0) * (DEEPEST_CUT / max(0 - x, DEEPEST_CUT))
 
 
 @parallel
-def draw_rectified(task: int, thread: int, field: Floats, sides: Floats, noise: Position, states: Floats) -> None:
-    """A unit of two sides picks one with the next counter."""
+def draw_rectified(
+    task: int, thread: int, field: Floats, sides: Floats, noise: Position, states: Floats, scratch: Floats
+) -> None:
+    """A unit of two sides picks one with the next counter.
+
+    A draw is a long chain of steps that wait for each other. In short loops the processor overlaps several vectors.
+    """
     _, rows, starts = patch(task, *field.shape)
+    held = scratch[thread]
     for row in rows:
         seed, side_seed = row_seed(noise, row, len(field)), row_seed((noise[0], noise[1] + 1), row, len(field))
+        for side in range(1, len(sides) if len(sides) > 2 else 1):
+            for start in starts:
+                store(held, (side, start), side_of(load_clipped(field, (row, start), LANES), sides, side, start)[2])
         for start in starts:
-            f = load_clipped(field, (row, start), LANES)
-            scale, x, log_weight, _ = side_of(f, sides, 1, start)
+            scale = load_clipped(sides, (1, start), LANES)
             if len(sides) > 2:
-                other_scale, other_x, other_weight, _ = side_of(f, sides, 2, start)
-                is_first = uniform(side_seed, start) * (1 + odds_against(log_weight - other_weight)) < 1
-                scale, x = pick(scale, other_scale, is_first), pick(x, other_x, is_first)
-            store_clipped(states, (row, start), scale * cut_normal(x, uniform(seed, start)))
+                odds = odds_against(load(held, (1, start), LANES) - load(held, (2, start), LANES))
+                scale = pick(scale, load_clipped(sides, (2, start), LANES), uniform(side_seed, start) * (1 + odds) < 1)
+            x = load_clipped(field, (row, start), LANES) * scale + load_clipped(sides, (0, start), LANES)
+            store(held, (0, start), scale)
+            store(held, (1, start), x)
+        for start in starts:
+            store(held, (2, start), log_share_below(load(held, (1, start), LANES), uniform(seed, start)))
+        for start in starts:
+            store(held, (2, start), smaller_tail(load(held, (2, start), LANES)))
+        for start in starts:
+            point = cut_normal(load(held, (1, start), LANES), load(held, (2, start), LANES))
+            store_clipped(states, (row, start), load(held, (0, start), LANES) * point)
 
 
 @parallel
