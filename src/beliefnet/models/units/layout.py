@@ -13,7 +13,7 @@ from beliefnet.models.units.mixed import Fused, Mixed
 from beliefnet.models.units.scaled_gaussian import ScaledGaussian
 from beliefnet.models.units.whitened import Whitened
 
-MANY_LABELS = 400  # as in 20 sites of a protein
+MANY_LABELS = 200  # as in 40 sites of RNA; on simulated families and surveys, their rules tie or gain from here on
 
 
 class Layout(NamedTuple):
