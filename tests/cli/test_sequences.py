@@ -221,3 +221,63 @@ def test_the_commands_of_the_manual(shell):  # noqa: F811
     ]:
         with pytest.raises(SystemExit, match=message):
             shell(command)
+
+
+def test_a_default_model_of_a_short_rna_does_not_memorise_its_clades():
+    rng = np.random.default_rng(0)
+    unrelated = rng.integers(4, size=(1000, 60))
+    unrelated[:, 42:] = 3 - unrelated[:, 17::-1]
+    rows = unrelated[:1]
+    for new in unrelated[1:700]:  # each descends from an earlier one, and its stem still pairs
+        changes = rng.random(60) < rng.exponential(0.15)
+        changes[42:] = changes[17::-1]
+        rows = np.vstack([rows, np.where(changes, new, rows[rng.integers(len(rows))])])
+    X, others = (pd.DataFrame(x).astype(pd.CategoricalDtype(range(-1, 4))) for x in (rows, unrelated[700:]))
+    model = RBM(random_state=0).fit(X, sample_weight=sequences.weights(X))
+    score = -model.free_energy(others).mean() - model.log_partition(n_chains=32, n_temperatures=1000)[0]
+    counts = 1 + np.tensordot(sequences.weights(X), np.eye(4)[rows], 1)
+    independent = np.log(counts / counts.sum(axis=1, keepdims=True))[range(60), unrelated[700:]].sum(axis=1).mean()
+    assert score > independent
+
+
+def test_strings_are_read_as_a_file_is(model, X, recwarn):
+    rows = ["X-" + row[2:] for row in family(30)] + family(30, 1)
+    table = pd.DataFrame(map(list, rows), columns=X.columns).replace("X", None)
+    untidy, weights = [row.replace("-", ".").lower() for row in rows], np.ones(60)
+    assert_allclose(*(sequences.contacts(model, each, sample_weight=weights) for each in (untidy, table)))
+    assert not recwarn
+    assert_allclose(sequences.weights(["AC.D", "AC-D"]), 0.5)
+    with pytest.raises(ValueError, match=r"Sequence 1 .* holds '7' at site 2"):
+        sequences.contacts(model, [rows[0], "A7" + rows[0][2:]])
+
+
+def test_pictures_play_down_gaps_and_weak_pairs(model):
+    effects = sequences.mutation_effects(model, "--" + family(1)[0][2:])
+    shown = plots.mutation_map(effects, Figure().subplots()).images[0].get_array()
+    assert shown.mask.all(axis=0).tolist() == [True] * 2 + [False] * 18
+    scores = np.full((9, 9), 0.01)
+    scores[0, 8] = 1
+    areas = plots.contact_map(scores, Figure().subplots()).collections[0].get_sizes()
+    assert areas[0] > 5 * areas[1:].max()
+
+
+def test_commands_on_an_imported_model_and_names_as_databases_write_them(shell):  # noqa: F811
+    rng = np.random.default_rng(0)
+    model = RBM.from_parameters([rng.normal(size=(6, 5, 2))], [np.zeros((6, 5)), np.zeros(2)], categories="-ACGU")
+    model.save("model")
+    Path("rna.a3m").write_text(">X01.1/562-557\nAC-gGUA\n>hit\t101\t0.9\nGGCAUU\n")
+    Path("query.fa").write_text(">query\nACGUAC\n")
+    Path("short.fa").write_text(">short\nACGUA\n")
+    scan = pd.DataFrame(json.loads(shell("mutations model rna.a3m --json")))
+    assert scan.mutant.str[:-1].unique().tolist() == ["A562", "C561", "G559", "U558", "A557"]
+    first = json.loads(shell("mutations model rna.a3m --sequence hit --json"))[0]
+    assert first["mutant"] == "G1A"
+    assert first["effect"] == pytest.approx(sequences.mutation_effects(model, "GGCAUU").loc[0, "A"])
+    assert len(json.loads(shell("contacts model rna.a3m --separation 1 --json"))) == 15
+    for command, message in [
+        ("contacts model query.fa", "no site varies"),
+        ("score model short.fa", "'short' has 5 sites, but the model has 6"),
+        ("sample model -o new.sto", "Write a .fasta"),
+    ]:
+        with pytest.raises(SystemExit, match=message):
+            shell(command)

@@ -36,6 +36,7 @@ SAME = {
     "A3M of equal lengths": ">one\nMaKLV\n>two\nM-IVw\n>three\nLKeL-\n",
     "A3M of ColabFold": "#4\t1\n>one\nMKLV\n>two\nM-acIVw\n>three\nLKeL-\n\0",
     "A3M of HH-suite": "#24\n>ss_pred PSIPRED\nCHHC\n>ss_conf PSIPRED\n9887\n>one\nMKLV\n>two\nM-acIV\n>three\nLKL-\n",
+    "Clustal": "CLUSTAL O\n\n\none    MK 2\ntwo    M- 1\nthree  LK 2\n       : \n\none    LV\ntwo    IV\nthree  L-\n",
     "Stockholm": STOCKHOLM,
     "Stockholm with a reference": "# STOCKHOLM 1.0\none MK.LV\ntwo M-AIV\nthree lK.L.\n#=GC RF xx.xx\n//\n",
     "Stockholm without marks": "# STOCKHOLM 1.0\none MKLV\ntwo M.IV\nthree LKL.\n//\n",
@@ -108,3 +109,9 @@ def test_an_error_names_the_sequence_and_the_cause(read, contents, message):
 
 def test_a_table_whose_first_name_begins_like_a_sequence_stays_a_table(read):
     assert list(read(">50K,sex\nyes,f\nno,m\n")) == [">50K", "sex"]
+
+
+@pytest.mark.parametrize("rest", ["", "one  MKLV\ntwo  MKL\n", "one  MK\ntwo  MK\n\none  LV\n"])
+def test_a_damaged_clustal_file_is_no_table(read, rest):
+    with pytest.raises(ValueError, match=r"'two' has . columns|no sequence"):
+        read("CLUSTAL W (1.83) multiple sequence alignment\n\n" + rest)

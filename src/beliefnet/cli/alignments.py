@@ -94,7 +94,7 @@ def _row_named(rows: MatchedFile, name: str | None) -> int:
     if name is None:
         say(f"The mutations are those of the first sequence{f', {names[0]!r:.80}' if names else ''} (see --sequence).")
         return 0
-    words = [each.partition(" ")[0] for each in names]
+    words = ["".join(each.split()[:1]) for each in names]
     for spellings in names, words, [word.rpartition("/")[0] for word in words]:
         if spellings.count(name) > 1 and spellings is not names:
             raise ValueError(

@@ -233,8 +233,9 @@ def _describe(sheet: Sheet, columns: Mapping[int, Array], inputs: Sequence[int])
         return f"{text}. Missing cells: {sum(np.isnan(sheet.cells[first : first + size]).sum() for first in blocks):,}."
     n_missing = Counter({sheet.name(place): n for place in inputs[::-1] if (n := int(pd.isna(columns[place]).sum()))})
     most = ", ".join(f"{n:,} in column {name!r}" for name, n in n_missing.most_common(3))
-    header = "with a header" if sheet.names else "without a header"
-    return f"{text}, {header}. Missing cells: {n_missing.total():,}" + (f", such as {most}." if most else ".")
+    if not isinstance(sheet, AlignmentSheet):
+        text += ", with a header" if sheet.names else ", without a header"
+    return f"{text}. Missing cells: {n_missing.total():,}" + (f", such as {most}." if most else ".")
 
 
 def _validation(path: Path, reading: Mapping[str, Any], training: Training, classifies: bool) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Aligned sequences in FASTA, A2M, A3M or Stockholm, as a table with a name and then a column for each site."""
+"""Aligned sequences in FASTA, A2M, A3M, Stockholm or Clustal, as a table with a name and a column for each site."""
 
 import io
 import re
@@ -14,11 +14,12 @@ import pandas as pd
 from beliefnet.arrays import Array, Bits, Indices, Mask
 from beliefnet.io import alphabets
 from beliefnet.io.alphabets import ALPHABETS, FOREIGN, Alphabet, as_codes
-from beliefnet.io.options import Options
+from beliefnet.io.options import Expected, Options
 from beliefnet.io.sheet import ReadAs, Sheet
 
 _MARK = rb"(\xef\xbb\xbf)?\s*"
 STOCKHOLM_START = re.compile(_MARK + rb"# ?STOCKHOLM")
+CLUSTAL_START = re.compile(_MARK + rb"(CLUSTAL |MUSCLE \()[^\r\n]*(\r?\n){2}")
 # A table's first name may begin with ">" too, but then it has separators in its next line.
 FASTA_START = re.compile(
     _MARK + rb"([;#][^\r\n]*\s+)*(>[^\r\n]*[\r\n]\s*)+[A-Za-z*.?~-][^\r\n,;\t]*\s*([\r\n]|$)"
@@ -37,7 +38,9 @@ class Records(NamedTuple):
 
 
 def is_alignment(contents: bytes) -> bool:
-    return bool(STOCKHOLM_START.match(contents) or FASTA_START.match(contents, 0, 2**20))
+    return bool(
+        STOCKHOLM_START.match(contents) or CLUSTAL_START.match(contents) or FASTA_START.match(contents, 0, 2**20)
+    )
 
 
 def without_insertions(sequence: str) -> str:
@@ -51,11 +54,11 @@ class AlignmentSheet(Sheet):
 
     def __init__(self, contents: bytes, options: Options) -> None:
         text = contents.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
-        self.records = records = _stockholm(text) if STOCKHOLM_START.match(contents) else _fasta(text)
+        parse = _stockholm if STOCKHOLM_START.match(contents) else _clustal if CLUSTAL_START.match(contents) else _fasta
+        self.records = records = parse(text)
         if not any(records.sequences):
             raise ValueError("it holds no sequence.")
-        numbered = (re.fullmatch(r"site(\d+)", str(name)) for name in options.expected.names)
-        self._n_expected = max((int(match[1]) for match in numbered if match), default=0)
+        self._n_expected = _count_sites(options.expected)
         letters, self._is_site = _sites(records, self._n_expected)
         self.alphabet = _alphabet(letters, options)
         self.numbers = self.alphabet.numbers(letters)
@@ -84,10 +87,14 @@ class AlignmentSheet(Sheet):
             )
 
     def residue_numbers(self, row: int) -> Indices:
-        """Of a sequence's letter at each site. Insertions count, and a name such as P62593/24-286 gives the first."""
-        span = re.match(r"\S*/(\d+)-\d+(\s|$)", self.records.names[row])
+        """Of a sequence's letter at each site. Insertions count, and a name such as P62593/24-286 gives the first.
+
+        On the minus strand, as in X01556.1/562-501, they fall.
+        """
+        span = re.match(r"\S*/(\d+)-(\d+)(\s|$)", self.records.names[row])
+        first, last = (int(span[1]), int(span[2])) if span else (1, 1)
         is_residue = self.alphabet.numbers(as_codes(self.records.sequences[row])) != 0
-        return (int(span[1]) - 1 if span else 0) + np.cumsum(is_residue)[self._places(row)]
+        return first + (1 if first <= last else -1) * (np.cumsum(is_residue)[self._places(row)] - 1)
 
     def _places(self, row: int) -> Indices:
         """Those of the sites in a sequence as it was written."""
@@ -104,6 +111,14 @@ class AlignmentSheet(Sheet):
             + f" If these are proteins, give {options.spell('alphabet', 'protein')}."
             * may_be_protein
         )
+
+
+def _count_sites(expected: Expected) -> int:
+    """Those of the model that the file is for; 0 if that is not known."""
+    if len(expected.widths) == 1 and not any(isinstance(name, str) for name in expected.names):
+        return max(expected.widths)
+    numbered = (re.fullmatch(r"site(\d+)", str(name)) for name in expected.names)
+    return max((int(match[1]) for match in numbered if match), default=0)
 
 
 def _fasta(text: str) -> Records:
@@ -141,6 +156,15 @@ def _stockholm(text: str) -> Records:
         return _named({})
     reference = alignment.column_annotations.get("reference_annotation")
     return _named({record.id: str(record.seq) for record in alignment})._replace(reference=reference)
+
+
+def _clustal(text: str) -> Records:
+    """Without its title, counts and lines of conservation, it is Stockholm.
+
+    Biopython's parser of Clustal names no sequence in its errors, and never returns from a title alone.
+    """
+    lines = [" ".join(line.split()[:2]) for line in text.lstrip().split("\n")[1:] if line[:1].strip()]
+    return _stockholm("\n".join([*lines, "//"]))
 
 
 def _named(sequences: Mapping[str, str]) -> Records:

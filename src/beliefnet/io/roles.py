@@ -66,7 +66,10 @@ class Roles:
         return [range(self.width), without_targets, self.inputs, sorted([*self.inputs, *self.targets])]
 
     def _by_position(self, sheet: Sheet) -> dict[int, int]:
-        fitting = {tuple(form) for form in self.forms() if len(form) == sheet.width}
+        places = list(range(sheet.width))
+        if sheet.width not in map(len, self.forms()):  # such as the names of sequences, for a model that had none
+            places = [place for place in places if place not in sheet.identifiers]
+        fitting = {tuple(form) for form in self.forms() if len(form) == len(places)}
         if len(fitting) > 1:
             raise ValueError(
                 f"{sheet.title} has no header to tell whether it lacks the target or a column that was left out. "
@@ -76,4 +79,4 @@ class Roles:
             also = f", of the {self.width} in its training file" * (self.width != len(self.inputs))
             raise ValueError(f"{sheet.title} has {sheet.width} columns, but the model has {len(self.inputs)}{also}.")
         wanted = {*self.inputs, *self.targets}
-        return {column: place for place, column in enumerate(fitting.pop()) if column in wanted}
+        return {column: place for place, column in zip(places, fitting.pop(), strict=True) if column in wanted}

@@ -18,7 +18,8 @@ from beliefnet.io.workbooks import write_workbook
 from beliefnet.tables.intake import library_of
 
 FASTA = ".fa", ".fasta", ".fas", ".faa", ".fna", ".afa", ".a2m", ".a3m"
-UNWRITTEN = ".xls", ".xlsm", ".xlsb", ".ods"
+UNWRITTEN = dict.fromkeys((".xls", ".xlsm", ".xlsb", ".ods"), "an .xlsx")  # and what to write instead
+UNWRITTEN |= dict.fromkeys((".sto", ".stk", ".sth", ".aln"), "a .fasta")
 CELLS_AT_ONCE, FEWEST_ROWS_AT_ONCE = 2**19, 256
 MAY_NEED_GUARD = re.compile(r"\0 *(?:[=+@\t\r]|-(?![0-9.]+\0))")  # in cells that are joined by NUL
 
@@ -51,8 +52,8 @@ def as_frame(table: Any) -> pd.DataFrame:
 
 def check_writable(name: str) -> None:
     """Refuse an output that is bound to fail, before any work is spent on it."""
-    if (suffix := Path(name.lower()).suffix) in UNWRITTEN:
-        raise ValueError(f"A {suffix} file can be read but not written. Write an .xlsx or a .csv file.")
+    if (suffix := _suffix(name)) in UNWRITTEN:
+        raise ValueError(f"A {suffix} file can be read but not written. Write {UNWRITTEN[suffix]} or a .csv file.")
     if suffix == ".parquet":
         import pyarrow  # noqa: F401
 

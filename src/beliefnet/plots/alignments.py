@@ -18,6 +18,7 @@ from beliefnet.training.checks import count
 
 LOGO_SITES = 60
 FAINT = 0.04  # of a logo's tallest letter: smaller ones could not be read, and each takes a millisecond to draw
+FAINTEST_PAIR = 0.1  # of the largest dot's area
 _CHEMISTRY = {"KRH": "#2a6fb0", "DE": "#c8372d", "STNQ": "#8a4fb5", "GP": "#d9731a", "C": "#b59a00", "FWY": "#2b8a6e"}
 _BASES = {"A": "#2b8a6e", "C": "#2a6fb0", "G": "#d9731a", "TU": "#c8372d"}
 
@@ -71,7 +72,8 @@ def _draw_logo(ax: Axes, heights: pd.DataFrame) -> None:
 def contact_map(scores: Any, ax: Axes | None = None, *, separation: int = 5, n_pairs: int | None = None) -> Axes:
     """What `sequences.contacts` gave: every score above the diagonal, and the best pairs below it.
 
-    Those are `separation` or more sites apart, and by default as many as there are sites.
+    Those are `separation` or more sites apart, and by default as many as there are sites. A dot's area follows its
+    score, so that a few true pairs stand out from the noise that fills the list.
     """
     scores = np.asarray(scores, float)
     if scores.ndim != 2 or len(scores) != scores.shape[1]:
@@ -80,11 +82,13 @@ def contact_map(scores: Any, ax: Axes | None = None, *, separation: int = 5, n_p
     first, second = np.triu_indices(n_sites, count("separation", separation))
     best = np.argsort(-scores[first, second])[: n_sites if n_pairs is None else count("n_pairs", n_pairs)]
     top = np.quantile(scores[first, second][best], 0.9) if len(best) else 0
+    top = top if top > 0 else 1
     above, edges = np.where(np.tri(n_sites, dtype=bool), np.nan, scores), (0.5, n_sites + 0.5)
-    style = {"cmap": "Blues", "vmin": 0, "vmax": top if top > 0 else 1, "interpolation": "nearest"}
+    style = {"cmap": "Blues", "vmin": 0, "vmax": top, "interpolation": "nearest"}
     ax.figure.colorbar(ax.imshow(above, extent=(*edges, *edges[::-1]), **style), ax=ax, label="score", extend="both")
     label = f"the best {len(best)} pairs, {separation} or more sites apart"
-    ax.scatter(first[best] + 1, second[best] + 1, np.clip(1200 / n_sites, 4, 40), ORANGE, linewidths=0, label=label)
+    areas = np.clip(1200 / n_sites, 4, 40) * np.clip(scores[first, second][best] / top, FAINTEST_PAIR, 1)
+    ax.scatter(first[best] + 1, second[best] + 1, areas, ORANGE, linewidths=0, label=label)
     ax.plot(edges, edges, color=GREY, linewidth=0.6)
     ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1))
     ax.set(xlabel="site", ylabel="site")
@@ -94,12 +98,16 @@ def contact_map(scores: Any, ax: Axes | None = None, *, separation: int = 5, n_p
 
 
 def mutation_map(effects: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """What `sequences.mutation_effects` gave. Blue is harmful, and a dot marks the sequence's own letter."""
+    """What `sequences.mutation_effects` gave. Blue is harmful, and a dot marks the sequence's own letter.
+
+    Sites at which the sequence has a gap are grey, since it has no residue there to mutate.
+    """
     if not isinstance(effects, pd.DataFrame):
         raise ValueError(f"effects must be the frame of sequences.mutation_effects, not a {type(effects).__name__}.")
+    is_gap = effects[GAP].to_numpy() == 0 if GAP in effects else False
     ax, effects = axes(ax, (11, 4)), effects.drop(columns=GAP, errors="ignore")
-    values = effects.to_numpy(float).T
-    reach = np.nanquantile(np.abs(values), 0.99) or 1
+    values = np.where(is_gap, np.nan, effects.to_numpy(float).T)
+    reach = np.quantile(sizes, 0.99) if (sizes := np.abs(values[np.abs(values) > 0])).size else 1
     extent = 0.5, len(effects) + 0.5, len(values) - 0.5, -0.5
     style = {"cmap": "RdBu_r", "norm": TwoSlopeNorm(0, -reach, reach), "aspect": "auto", "interpolation": "nearest"}
     ax.figure.colorbar(
@@ -109,5 +117,5 @@ def mutation_map(effects: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.scatter(sites + 1, letters, 4, INK, linewidths=0)
     ax.set_yticks(range(len(values)), map(plain, effects.columns), fontsize=8)
     ax.xaxis.set_major_locator(MaxNLocator(15, integer=True, steps=[1, 2, 5, 10]))
-    ax.set(xlabel="site", ylabel="new letter")
+    ax.set(xlabel="site", ylabel="new letter", facecolor="0.8")
     return ax

@@ -50,6 +50,11 @@ def contacts(model: GenerativeModel, X: Any, *, sample_weight: Any = None) -> Do
     weights = labelled_weights(model)
     shares = pd.Series(_frequencies(model, rows, counts), weights.index).reindex(every_pair, fill_value=0)
     shares = shares.to_numpy(np.float32).reshape(-1, len(residues), 1)
+    if np.count_nonzero(shares, axis=1).max() < 2:
+        raise ValueError(
+            "Contacts need the frequencies of the family's residues, but no site varies among these sequences. "
+            "Give the alignment that the model was fitted to."
+        )
 
     def by_frequency(labelled: pd.DataFrame) -> Floats:
         """A rare letter's weights are mostly noise, so each counts as often as it occurs."""
