@@ -45,10 +45,10 @@ def codes(table, like):
     return table.assign(**{j: pd.Index(np.unique(like[j])).get_indexer(table[j]) for j in labels}).astype(float)
 
 
-def one_hot(table, like):
-    """With the numbers first, standardised."""
+def one_hot(table, like, first=0):
+    """With the numbers first, standardised. Labels from the `first` on, since all of them are collinear."""
     numbers, labels = like.select_dtypes("number"), like.select_dtypes(exclude="number")
-    blocks = [table[j].to_numpy()[:, None] == np.unique(like[j]) for j in labels]
+    blocks = [table[j].to_numpy()[:, None] == np.unique(like[j])[first:] for j in labels]
     return np.hstack([(table[numbers.columns].astype(float) - numbers.mean()) / numbers.std(), *blocks])
 
 
@@ -144,7 +144,7 @@ class Jobs:
             ours, seconds = timed(lambda rows: self._estimator().fit(rows).impute(rows), incomplete)
             results = {"beliefnet": (one_hot(ours, table), seconds)}
             with warnings.catch_warnings(action="ignore"):  # that the rounds ran out
-                results |= {x: timed(each.fit_transform, one_hot(incomplete, table)) for x, each in imputers.items()}
+                results |= {x: timed(each.fit_transform, one_hot(incomplete, table, 1)) for x, each in imputers.items()}
             errors = {x: (filled[:, : len(truth.T)] - truth)[hidden] for x, (filled, _) in results.items()}
             figures = (f"{x} {np.sqrt(np.mean(errors[x] ** 2)):.3f} in {results[x][1]:.1f} s" for x in results)
             print(f"{name}, RMSE: {', '.join(figures)}", flush=True)

@@ -200,3 +200,11 @@ def test_a_rare_huge_spread_gives_no_absurd_sample():
     rows = np.column_stack([amount, (0.015 * amount).round(2), late, late * rng.lognormal(5, 1, 2000).round(), score])
     samples = HelmholtzMachine(n_iter=30, random_state=0).fit(rows).sample(100_000)
     assert np.all(np.abs(samples).max(axis=0) < 10 * np.abs(rows).max(axis=0))
+
+
+def test_a_frequent_value_of_a_rescaled_column_is_sampled_to_the_last_bit():
+    rng = np.random.default_rng(0)
+    whole = np.where(rng.random(1000) < 0.5, rng.choice([20, 30, 40], 1000), rng.integers(10, 50, 1000))
+    column = (whole - whole.mean()) / whole.std()
+    samples = HelmholtzMachine(n_iter=5, random_state=0).fit(column[:, None]).sample(1000)
+    assert np.isin(samples, column[np.isin(whole, [20, 30, 40])]).mean() > 0.4

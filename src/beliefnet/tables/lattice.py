@@ -21,7 +21,9 @@ class Lattice(NamedTuple):
     scale: float = 0.0
 
     def nearest(self, values: Doubles) -> Doubles:
-        return self.origin + np.rint((values - self.origin) / self.step) * self.step if self.step else values
+        """A value that only rounding has moved off the lattice stays as it is."""
+        exact = self.origin + np.rint((values - self.origin) / self.step) * self.step if self.step else values
+        return np.where((abs(exact - values) < SLACK * self.step) & (not self.scale), values, exact)
 
 
 def find_lattice(distinct: Doubles, counts: Indices) -> Lattice:

@@ -116,6 +116,10 @@ class Quantiles:
         sizes, scales = (np.where(array > 0, array, 1) for array in (steps, self.scales))
         values = np.where(steps > 0, self.origins + np.rint((unmapped - self.origins) / sizes) * sizes, unmapped)
         values = np.where(self.scales > 0, np.rint(values * scales) / scales + 0.0, values)
+        for place in np.flatnonzero((steps > 0) & (self.scales == 0)).tolist():  # rescaled, so sums miss the last bit
+            knots, column = self.values[self.starts[place] : self.starts[place + 1]], values[:, place]
+            for spike in knots[1:][knots[1:] == knots[:-1]]:
+                column[abs(column - spike) < SLACK * steps[place]] = spike
         for place in np.flatnonzero(self.calendars).tolist():
             values[:, place] = calendars.dated(values[:, place], self.calendars[place])
         return values
