@@ -11,7 +11,7 @@ from scipy.stats import ks_2samp
 
 from beliefnet import RBM, BayesNet, DBNRegressor, HelmholtzMachine, UnseenLabelWarning, load
 from beliefnet.io import storage
-from beliefnet.tables import intake
+from beliefnet.tables import intake, synthesis
 from beliefnet.tables.choice import choose_encoding
 
 rng = np.random.default_rng
@@ -82,6 +82,32 @@ def test_cells_are_missing_where_they_are_in_the_data(homes, tmp_path):
     assert drawn.isna().any().tolist() == table.isna().any().tolist()
     assert model.sample(200, gaps=False).notna().all(axis=None)
     assert model.sample(200, given={"mortgage": (150, 250)}).mortgage.notna().all()
+
+
+@pytest.mark.parametrize("options", [{}, {"gaps": False}, {"means": True}], ids=str)
+@pytest.mark.parametrize("mortgage", [(None, 190), 200], ids=str)
+def test_a_given_cell_is_a_present_one(homes, mortgage, options):
+    drawn = homes[1].sample(200, given={"mortgage": mortgage}, random_state=0, **options)
+    assert np.mean(drawn.tenure == "own") > 0.98
+    assert drawn.lender.notna().mean() > 0.98
+    assert drawn.pension.isna().any() == (not options)
+
+
+def test_given_rows_are_like_the_free_ones_that_have_the_value(homes):
+    free = homes[1].sample(8000, random_state=0).query("pension >= 600")
+    drawn = homes[1].sample(1000, given={"pension": (600, None)}, random_state=1)
+    assert ks_2samp(drawn.age, free.age).pvalue > 0.001
+
+
+def test_the_search_for_present_cells_ends(homes, monkeypatch):
+    monkeypatch.setattr(synthesis, "TRIES_TO_JUDGE", 300)
+    monkeypatch.setattr(synthesis, "TRIES_FOR_A_ROW", 0)
+    drawn = homes[1].sample(400, given={"mortgage": (150, 250)}, random_state=0)
+    assert np.mean(drawn.tenure == "own") > 0.98
+    assert drawn.mortgage.between(150, 250).all()
+    assert not drawn.duplicated().any()
+    never_seen = homes[1].sample(5, given={"mortgage": (150, 250), "tenure": "rent"}, random_state=0)
+    assert (never_seen.mortgage.notna() & (never_seen.tenure == "rent")).all()
 
 
 @pytest.mark.parametrize("convert", [np.asarray, pd.DataFrame, pl.DataFrame])

@@ -116,7 +116,8 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
     ) -> Any:
         """Draw rows like the training rows, or with `means`, each draw's means given its hidden states.
 
-        `given` maps columns, by name or position, to a value, a list of values, or a range `(low, high)`.
+        `given` maps columns, by name or position, to a value, a list of values, or a range `(low, high)`. The rows
+        are like those in which these cells are present.
         Cells are missing where they tend to be in the training rows; `gaps=False` gives complete rows.
         A small RBM is sampled exactly. A larger one is annealed for as long as it needs, or for `n_steps` sweeps.
         At another `temperature` T, rows come from p(x)^(1/T): likelier ones below 1, and more varied ones above it.
@@ -125,9 +126,9 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
         arguments.check_temperature("temperature", temperature)
         seed = self._next_seed(random_state)
         n_samples, n_steps = count("n_samples", n_samples), None if n_steps is None else count("n_steps", n_steps)
-        conditional, missingness = self._likelihood.conditional, self._missingness if gaps else None
+        conditional, missingness = self._likelihood.conditional, self._missingness
         return synthesis.sample(
-            conditional, self.encoding_, n_samples, given or {}, seed, n_steps, means, missingness, temperature
+            conditional, self.encoding_, n_samples, given or {}, seed, n_steps, means, missingness, temperature, gaps
         )
 
     @explains_memory

@@ -29,7 +29,7 @@ def impute(conditional: Conditional, X: Any, rows: Rows, rng: np.random.Generato
         if len(places := np.flatnonzero((missing := np.isnan(block)).any(axis=1))):
             some = block[places]
             fills = encoding.emptied(
-                _draws(conditional, encoding, some, rng) if rng else _guesses(conditional, encoding, some)
+                draws(conditional, encoding, some, rng) if rng else _guesses(conditional, encoding, some)
             )
             which, columns = np.divmod(np.flatnonzero(missing[places]), encoding.n_columns)
             cells[first + places[which], columns] = fills[which, columns]
@@ -56,7 +56,7 @@ def _guesses(conditional: Conditional, encoding: Encoding, cells: Numbers) -> Ar
     )
 
 
-def _draws(conditional: Conditional, encoding: Encoding, cells: Numbers, rng: np.random.Generator) -> Array:
+def draws(conditional: Conditional, encoding: Encoding, cells: Numbers, rng: np.random.Generator) -> Array:
     """A row with a wide interval first picks one of its points, by weight."""
 
     def draw(batch: Batch, log_ratios: Floats) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, log_expit, logit
 
 from beliefnet.arrays import Array, Doubles, Floats, Indices, Mask, Numbers
 from beliefnet.tables.encoding import Encoding
@@ -39,8 +39,7 @@ class Missingness:
         if not len(columns := np.flatnonzero((shares > 0) & (shares < 1))):
             return None
         missing, n_states = is_missing[:, columns], encoding.layout.n_units
-        owners = np.concat([encoding.unit_columns, encoding.unit_columns[encoding.layout.n_discrete_units :]])
-        features = _features(encoding, cells, len(columns))
+        owners, features = _owners(encoding), _features(encoding, cells, len(columns))
         features[:, len(owners) :] = missing
         # What stands in a missing cell must not give it away, since a sample's row has nothing of the kind.
         is_known = np.pad(~is_missing[:, owners], [(0, 0), (0, len(columns))], constant_values=True)
@@ -78,14 +77,40 @@ class Missingness:
             raise ValueError("its missing values do not fit its columns")
         return self
 
-    def draw(self, encoding: Encoding, cells: Numbers, kept: list[int], rng: np.random.Generator) -> Mask:
-        """Whether each cell of some complete rows goes missing. None does in the columns that are `kept`."""
-        is_missing, n_columns = np.zeros(cells.shape, bool), len(self.columns)
+    def draw(
+        self, encoding: Encoding, cells: Numbers, kept: list[int], rng: np.random.Generator
+    ) -> tuple[Mask, Doubles]:
+        """Whether each cell of some complete rows goes missing, and each row's log-weight.
+
+        None does in the columns that are `kept`, and the weight is the probability of that.
+        """
+        is_missing, n_columns, log_weights = np.zeros(cells.shape, bool), len(self.columns), np.zeros(len(cells))
         features = _features(encoding, cells, n_columns) if self.weights.size else np.empty((len(cells), n_columns))
-        for place in np.flatnonzero(~np.isin(self.columns, kept)).tolist():
-            field = self.biases[place] + features[:, self.inputs[place]] @ self.weights[place]
-            features[:, place - n_columns] = is_missing[:, self.columns[place]] = rng.random(len(cells)) < expit(field)
-        return is_missing
+        for place, column in enumerate(self.columns.tolist()):
+            field = self._field(features, place)
+            if column in kept:
+                log_weights += log_expit(-field)
+            else:
+                features[:, place - n_columns] = is_missing[:, column] = rng.random(len(cells)) < expit(field)
+        return is_missing, log_weights
+
+    def depends_on_the_row(self, columns: list[int]) -> bool:
+        """Whether a cell in one of these columns is missing in some rows more often than in others."""
+        return bool(self.weights[np.isin(self.columns, columns)].any())
+
+    def causes(self, encoding: Encoding, places: int | slice = slice(None)) -> Indices:
+        """The columns whose values are inputs, of all the regressions or of some."""
+        owners, inputs = _owners(encoding), self.inputs[places][self.weights[places] != 0]
+        return np.unique(owners[inputs[inputs < len(owners)]])
+
+    def _field(self, features: Floats, place: int) -> Doubles:
+        """The log-odds that the cell is missing."""
+        return self.biases[place] + features[:, self.inputs[place]] @ self.weights[place]
+
+
+def _owners(encoding: Encoding) -> Indices:
+    """The column of each feature that is made from a value."""
+    return np.concat([encoding.unit_columns, encoding.unit_columns[encoding.layout.n_discrete_units :]])
 
 
 def _features(encoding: Encoding, cells: Numbers, n_columns: int) -> Floats:

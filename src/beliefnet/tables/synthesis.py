@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.arrays import Array, Doubles
+from beliefnet.arrays import Array, Doubles, Mask
 from beliefnet.backends.randomness import systematic_picks
 from beliefnet.inference import sampling
 from beliefnet.inference.missing import Conditional
 from beliefnet.inference.temperature import NetworkWalk, count_chains, temper
 from beliefnet.limits import check_rows
 from beliefnet.models.batch import Batch
+from beliefnet.tables import filling
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.given import Given
 from beliefnet.tables.missingness import Missingness
@@ -26,6 +27,8 @@ FAIR_SHARE = 1 / 50  # where fewer of the model's rows fit what is given, it is 
 LEAST_SHARE, TRIES_TO_JUDGE = 1e-3, 20_000
 REDRAWS = 4  # of implausible rows, which may be all that an untrained model has
 FEWEST_PROPOSALS, PARTICLES_FOR_A_PROPOSAL = 1024, 100
+TRIES_FOR_A_ROW = 10  # beyond TRIES_TO_JUDGE, in the search for rows whose given cells are present
+WEIGHT_TO_JUDGE = 20  # in such rows. With less, a small group that outweighs all others may not have come up yet
 
 
 def sample(
@@ -38,16 +41,15 @@ def sample(
     means: bool,
     missingness: Missingness | None = None,
     temperature: float = 1.0,
+    gaps: bool = True,
 ) -> Any:
     check_rows(n_rows, encoding.n_columns, are_bits=encoding.is_plain and not means)
     conditions, rng = Given(encoding, given), np.random.default_rng(seed)
     cells, first, keeps_types = None, 0, not means and conditions.fits_types()
     dtype = keeps_types and encoding.only_type
-    dtype = dtype and (not missingness or dtype.startswith("float")) and dtype
+    dtype = dtype and (not (missingness and gaps) or dtype.startswith("float")) and dtype
     sampler = _Sampler(conditional, conditions, rng, seed, n_sweeps, means)
-    for block in sampler.blocks(n_rows) if temperature == 1 else sampler.tempered_blocks(n_rows, temperature):
-        if missingness and not means:
-            block = np.where(missingness.draw(encoding, block, list(conditions.ranges), rng), np.nan, block)
+    for block in sampler.rows(n_rows, temperature, missingness, gaps and not means):
         cells = np.empty((n_rows, encoding.n_columns), dtype or block.dtype) if cells is None else cells
         cells[first : (first := first + len(block))] = block
     assert cells is not None
@@ -64,6 +66,52 @@ class _Sampler:
     seed: int
     n_sweeps: int | None
     means: bool
+
+    def rows(self, n_rows: int, temperature: float, missingness: Missingness | None, gaps: bool) -> Iterator[Array]:
+        encoding, kept = self.given.encoding, list(self.given.ranges)
+        if missingness and missingness.depends_on_the_row(kept):
+            cells, is_missing = self._present(n_rows, temperature, missingness)
+            yield np.where(is_missing, np.nan, cells) if gaps else cells
+            return
+        for cells in self._complete(n_rows, temperature):
+            if missingness and gaps:
+                cells = np.where(missingness.draw(encoding, cells, kept, self.rng)[0], np.nan, cells)
+            yield cells
+
+    def _complete(self, n_rows: int, temperature: float) -> Iterator[Array]:
+        return self.blocks(n_rows) if temperature == 1 else self.tempered_blocks(n_rows, temperature)
+
+    def _present(self, n_rows: int, temperature: float, missingness: Missingness) -> tuple[Array, Mask]:
+        """Rows, and their missing cells, by rejection on the probability that the given cells are present.
+
+        Its bound is the highest such weight so far, so a row passes while its weight over a uniform draw exceeds that.
+        If too few pass, they are used again, with new draws in the cells that have no bearing on what is missing.
+        """
+        encoding, kept, most_tries = (
+            self.given.encoding,
+            list(self.given.ranges),
+            TRIES_TO_JUDGE + TRIES_FOR_A_ROW * n_rows,
+        )
+        passed: list[tuple[Array, Mask, Doubles]] = []
+        n_tried, n_passed, weight, bound = 0, 0, 0.0, -math.inf
+        while n_tried < most_tries and (progress := min(n_passed / n_rows, weight / WEIGHT_TO_JUDGE)) < 1:
+            size = math.ceil(n_tried * (1.1 / max(progress, 0.1) - 1)) or max(n_rows, 4 * WEIGHT_TO_JUDGE)
+            sampler = replace(self, seed=int(self.rng.integers(2**62)))
+            for cells in sampler._complete(min(size, most_tries - n_tried), temperature):
+                is_missing, log_weights = missingness.draw(encoding, cells, kept, self.rng)
+                keys, bound = log_weights + self.rng.exponential(size=len(cells)), max(bound, log_weights.max())
+                passed.append((cells[keys >= bound], is_missing[keys >= bound], keys[keys >= bound]))
+                n_tried, weight = n_tried + len(cells), weight + np.exp(log_weights).sum()
+            n_passed = sum(int(np.count_nonzero(keys >= bound)) for _, _, keys in passed)
+        cells, is_missing, keys = map(np.concat, zip(*passed, strict=True))
+        picks = np.resize(self.rng.permutation(np.flatnonzero(keys >= bound)), n_rows)
+        cells, is_free = cells[picks], ~np.isin(np.arange(encoding.n_columns), [*kept, *missingness.causes(encoding)])
+        if n_passed < n_rows and is_free.any() and temperature == 1 and not self.means:
+            for first in range(n_passed, n_rows, ROWS_AT_ONCE):
+                again = cells[first : first + ROWS_AT_ONCE]
+                drawn = filling.draws(self.conditional, encoding, np.where(is_free, np.nan, again), self.rng)
+                again[:, is_free] = encoding.emptied(drawn)[:, is_free]
+        return cells, is_missing[picks]
 
     def blocks(self, n_rows: int) -> Iterator[Array]:
         given, network = self.given, self.conditional.network
