@@ -177,6 +177,10 @@ class Encoding:
             is_new[:, part.columns] &= ~self._is_numeric[part.columns]
         return is_new
 
+    def unseen_cells(self, cells: Numbers) -> Mask:
+        """The same, with the numbers that are read as the nearest."""
+        return self._translation.new_cells(cells)
+
     def warn_of_new_numbers(self, source: Source, *, in_training: bool = False) -> None:
         """Warn of unseen values in columns of numbers that serve as labels. Text is checked as it is read.
 

@@ -1,4 +1,4 @@
-"""Which cells of a row are missing, given its values: a model apart from the network, which only samples use."""
+"""Which cells of a row are missing, given its values: a model apart from the network, for samples and outliers."""
 
 import math
 from dataclasses import dataclass
@@ -94,6 +94,23 @@ class Missingness:
                 features[:, place - n_columns] = is_missing[:, column] = rng.random(len(cells)) < expit(field)
         return is_missing, log_weights
 
+    def log_ratios(self, encoding: Encoding, cells: Numbers, shares: Doubles) -> Doubles:
+        """The log of how much likelier the rest of its row makes it that each cell is missing, or present, as it is.
+
+        That is against the `shares` of each column's cells that are missing. It is 0 where an input is itself missing.
+        """
+        is_missing, n_columns, log_ratios = np.isnan(cells), len(self.columns), np.zeros(cells.shape)
+        features, is_unknown = _features(encoding, cells, n_columns), is_missing | encoding.new_cells(cells)
+        features[:, -n_columns:] = is_missing[:, self.columns]
+        for place in np.flatnonzero(self.weights.any(axis=1)).tolist():
+            column = self.columns[place]
+            field, share = self._field(features, place), shares[column]
+            ratios = np.where(
+                is_missing[:, column], log_expit(field) - np.log(share), log_expit(-field) - np.log1p(-share)
+            )
+            log_ratios[:, column] = np.where(is_unknown[:, self.causes(encoding, place)].any(axis=1), 0, ratios)
+        return log_ratios
+
     def depends_on_the_row(self, columns: list[int]) -> bool:
         """Whether a cell in one of these columns is missing in some rows more often than in others."""
         return bool(self.weights[np.isin(self.columns, columns)].any())
@@ -103,7 +120,7 @@ class Missingness:
         owners, inputs = _owners(encoding), self.inputs[places][self.weights[places] != 0]
         return np.unique(owners[inputs[inputs < len(owners)]])
 
-    def _field(self, features: Floats, place: int) -> Doubles:
+    def _field(self, features: Array, place: int) -> Doubles:
         """The log-odds that the cell is missing."""
         return self.biases[place] + features[:, self.inputs[place]] @ self.weights[place]
 

@@ -73,12 +73,12 @@ class _Sampler:
             cells, is_missing = self._present(n_rows, temperature, missingness)
             yield np.where(is_missing, np.nan, cells) if gaps else cells
             return
-        for cells in self._complete(n_rows, temperature):
+        for cells in self.complete(n_rows, temperature):
             if missingness and gaps:
                 cells = np.where(missingness.draw(encoding, cells, kept, self.rng)[0], np.nan, cells)
             yield cells
 
-    def _complete(self, n_rows: int, temperature: float) -> Iterator[Array]:
+    def complete(self, n_rows: int, temperature: float) -> Iterator[Array]:
         return self.blocks(n_rows) if temperature == 1 else self.tempered_blocks(n_rows, temperature)
 
     def _present(self, n_rows: int, temperature: float, missingness: Missingness) -> tuple[Array, Mask]:
@@ -97,7 +97,7 @@ class _Sampler:
         while n_tried < most_tries and (progress := min(n_passed / n_rows, weight / WEIGHT_TO_JUDGE)) < 1:
             size = math.ceil(n_tried * (1.1 / max(progress, 0.1) - 1)) or max(n_rows, 4 * WEIGHT_TO_JUDGE)
             sampler = replace(self, seed=int(self.rng.integers(2**62)))
-            for cells in sampler._complete(min(size, most_tries - n_tried), temperature):
+            for cells in sampler.complete(min(size, most_tries - n_tried), temperature):
                 is_missing, log_weights = missingness.draw(encoding, cells, kept, self.rng)
                 keys, bound = log_weights + self.rng.exponential(size=len(cells)), max(bound, log_weights.max())
                 passed.append((cells[keys >= bound], is_missing[keys >= bound], keys[keys >= bound]))
