@@ -61,13 +61,15 @@ class Quadrature:
 
 
 @cache
-def trained(estimator):
+def trained(estimator, are_tied=False, **settings):
     rng = np.random.default_rng(0)
     cause = rng.integers(3, size=600)
     sky = np.array(SKIES)[np.where(rng.random(600) < 0.7, cause, rng.integers(3, size=600))]
     rain = np.where(rng.random(600) < 0.8 - 0.3 * cause, 0, rng.lognormal(cause, 0.7))
     table = pd.DataFrame({"sky": sky, "visits": rng.poisson(3 + 4 * cause), "rain": rain})
-    model = estimator(4 if estimator is RBM else (3, 2), n_iter=150, random_state=0).fit(table)
+    if are_tied:  # a spike in one column all but settles that in the other
+        table["visits"] *= rain > 0
+    model = estimator(4 if estimator is RBM else (3, 2), n_iter=150, random_state=0, **settings).fit(table)
     return model, Quadrature(model), table
 
 
@@ -131,6 +133,25 @@ def test_surprise_is_what_an_interval_adds_to_the_cost_of_its_row(tiny):
     ]
     errors = model.surprise(rows) - np.where(rows.isna(), np.nan, expected)
     assert np.sqrt(np.nanmean(errors**2)) < 0.1
+
+
+@pytest.mark.parametrize("lateral", [False, True])
+@pytest.mark.parametrize("estimator", [RBM, HelmholtzMachine])
+@pytest.mark.parametrize("is_listed", [True, False], ids=["listed", "estimated"])
+def test_a_spike_that_is_all_but_certain_has_a_small_positive_surprise(estimator, lateral, is_listed, monkeypatch):
+    model, truth, _ = trained(estimator, are_tied=True, lateral=lateral)
+    model = from_tree(as_tree(model), "cpu")
+    monkeypatch.setattr(missing, "MOST_LISTED_UNITS", 10 * is_listed)
+    rows = pd.DataFrame({"sky": [*SKIES, None, None], "visits": [0, 0, 0, 0, np.nan], "rain": 0.0})
+    expected = [
+        [truth.log_probability(row | {name: np.nan}) - truth.log_probability(row) for name in NUMBERS]
+        for row in rows.to_dict("records")
+    ]
+    found = model.surprise(rows)[NUMBERS].fillna(1e-9).to_numpy()  # a missing cell adds nothing
+    assert found.min() > 0
+    errors = found - expected
+    assert np.sqrt(np.mean(errors[:-1] ** 2)) < 0.06
+    assert abs(errors[-1, 1]) < 0.4  # a large RBM has only seven chains at each point for the missing number
 
 
 def test_the_bits_of_a_row_of_intervals_bound_its_probability(tiny):

@@ -10,6 +10,7 @@ from beliefnet.models.network import Network
 from beliefnet.models.units.whitened import Whitened
 
 GRID_REACH, GRID_MARGIN = 6, 5  # in standard deviations: of the column, and then of the unit
+LEAST_SHARE = 1e-30  # stands for none, and has a logarithm
 
 
 class Alternatives:
@@ -20,15 +21,19 @@ class Alternatives:
         self.log_scales = [] if log_scale is None else self.backend.numpy(log_scale).tolist()
         self.whitened = units if isinstance(units := network.units, Whitened) else None
 
-    def log_probabilities(self, states: Array, known: Array | None = None) -> Array:
-        """With shape (n_rows, n_cells). Exact: a Gaussian's density is smooth on the scale of its grid."""
+    def log_probabilities(self, states: Array, known: Array | None = None, left_out: Array | None = None) -> Array:
+        """With shape (n_rows, n_cells). Exact: a Gaussian's density is smooth on the scale of its grid.
+
+        A range for each Gaussian, from its own value, may be `left_out` of the total: (n_rows, n_gaussians, 2).
+        """
         xp, layout, field = self.backend.xp, self.layout, self.backend.values(self.up.field(states))
         states, actual = xp.asarray(states, dtype=xp.float32), self.up.units.log_normalizer(field)[:, None]
         results = [self._bits(field, states) + actual] if layout.n_bits else []
         for first, size in zip(layout.first_units[layout.n_bits :].tolist(), layout.group_sizes, strict=False):
             results.append(self._group(field, states, slice(first, first + size)) + actual)
         for number in range(len(self.log_scales)):
-            results.append(self._gaussian(field, states, *self._line(number, known)) + actual)
+            ends = None if left_out is None else stretch(xp, left_out[:, number], len(states))
+            results.append(self._gaussian(field, states, ends, *self._line(number, known)) + actual)
         return xp.concat(results, axis=1)
 
     def _bits(self, field: Array, states: Array) -> Array:
@@ -61,7 +66,9 @@ class Alternatives:
             speeds = triangle.likeliest(speeds, units.spreads, is_held)[0]
         return slice(first, None), speeds, float(np.abs(along) @ np.exp(scales) / np.linalg.norm(along))
 
-    def _gaussian(self, field: Array, states: Array, span: slice, speeds: Array, spread: float) -> Array:
+    def _gaussian(
+        self, field: Array, states: Array, ends: Array | None, span: slice, speeds: Array, spread: float
+    ) -> Array:
         xp, reach = self.backend.xp, math.ceil(GRID_REACH * spread) + GRID_MARGIN
         grid = self.backend.array(np.arange(-reach, reach + 1, dtype=np.float32))
         speeds = speeds if len(speeds) == 1 else stretch(xp, speeds, len(states))
@@ -72,6 +79,9 @@ class Alternatives:
             others = self.shifted(field - place * shift, grid[:, None] * shift, xp.ones_like(grid[None]))
         else:
             others = xp.stack([self.up.units.log_normalizer(field + (x - place) * shift) for x in grid], axis=1)
+        if ends is not None:
+            covered = (place + speed * ends)[:, :, None] - grid + 0.5
+            others = others + xp.log((1 - covered[:, 1].clip(0, 1) + covered[:, 0].clip(0, 1)).clip(LEAST_SHARE, None))
         return place * (bias - place / 2) + xp.log(speed) - self._log_total(others + grid * (bias - grid / 2))
 
     def _log_total(self, log_weights: Array) -> Array:

@@ -1,14 +1,15 @@
 """Rows with missing cells: their likelihood, those cells' means and draws, and each cell's surprise."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
+from scipy.special import log_ndtr
 
-from beliefnet.backends.primitives import Array, Noise
+from beliefnet.backends.primitives import Array, Noise, stretch
 from beliefnet.backends.randomness import noise_by_content, seeded_noise
 from beliefnet.caching import cached
 from beliefnet.inference import exact, particles, sampling
@@ -20,6 +21,7 @@ from beliefnet.inference.particles import Causes, WeightedParticles
 from beliefnet.models.batch import Batch, shares_of
 from beliefnet.models.lateral import Completion
 from beliefnet.models.network import Network, blanked
+from beliefnet.models.units.whitened import HALF_LOG_TAU
 
 Purpose = Literal["score", "means", "scatter", "draws", "surprise"]
 Method = Callable[[Batch, Noise], WeightedParticles]
@@ -31,6 +33,7 @@ SCATTERED = 128  # draws that show the spread about a mean
 CHAIN_COPIES = 4  # of a row, that one plain chain keeps at a time
 POOL, POOL_SWEEPS = 1024, 400
 VIEWS = 4  # for surprise: each hides another share of the cells
+LEAST_PRECISION = 1e-3  # of a normal score. Only rounding, or a missing cell, gives less
 FEWEST_EFFECTIVE = 10  # particles behind a mean
 FLATTENINGS = 1 / 2, 1 / 4, 1 / 8, 1 / 16  # powers of the weights, until there are so many
 
@@ -112,28 +115,73 @@ class Conditional:
 
         return self._infer(batch, "draws", summarize, rng.integers(2**64, size=len(batch.states), dtype=np.uint64))
 
-    def surprise(self, batch: Batch, n_particles: int = PARTICLES) -> Array:
+    def surprise(self, batch: Batch, n_particles: int = PARTICLES, *, left_out: Array | None = None) -> Array:
         """-log p(cell | the row's other known cells), for each cell of the layer.
 
-        1 / p(cell | rest) is the posterior mean of 1 / p(cell | rest, particle).
+        1 / p(cell | rest) is the posterior mean of 1 / p(cell | rest, particle). `left_out` has the ends of a range for
+        each Gaussian, of shape (n_rows, n_gaussians, 2), and its result then gains log p(outside that range | rest).
         """
         units, sums_hidden = self.network.units, self.network.lone_rbm and not self.lists
+        if left_out is not None:
+            left_out = self.backend.array(left_out) - batch.states[:, -left_out.shape[1] :, None]
         if sums_hidden and batch.known is None:
-            return -self.backend.numpy(self._alternatives.log_probabilities(units.scaled(batch.states)))
+            return -self.backend.numpy(self._alternatives.log_probabilities(units.scaled(batch.states), None, left_out))
 
-        def summarize(rows: Batch, found: WeightedParticles, noise: Noise, is_exact: bool) -> Array:
+        def summarize(
+            rows: Batch, found: WeightedParticles, noise: Noise, is_exact: bool, ends: Array | None = None
+        ) -> Array:
+            nats = by_particles(rows, found, noise, ends)
+            return nats if ends is None or sums_hidden else self._leaving_out(nats, rows, found, noise, ends)
+
+        def by_particles(rows: Batch, found: WeightedParticles, noise: Noise, ends: Array | None) -> Array:
             states = units.scaled(rows.states)
             if sums_hidden:
                 filled = units.clamp(rows.known, states, units.draw(found.field, noise))  # type: ignore[arg-type]
-                by_cell = self._alternatives.log_probabilities(filled, rows.known)
+                by_cell = self._alternatives.log_probabilities(filled, rows.known, ends)
             elif rows.known is not None and (self.network.linked or units.whitening is not None):
                 return self._by_hiding(rows, found, noise)
             else:
                 by_cell = (self.network.linked or units).by_cell(found.field, states)
-            log_total = log_mean_exp(found.log_weights, self.xp) + math.log(found.log_weights.shape[1])
-            return self.backend.logsumexp_less(found.log_weights, by_cell) - log_total[:, None]
+            return self._log_mean_inverse(found, by_cell)
 
-        return self._infer(batch, "surprise", summarize, n_particles=n_particles)
+        extras = () if left_out is None else (left_out,)
+        return self._infer(batch, "surprise", summarize, n_particles=n_particles, extras=extras)
+
+    def _log_mean_inverse(self, found: WeightedParticles, log_terms: Array) -> Array:
+        """Over each row's particles, by weight, for each column of the terms."""
+        log_total = log_mean_exp(found.log_weights, self.xp) + math.log(found.log_weights.shape[1])
+        return self.backend.logsumexp_less(found.log_weights, log_terms) - log_total[:, None]
+
+    def _leaving_out(self, nats: Array, rows: Batch, found: WeightedParticles, noise: Noise, ends: Array) -> Array:
+        """The surprises, with those of the Gaussians that have a range, whose `ends` count from their values, anew.
+
+        Given a particle, with any discrete cells that it drew, a Gaussian is normal: so three scores fix its parabola.
+        """
+        backend, xp, units, n_particles = self.backend, self.xp, self.network.units, len(found.field)
+        values, known, first = rows.states, rows.known, rows.states.shape[1] - ends.shape[1]
+        places = xp.arange(values.shape[1], device=values.device)
+        if found.completion and known is not None:
+            values = xp.where(places < first, found.completion.states, stretch(xp, values, n_particles))
+            known = stretch(xp, known, n_particles) | (places < first)
+
+        def scores(shifts: Array | float) -> Array:
+            moved = Batch(values + shifts, known)
+            states = blanked(units, units.scaled(moved.states), moved)
+            again = particles.explained(
+                self.network, found.field, backend.array(np.zeros(1)), moved, states, replace(noise)
+            )
+            return backend.numpy(again.log_weights).reshape(len(ends), -1).astype(float)
+
+        here, ranges = scores(0.0), backend.numpy(ends)
+        for number in np.flatnonzero((has_range := ranges[:, :, 0] < ranges[:, :, 1]).any(axis=0)).tolist():
+            below, above = (scores(sign * xp.asarray(places == first + number, dtype=xp.float32)) for sign in (-1, 1))
+            root = np.sqrt(np.maximum(2 * here - below - above, LEAST_PRECISION))
+            z, (low, high) = (below - above) / (2 * root), ranges[:, number].T[:, :, None] * root
+            log_outside = np.logaddexp(log_ndtr(z + low), log_ndtr(-z - high))
+            terms = (np.log(root) - z**2 / 2 - HALF_LOG_TAU - log_outside).reshape(-1, 1).astype(np.float32)
+            anew, cell = self._log_mean_inverse(found, backend.array(terms))[:, 0], number - ends.shape[1]
+            nats[:, cell] = xp.where(backend.array(has_range[:, number]), anew, nats[:, cell])
+        return nats
 
     def _average(self, rows: Batch, found: WeightedParticles, is_exact: bool) -> tuple[Array, Array]:
         """The units' means, and the particles' shares in them."""
@@ -176,9 +224,16 @@ class Conditional:
         return surprises
 
     def _infer(
-        self, batch: Batch, purpose: Purpose, summarize: Any, keys: Array | None = None, n_particles: int = PARTICLES
+        self,
+        batch: Batch,
+        purpose: Purpose,
+        summarize: Any,
+        keys: Array | None = None,
+        n_particles: int = PARTICLES,
+        *,
+        extras: Sequence[Array] = (),
     ) -> Array:
-        """A row's method and noise depend on that row alone."""
+        """A row's method and noise depend on that row alone. `summarize` also gets the rows' `extras`."""
         if keys is None:
             keys = noise_by_content(self.backend.numpy(batch.states), self.seed).keys
         plans, which = np.unique(self._plans(batch, purpose), return_inverse=True)
@@ -189,8 +244,9 @@ class Conditional:
             rows, size = np.flatnonzero(which == number), group_size(self.network, count)
             for first in range(0, len(rows), size):
                 places.append(rows[first : first + size])
-                group, noise = batch.at(self.backend.array(places[-1])), Noise(keys[places[-1]])
-                results.append(self.backend.numpy(summarize(group, method(group, noise), noise, is_exact)))
+                group, noise = batch.at(some := self.backend.array(places[-1])), Noise(keys[places[-1]])
+                result = summarize(group, method(group, noise), noise, is_exact, *(x[some] for x in extras))
+                results.append(self.backend.numpy(result))
         return np.concat(results)[np.argsort(np.concat(places))]
 
     def _plans(self, batch: Batch, purpose: Purpose) -> Array:

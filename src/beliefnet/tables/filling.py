@@ -14,7 +14,7 @@ from beliefnet.inference.missing import Conditional
 from beliefnet.models.batch import Batch
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.intake import as_array, library_of
-from beliefnet.tables.intervals import few_at_a_time
+from beliefnet.tables.intervals import Intervals, few_at_a_time
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source, is_time
 
@@ -78,14 +78,25 @@ def _log_weights(conditional: Conditional, batch: Batch, log_ratios: Floats) -> 
     return by_point.reshape(log_ratios.shape[:2]) + log_ratios.sum(axis=2)
 
 
-def _surprise(conditional: Conditional, batch: Batch, log_ratios: Floats) -> Array:
-    """1 / p(cell | rest) is the mean over the row's points, by weight, of the same at each point over its own ratio."""
-    n_rows, n_points, n_intervals = log_ratios.shape
-    if n_points == 1:
+def _surprise(conditional: Conditional, batch: Batch, log_ratios: Floats, intervals: Intervals | None = None) -> Array:
+    """1 / p(cell | rest) is the mean over the row's points, by weight, of the same at each point over its own ratio.
+
+    For a wide interval that mean has a heavy tail, and mostly falls short. So it is taken as 1 + the odds against the
+    interval, where only the odds are estimated: the error then shrinks with the surprise.
+    """
+    n_rows, n_points, n_mapped = log_ratios.shape
+    if n_points == 1 or intervals is None:
         return conditional.surprise(batch)
-    nats = conditional.surprise(batch, PARTICLES // n_points).astype(float).reshape(n_rows, n_points, -1)
-    nats[:, :, -n_intervals:] -= log_ratios
-    return logsumexp(log_softmax(_log_weights(conditional, batch, log_ratios), axis=1)[:, :, None] + nats, axis=1)
+    is_wide, (lows, highs) = intervals.are_wide, np.where(intervals.are_wide, intervals.ends, 0)
+    n_gaussians = len(conditional.network.architecture.visible.finest_spreads)
+    ends = np.zeros((n_rows * n_points, n_gaussians, 2), np.float32)
+    ends[:, -n_mapped:] = np.stack([lows, highs], axis=2).repeat(n_points, axis=0)
+    nats = conditional.surprise(batch, PARTICLES // n_points, left_out=ends).astype(float).reshape(n_rows, n_points, -1)
+    nats[:, :, -n_mapped:] -= log_ratios
+    nats = logsumexp(log_softmax(_log_weights(conditional, batch, log_ratios), axis=1)[:, :, None] + nats, axis=1)
+    mapped = nats[:, -n_mapped:]
+    mapped[is_wide] = np.logaddexp(mapped[is_wide], np.log((highs - lows)[is_wide]))
+    return nats
 
 
 def surprise(conditional: Conditional, X: Any, rows: Rows) -> Any:
@@ -93,9 +104,18 @@ def surprise(conditional: Conditional, X: Any, rows: Rows) -> Any:
     by_column, order = np.empty((len(rows), encoding.n_columns)), np.argsort(encoding.cell_columns)
     for first, block in rows.source.blocks():
         some = Rows(Source(encoding.form, block), encoding)
-        nats = some.map_points(conditional.network, partial(_surprise, conditional), POINTS, conditional.seed)
+        nats = some.map_points(
+            conditional.network,
+            partial(_surprise, conditional),
+            POINTS,
+            conditional.seed,
+            with_intervals=bool(encoding.quantiles),
+        )
         if not encoding.is_plain:
             nats = np.where(encoding.new_cells(block), 0, nats.take(order, axis=1)) - encoding.log_density(block)
+        if quantiles := encoding.quantiles:  # the density at one point of a narrow step can overshoot its probability
+            stepped = quantiles.columns[quantiles.steps > 0]
+            nats[:, stepped] = nats[:, stepped].clip(0)
         nats = np.where(block == block, nats, np.nan) if rows.source.extent.has_missing else nats
         by_column[first : first + len(block)] = nats
     return shaped_like(X, rows, by_column)

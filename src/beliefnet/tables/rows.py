@@ -71,21 +71,25 @@ class Rows:
     def map_points(
         self,
         model: Model,
-        function: Callable[[Batch, Floats], Array],
+        function: Callable[..., Array],
         n_points: int = 1,
         seed: int = 0,
         ranks: Ranks = ALONE,
+        *,
+        with_intervals: bool = False,
     ) -> Array:
         """The same, where a row with a wide interval comes as `n_points` consecutive ones, which depend on it alone.
 
         The function also gets their log-ratios, as from `Intervals.stratified`, and gives one result for each row.
+        If asked, the rows' `Intervals` follow those.
         """
         backend, share, results = model.backend, ranks.share(len(self)), None
         size = max(1, backend.cells_at_once // max(model.sizes))
         for first in range(share.start, share.stop, size):
             end = min(first + size, share.stop)
             for places, batch, log_ratios in self._by_width(slice(first, end), n_points, seed):
-                block = function(batch.each(backend.array), log_ratios)
+                extras = [self.intervals(np.arange(first, end)[places])] if with_intervals else []
+                block = function(batch.each(backend.array), log_ratios, *extras)
                 if results is None:
                     if len(block) == share.stop - share.start:
                         return ranks.join(block)
