@@ -12,13 +12,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_iris
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 from sklearn.metrics import pairwise_distances
 
-from beliefnet import RBM, DBNClassifier
+from beliefnet import RBM, DBNClassifier, HelmholtzMachine
 
 HIDDEN_SHARE = 0.2
 
@@ -116,6 +117,17 @@ class Jobs:
     def impute_haplotypes(self):
         """IterativeImputer takes over an hour here."""
         self._impute("haplotypes", self._haplotypes(), True)
+
+    def score_haplotypes(self):
+        """It also needs haplotypes-805-test-rows.txt. The populations are the clusters of k-means."""
+        real = self._haplotypes().to_numpy(np.uint8)
+        is_test = np.isin(np.arange(len(real)), np.loadtxt(self._folder / "haplotypes-805-test-rows.txt"))
+        clusters = KMeans(4, n_init=3, random_state=0).fit(real[~is_test] * 1.0)
+        for model in RBM(random_state=0), HelmholtzMachine(random_state=0), HelmholtzMachine((32,), random_state=0):
+            fitting, (result, scoring) = timed(model.fit, real[~is_test])[1], timed(model.evaluate, real[is_test])
+            shares = [np.bincount(clusters.predict(x * 1.0)) / len(x) for x in (model.sample(5000), real[~is_test])]
+            print(f"{model!r}, {fitting:.0f} s; scored in {scoring:.1f} s\n{result}")
+            print(f"The populations' shares in samples are at most {np.abs(np.subtract(*shares)).max():.1%} off")
 
     def sample_haplotypes(self):
         real = self._haplotypes().to_numpy()
