@@ -64,11 +64,13 @@ def climb(
         return trials[-1]
 
     best, margin = attempt(*planner.strengths), MARGIN * held_out.encoding.entropy()
-    # Over linked Gaussians, hidden units begin to fit noise only after a trial has ended, so their penalties only rise.
-    overfits_late = planner.architecture.lateral and planner.architecture.visible.finest_spreads
+    # An RBM grows false modes, and hidden units over linked Gaussians fit noise, only after a short trial has ended.
+    architecture = planner.architecture
+    overfits_late = architecture.lateral and architecture.visible.finest_spreads
+    overfits_late = (overfits_late or architecture.has_rbm) and not planner.has_many_labels
     for step in np.array(steps):
         before = best
-        for factors in (step,) if overfits_late and step[2] == 1 else (step, 1 / step):
+        for factors in (step,) if overfits_late and step[2] == 1 else (step, 1 / step):  # so theirs only rise
             for _ in range(MOST_STEPS):
                 if (trial := attempt(*(best.strengths * factors).tolist())).score <= best.score + margin:
                     break

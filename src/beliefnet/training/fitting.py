@@ -61,7 +61,7 @@ def fit(data: Data, recipe: Recipe, callbacks: Callbacks | None = None, start: R
             if depth == len(learners.stack):
                 learners.stack.append(_next_rbm(learners, loader, recipe, recipe.greedy, network))
             so_far = partial(initialization.stacked, architecture, [each.rbm for each in learners.stack[: depth + 1]])
-            if depth == len(architecture.hidden_sizes) - 1 and not recipe.wake_sleep:
+            if depth == len(architecture.hidden_sizes) - 1:
                 balancer = _balancer(learners.stack[depth], recipe.greedy, recipe, loader)
             history += loop.run(learners.stack[depth], recipe.greedy, data, callbacks, so_far, balancer)
         rbms = [learner.rbm for learner in learners.stack]
