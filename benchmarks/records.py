@@ -32,15 +32,8 @@ TUNED = {
         l1_penalty=3e-5,
         tempering=False,
     ),
-    "twenty_accidents": HelmholtzMachine(
-        (192, 64, 16), n_particles=20, n_iter=300, learning_rate=0.025, l1_penalty=8e-5
-    ),
     "twenty_book": HelmholtzMachine((32,), n_iter=60, l1_penalty=4e-4, lateral=True, pretrain=False),
-    "twenty_kosarek": RBM(500, n_iter=100, gibbs_steps=15, weight_decay=1e-5, l1_penalty=5e-5, tempering=False),
-    "uci_connect4": HelmholtzMachine(
-        (300, 150, 50, 15), n_iter=300, learning_rate=0.02, weight_decay=4e-6, l1_penalty=1e-5
-    ),
-    "uci_mushrooms": HelmholtzMachine((192, 64, 16), n_iter=500, learning_rate=0.04, l1_penalty=1e-4, pretrain=False),
+    "uci_ocr_letters": HelmholtzMachine((256, 128, 32), n_iter=200, pretrain_iter=30, l1_penalty=2e-5, lateral=True),
 }
 
 RECORDS = {

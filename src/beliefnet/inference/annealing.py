@@ -17,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from beliefnet.backends.primitives import Array, Noise, stretch
 from beliefnet.backends.randomness import systematic_picks
+from beliefnet.inference import blas
 from beliefnet.inference.estimates import Estimate, importance_estimate
 from beliefnet.inference.mixture import Mixture
 from beliefnet.models.batch import Batch
@@ -255,6 +256,7 @@ def ever_slower(
         mixture = mixture if given else run.next_mixture
 
 
+@blas.on_one_thread()
 def pilot(rbm: BoltzmannPrior, n_chains: int, noise: Noise, rng: np.random.Generator, rows: Array | None = None) -> Run:
     """A quick run from a new mixture on the RBM's modes, and on any clusters of the `rows`.
 

@@ -66,8 +66,8 @@ def climb(
     best, margin = attempt(*planner.strengths), MARGIN * held_out.encoding.entropy()
     # An RBM grows false modes, and hidden units over linked Gaussians fit noise, only after a short trial has ended.
     architecture = planner.architecture
-    overfits_late = architecture.lateral and architecture.visible.finest_spreads
-    overfits_late = (overfits_late or architecture.has_rbm) and not planner.has_many_labels
+    links_gaussians = architecture.lateral and architecture.visible.finest_spreads
+    overfits_late = (links_gaussians or architecture.has_rbm) and not planner.has_many_labels
     for step in np.array(steps):
         before = best
         for factors in (step,) if overfits_late and step[2] == 1 else (step, 1 / step):  # so theirs only rise

@@ -14,6 +14,7 @@ from sklearn.cluster import kmeans_plusplus
 from beliefnet.arrays import Array, Doubles, Floats, Indices
 from beliefnet.backends.primitives import Noise
 from beliefnet.backends.randomness import systematic_picks
+from beliefnet.inference import blas
 from beliefnet.inference.annealing import Run
 from beliefnet.inference.components import principal_components
 from beliefnet.models.priors import BoltzmannPrior
@@ -33,6 +34,7 @@ class Tilt(NamedTuple):
     are_stuck: bool
 
 
+@blas.on_one_thread()
 def tilt_toward(
     rbm: BoltzmannPrior,
     rows: Array,
