@@ -3,6 +3,7 @@ from importlib.util import find_spec
 import interpreter
 import numpy as np
 import pytest
+from browsing import assert_legible, browser  # noqa: F401  (fixtures)
 from hypothesis import settings
 from oracle import Truth
 from sklearn.datasets import load_digits

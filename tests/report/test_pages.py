@@ -1,12 +1,9 @@
 """Pictures, the report and the explorer; the last two in a real browser."""
 
-import os
-import shutil
 import socket
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -14,14 +11,13 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import mixed_table
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from beliefnet import DBN, RBM, BayesNet, DBNClassifier, GenerativeClassifier, HelmholtzMachine, plots
 from beliefnet.explorer.lessons import LESSONS
 from beliefnet.plots import comparisons
 from beliefnet.report import as_html, diagnostics
 
-SCREENSHOTS = os.environ.get("SCREENSHOTS")  # a folder, to look at the pages
 MARKUP = "<script>document.title='ran'</script> $\\frac$"
 
 
@@ -101,20 +97,6 @@ def test_every_kind_of_model_has_a_report():
     assert as_html(RBM.from_parameters([np.ones((3, 2))], [np.zeros(3), np.zeros(2)])).count("<img") == 5
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-        yield playwright.chromium.launch(executable_path=path, args=flags)
-
-
-def photograph(page, name):
-    if SCREENSHOTS:
-        page.screenshot(path=Path(SCREENSHOTS, f"{name}.png"), full_page=True)
-
-
 def test_the_report_stands_alone_and_names_stay_text(browser, tmp_path):
     table = mixed_table(300, gaps=0.05).rename(columns={"sky": MARKUP}).replace("grey", MARKUP)
     model = DBN((8, 4), n_iter=100, random_state=0).fit(table[:250], X_val=table[250:])
@@ -128,7 +110,18 @@ def test_the_report_stands_alone_and_names_stay_text(browser, tmp_path):
     page.get_by_text("Columns", exact=True).last.click()
     expect(page.get_by_role("cell", name=MARKUP, exact=True)).to_be_visible()
     assert (page.locator("script").count(), [url for url in requests if url[:5] not in ("file:", "data:")]) == (0, [])
-    photograph(page, "report")
+
+
+@pytest.mark.parametrize(
+    ("style", "fault"), [("overflow-wrap: anywhere", "broken: Helmholtz"), ("", "overflows: Helmholtz")]
+)
+def test_illegible_text_is_noticed(style, fault, browser, assert_legible):
+    page = browser.new_page()
+    page.set_content("<p>A Helmholtz machine</p>")
+    assert_legible(page, "sound")
+    page.set_content(f'<p style="width: 30px; {style}">A Helmholtz machine</p>')
+    with pytest.raises(AssertionError, match=fault):
+        assert_legible(page, "faulty")
 
 
 @pytest.fixture(scope="module")
@@ -156,7 +149,7 @@ def test_each_view_follows_its_control_and_hides_its_answer(browser, explorer):
     page.route(lambda url: not url.startswith(explorer), lambda route: route.abort())
     page.goto(explorer)
     result, before = page.locator("span.paragraph", has_text="Result."), ""
-    for number, lesson in enumerate(LESSONS):
+    for lesson in LESSONS:
         page.get_by_role("tab", name=lesson.title).click(**wait)
         expect(page.get_by_text(lesson.question)).to_be_visible(**wait)
         expect(result).not_to_have_text(before, **wait)
@@ -169,4 +162,3 @@ def test_each_view_follows_its_control_and_hides_its_answer(browser, explorer):
         expect(page.get_by_text(lesson.reason)).to_have_count(0)
         page.get_by_role("radio").nth(lesson.right).click()
         expect(page.get_by_text(lesson.reason)).to_be_visible(**wait)
-        photograph(page, f"view-{number + 1}")
