@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from beliefnet.backends import backend_for
 from beliefnet.backends.primitives import Factors, Noise, Rule, Trainable
@@ -240,6 +240,15 @@ def test_alternatives_to_a_row(tuned, n_units, spread):
     log_weights = np.append(normal((5, 6), spread) - 1e5, np.full((5, 1), -np.inf), axis=1)
     expected = logsumexp(log_weights[..., None] - field.reshape(5, 7, -1), axis=1)
     assert_allclose(tuned.logsumexp_less(log_weights, field), expected, atol=2e-6 * spread)
+
+
+@pytest.mark.parametrize("n_particles", [1, 25, 300])
+@pytest.mark.parametrize("spread", [1, 1e4])
+def test_particle_weights(tuned, n_particles, spread):
+    terms = rng(0).normal(-1e6, spread, (5, 7 * n_particles))
+    gains, losses = (list(map(tuned.backend.array, some)) for some in (terms[:3], terms[3:]))
+    expected = softmax((terms[:3].sum(axis=0) - terms[3:].sum(axis=0)).reshape(7, -1), axis=1).ravel() / 7
+    assert_allclose(tuned.particle_weights(gains, losses, 7), expected, rtol=1e-5, atol=1e-9)
 
 
 @pytest.mark.parametrize("transposed", [False, True])

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from beliefnet.backends.primitives import Array, Factors, Noise
-from beliefnet.models.batch import Batch, shares_of
+from beliefnet.models.batch import Batch
 from beliefnet.models.labels import Labels
 from beliefnet.models.layer import Comparison
 from beliefnet.models.network import Network, beside_labels, blanked, mean_pass
@@ -93,10 +93,8 @@ def _normalize(
     """
     if not q:
         return 1 / n_rows
-    xp = network.backend.xp
-    terms = xp.stack([term.log_probability for term in (*p, *q)] + ([] if log_proposal is None else [log_proposal]))
-    terms[len(p) :] *= -1
-    return xp.asarray(shares_of(terms.sum(axis=0).reshape(n_rows, -1), xp) / n_rows, dtype=xp.float32).reshape(-1)
+    log_p, log_q = ([term.log_probability for term in terms] for terms in (p, q))
+    return network.backend.particle_weights(log_p, log_q if log_proposal is None else [*log_q, log_proposal], n_rows)
 
 
 class WakeSleep(Learner):
