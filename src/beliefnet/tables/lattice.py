@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beliefnet.arrays import Doubles, Indices
+from beliefnet.arrays import Doubles, Indices, Mask
 
 MOST_DECIMALS = 12
 USUAL_SHARE = 0.98  # of the distinct values must fit. Another may be a mean that was filled in
@@ -20,10 +20,10 @@ class Lattice(NamedTuple):
     step: float = 0.0
     scale: float = 0.0
 
-    def nearest(self, values: Doubles) -> Doubles:
-        """A value that only rounding has moved off the lattice stays as it is."""
+    def nearest(self, values: Doubles, keeps_bits: Mask | bool = False) -> Doubles:
+        """Where it `keeps_bits`, a value that only rounding has moved off the lattice stays as it is."""
         exact = self.origin + np.rint((values - self.origin) / self.step) * self.step if self.step else values
-        return np.where((abs(exact - values) < SLACK * self.step) & (not self.scale), values, exact)
+        return np.where(keeps_bits & (abs(exact - values) < SLACK * self.step) & (not self.scale), values, exact)
 
 
 def find_lattice(distinct: Doubles, counts: Indices) -> Lattice:

@@ -9,7 +9,7 @@ import numpy as np
 from beliefnet.arrays import Array, Doubles, Indices, Numbers
 from beliefnet.tables import calendars, kernels
 from beliefnet.tables.intervals import NO_DOUBLES, Intervals
-from beliefnet.tables.knots import NEVER, Knots, fit_knots, tamed
+from beliefnet.tables.knots import NEVER, RECURRING, Knots, fit_knots, tamed
 from beliefnet.tables.lattice import SLACK, find_lattice
 from beliefnet.tables.quantile_kernels import to_intervals, to_values
 from beliefnet.tables.source import Form
@@ -44,7 +44,8 @@ class Quantiles:
             kinds.append(calendars.find_calendar(distinct, form.type(column)))
             distinct = calendars.counted(distinct, kinds[-1])
             lattices.append(lattice := find_lattice(distinct, counts))
-            maps.append(fit_knots(*_counted(np.repeat(lattice.nearest(distinct), counts)), lattice))
+            distinct = lattice.nearest(distinct, keeps_bits=counts >= RECURRING)  # any spike is among those
+            maps.append(fit_knots(*_counted(np.repeat(distinct, counts)), lattice))
         origins, steps, scales = np.array(lattices).T.copy()
         return cls(columns, **_joined(maps), origins=origins, steps=steps, scales=scales, calendars=np.array(kinds))
 
