@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from beliefnet import DBN, RBM, HelmholtzMachine, load
 from beliefnet.backends import backend_for
 from beliefnet.selection import trials
+from beliefnet.selection.auto import as_settings
 from beliefnet.selection.holdout import with_copies
 from beliefnet.training import Data, Loader, loader
 
@@ -21,24 +22,25 @@ def weakly_linked(n_rows, seed=0):
 
 
 @pytest.mark.parametrize(
-    ("score", "best"),
+    ("model", "score", "best"),
     [
-        (lambda strength: -abs(np.log(strength / 9)), 9),
-        (lambda strength: -abs(np.log(strength * 3)), 1 / 3),
-        (lambda strength: 0.001 * strength, 1),  # no more than noise
-        (np.log, 27),
+        (RBM(4), lambda strength: -abs(np.log(strength / 9)), 9),
+        (HelmholtzMachine((4,), lateral=False), lambda strength: -abs(np.log(strength * 3)), 1 / 3),
+        (RBM(4), lambda strength: -abs(np.log(strength * 3)), 1),  # a short trial never weakens an RBM's
+        (RBM(4), lambda strength: 0.001 * strength, 1),  # no more than noise
+        (RBM(4), np.log, 27),
     ],
 )
-def test_trials_climb_to_the_best_penalty(score, best, monkeypatch, shorten_defaults):
+def test_trials_climb_to_the_best_penalty(model, score, best, monkeypatch, shorten_defaults):
     shorten_defaults(1)
     decays = []
 
     def scored(recipe, *_):
-        decays.append(recipe.greedy.weight_decay)
+        decays.append(as_settings(recipe)["weight_decay"])
         return score(decays[-1] / decays[0])
 
     monkeypatch.setattr(trials, "_score", scored)
-    assert RBM(4).fit(weakly_linked(200)).chosen_["weight_decay"] == pytest.approx(best * decays[0])
+    assert model.fit(weakly_linked(200)).chosen_["weight_decay"] == pytest.approx(best * decays[0])
 
 
 def test_few_rows_get_a_model_that_generalises_and_says_what_was_chosen(tmp_path, capsys):
