@@ -224,9 +224,8 @@ class Primitives(ABC, Generic[W, F]):
 
     def particle_weights(self, gains: Sequence[Doubles], losses: Sequence[Doubles], n_rows: int) -> Floats:
         """In proportion to exp(sum of the gains - sum of the losses). Those of a row's particles sum to 1 / n_rows."""
-        xp, log_weights = self.xp, (sum(gains[1:], gains[0]) - sum(losses)).reshape(n_rows, -1)
-        weights = xp.exp(log_weights - xp.amax(log_weights, axis=1, keepdims=True))
-        return xp.asarray(weights / (n_rows * weights.sum(axis=1, keepdims=True)), dtype=xp.float32).reshape(-1)
+        shares = primitives.shares_of((sum(gains[1:], gains[0]) - sum(losses)).reshape(n_rows, -1), self.xp)
+        return self.xp.asarray(shares / n_rows, dtype=self.xp.float32).reshape(-1)
 
     def logsumexp_less(self, log_weights: Array, terms: Array) -> Array:
         """At [r, c], log sum_k exp(log_weights[r, k] - terms[r * n_particles + k, c])."""

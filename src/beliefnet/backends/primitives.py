@@ -108,3 +108,10 @@ def stretch(xp: ModuleType, rows: Array, n_rows: int) -> Array:
         return rows
     repeated: Array = xp.broadcast_to(rows[:, None], (len(rows), n_rows // len(rows), rows.shape[1]))
     return repeated.reshape(n_rows, rows.shape[1])
+
+
+def shares_of(log_weights: Array, xp: ModuleType) -> Array:
+    """Weights that sum to 1 over the last axis: the particles of a row."""
+    weights = xp.exp(log_weights - xp.amax(log_weights, axis=-1, keepdims=True))
+    shares: Array = weights / weights.sum(axis=-1, keepdims=True)
+    return shares

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import log_ndtr
 
-from beliefnet.backends.primitives import Array, Noise, stretch
+from beliefnet.backends.primitives import Array, Noise, shares_of, stretch
 from beliefnet.backends.randomness import noise_by_content, seeded_noise
 from beliefnet.caching import cached
 from beliefnet.inference import exact, particles, sampling
@@ -18,7 +18,7 @@ from beliefnet.inference.estimates import importance_estimate, log_mean_exp
 from beliefnet.inference.importance import PARTICLES, group_size
 from beliefnet.inference.mixture import Mixture
 from beliefnet.inference.particles import Causes, WeightedParticles
-from beliefnet.models.batch import Batch, shares_of
+from beliefnet.models.batch import Batch
 from beliefnet.models.lateral import Completion
 from beliefnet.models.network import Network, blanked
 from beliefnet.models.units.whitened import HALF_LOG_TAU

@@ -19,9 +19,3 @@ class Batch(NamedTuple):
 
     def at(self, rows: Any) -> "Batch":
         return self.each(lambda array: array[rows])
-
-
-def shares_of(log_weights: Array, xp: Any) -> Array:
-    """Weights that sum to 1 over the last axis: the particles of a row."""
-    weights = xp.exp(log_weights - xp.amax(log_weights, axis=-1, keepdims=True))
-    return weights / weights.sum(axis=-1, keepdims=True)

@@ -1,7 +1,7 @@
 """The delta rule for a graph of units that are all visible, but for the missing cells."""
 
 from beliefnet.backends.primitives import Array, Noise
-from beliefnet.models.batch import Batch, shares_of
+from beliefnet.models.batch import Batch
 from beliefnet.models.graph import Graph
 from beliefnet.training.learner import Learner
 from beliefnet.training.optimizer import Gradient, Optimizer
@@ -19,11 +19,11 @@ class DeltaRule(Learner):
         self.graph, self.optimizer = graph, Optimizer(None, [graph.layer])
 
     def gradients(self, batch: Batch, stage: Stage, noise: Noise) -> list[Gradient]:
-        xp, states, n_rows = self.graph.backend.xp, batch.states, len(batch.states)
+        states, n_rows = batch.states, len(batch.states)
         weights: Array | float = 1 / n_rows
         if batch.known is not None:
             states, log_weights = self._completions(batch, noise, stage.n_particles)
-            weights = xp.asarray(shares_of(log_weights, xp) / n_rows, dtype=xp.float32).reshape(-1)
+            weights = self.graph.backend.particle_weights([log_weights.reshape(-1)], [], n_rows)
         return [[self.graph.layer.compare(states, states, scored=False).gradient(weights)]]
 
     def score(self, batch: Batch, noise: Noise) -> Array:
