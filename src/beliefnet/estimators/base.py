@@ -171,6 +171,11 @@ class Estimator(SklearnCallbacks, BaseEstimator):
         check_is_fitted(self)
         return copy.deepcopy(self.encoding_.form.labels)
 
+    @property
+    def unit_columns_(self) -> Array:
+        """The column behind each visible unit. Where all are bits, the units are the columns in order."""
+        return self._ready().encoding_.unit_columns.copy()
+
     def __sklearn_is_fitted__(self) -> bool:
         if self._is_in_callback:
             raise RuntimeError(

@@ -128,11 +128,6 @@ class NetworkModel(Estimator):
         return steps
 
     @property
-    def unit_columns_(self) -> Array:
-        """The column behind each visible unit. Where all are bits, the units are the columns in order."""
-        return self._ready().encoding_.unit_columns.copy()
-
-    @property
     def categories_(self) -> dict[Any, list[Any]]:
         """The labels of each categorical column, by its name or position, in the order of their units."""
         encoding, names, labels = self._ready().encoding_, self.columns_, self.labels_
