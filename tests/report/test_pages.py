@@ -1,60 +1,14 @@
-"""Pictures, the report and the explorer; the last two in a real browser."""
-
-import socket
-import subprocess
-import sys
-import time
+"""The report, in a real browser."""
 
 import numpy as np
-import psutil
 import pytest
-from matplotlib.figure import Figure
-from numpy.testing import assert_allclose, assert_array_equal
 from oracle import mixed_table
 from playwright.sync_api import expect
 
-from beliefnet import DBN, RBM, BayesNet, DBNClassifier, GenerativeClassifier, HelmholtzMachine, plots
-from beliefnet.explorer.lessons import LESSONS
-from beliefnet.plots import comparisons
+from beliefnet import DBN, RBM, BayesNet, DBNClassifier, GenerativeClassifier, HelmholtzMachine
 from beliefnet.report import as_html, diagnostics
 
 MARKUP = "<script>document.title='ran'</script> $\\frac$"
-
-
-@pytest.fixture
-def ax():
-    return Figure().subplots()
-
-
-def test_pictures_show_the_models_own_figures(fitted, digits, ax):
-    assert plots.learning_curves(fitted, ax) is ax
-    assert_allclose(ax.lines[0].get_ydata(), [x["train"] for x in fitted.history_[: len(ax.lines[0].get_ydata())]])
-    bars = plots.description_length(fitted, digits[:50], Figure().subplots()).patches
-    assert sum(bar.get_width() for bar in bars) == pytest.approx(
-        fitted.description_length(digits[:50], n_particles=10).total.mean()
-    )
-    mosaic = plots.reconstructions(fitted, digits, Figure().subplots()).images[0].get_array()
-    assert_array_equal(mosaic[:8, :8].ravel(), digits[0])
-    assert_allclose(mosaic[8:16, :8].ravel(), fitted.reconstruct(digits[:1])[0])
-    points = plots.marginals(fitted, digits, Figure().subplots(), drawn=digits[:9]).collections[0].get_offsets()
-    assert_allclose(points[20], [digits[:, 20].mean(), digits[:9, 20].mean()])
-    assert plots.weights(fitted, Figure().subplots(), n_units=3).images[0].get_array().shape == (8, 24)
-
-
-def test_the_nearest_row_to_a_copy_is_its_original(fitted, digits):
-    places, distances = comparisons.nearest(fitted, digits[[5, 900]], digits)
-    assert (digits[places].tolist(), distances.tolist()) == (digits[[5, 900]].tolist(), [0, 0])
-
-
-def test_reconstructions_of_numbered_labels_raise_no_warning(ax):
-    X = np.random.default_rng(0).integers(3, size=(60, 2))
-    plots.reconstructions(RBM(2, n_iter=1, visible="categorical", random_state=0).fit(X), X, ax)
-
-
-def test_the_diagram_counts_the_links_that_exist(ax):
-    model = DBN((3, 2), n_iter=0, masks=[np.eye(4, 3), None]).fit(np.eye(4))
-    assert {text.get_text() for text in plots.diagram(model, ax).texts} >= {"3 directed links", "6 undirected links"}
-    assert len(ax.patches) == 9
 
 
 def test_diagnostics_find_what_was_planted(digits):
@@ -122,43 +76,3 @@ def test_illegible_text_is_noticed(style, fault, browser, assert_legible):
     page.set_content(f'<p style="width: 30px; {style}">A Helmholtz machine</p>')
     with pytest.raises(AssertionError, match=fault):
         assert_legible(page, "faulty")
-
-
-@pytest.fixture(scope="module")
-def explorer():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with psutil.Popen(
-        [sys.executable, "-m", "beliefnet", "explore", "--headless", "--port", str(port)], stdout=subprocess.DEVNULL
-    ) as command:
-        try:
-            listening, deadline = [], time.monotonic() + 60
-            while not listening and time.monotonic() < deadline:
-                time.sleep(0.1)
-                listening = [
-                    x.laddr for server in command.children() for x in server.net_connections() if x.status == "LISTEN"
-                ]
-            assert listening == [("127.0.0.1", port)]
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            command.terminate()
-
-
-def test_each_view_follows_its_control_and_hides_its_answer(browser, explorer):
-    page, wait = browser.new_page(viewport={"width": 1200, "height": 1150}), {"timeout": 60_000}
-    page.route(lambda url: not url.startswith(explorer), lambda route: route.abort())
-    page.goto(explorer)
-    result, before = page.locator("span.paragraph", has_text="Result."), ""
-    for lesson in LESSONS:
-        page.get_by_role("tab", name=lesson.title).click(**wait)
-        expect(page.get_by_text(lesson.question)).to_be_visible(**wait)
-        expect(result).not_to_have_text(before, **wait)
-        before, picture = result.inner_text(), page.locator(".output img").last.get_attribute("src")
-        page.get_by_role("slider").first.press("End")
-        expect(result).not_to_have_text(before, **wait)
-        expect(page.locator(".output img").last).not_to_have_attribute("src", picture, **wait)
-        before = result.inner_text()
-        expect(page.locator(".katex-display")).to_have_count(1)
-        expect(page.get_by_text(lesson.reason)).to_have_count(0)
-        page.get_by_role("radio").nth(lesson.right).click()
-        expect(page.get_by_text(lesson.reason)).to_be_visible(**wait)

@@ -11,10 +11,13 @@ from matplotlib.ticker import MaxNLocator
 
 from beliefnet.estimators.generative import GenerativeModel
 from beliefnet.io.alphabets import GAP, alphabet_of
-from beliefnet.plots.style import GREY, INK, ORANGE, axes, plain
+from beliefnet.plots.labels import name_ticks
+from beliefnet.plots.models import require
+from beliefnet.plots.style import GREY, INK, ORANGE, SMALL, axes, letters_in, lines_in, room
 from beliefnet.sequences import labelled_weights
 from beliefnet.sequences.sites import all_letters, site_letters
 from beliefnet.training.checks import count
+from beliefnet.wording import plural
 
 LOGO_SITES = 60
 FAINT = 0.04  # of a logo's tallest letter: smaller ones could not be read, and each takes a millisecond to draw
@@ -31,8 +34,10 @@ def is_of_an_alignment(model: GenerativeModel) -> bool:
 def logos(model: GenerativeModel, ax: Axes | None = None, *, units: int | Sequence[int] = 4) -> Axes:
     """A sequence logo of each of these hidden `units`, or of that many of the strongest. Letters above excite it.
 
-    Strength leaves out the gap, whose runs would take every place. A long alignment shows a unit's 60 strongest sites.
+    Strength leaves out the gap, whose runs would take every place. A long alignment shows a unit's strongest
+    sites: as many as fit, up to 60.
     """
+    require(model, GenerativeModel, "logos")
     weights = labelled_weights(model)
     letters = all_letters(site_letters(model))
     if stray := [letter for letter in letters if len(str(letter)) != 1]:
@@ -55,7 +60,7 @@ def logos(model: GenerativeModel, ax: Axes | None = None, *, units: int | Sequen
 def _draw_logo(ax: Axes, heights: pd.DataFrame) -> None:
     import logomaker
 
-    sites = np.sort(np.argsort(-np.linalg.norm(heights, axis=1))[:LOGO_SITES])
+    sites = np.sort(np.argsort(-np.linalg.norm(heights, axis=1))[: min(LOGO_SITES, lines_in(room(ax)[0]))])
     shown = heights.iloc[sites].reset_index(drop=True).astype(float)
     shown = shown.where(shown.abs() >= FAINT * shown.abs().max(axis=None), 0)
     groups = _BASES if shown.shape[1] <= len("-ACGT") else _CHEMISTRY
@@ -64,8 +69,8 @@ def _draw_logo(ax: Axes, heights: pd.DataFrame) -> None:
     }
     if shown.any(axis=None):
         logomaker.Logo(shown, color_scheme=colours, flip_below=False, width=0.92, ax=ax)
-    ax.set_xticks(range(len(sites)), sites + 1, rotation=90, fontsize=6)
-    ax.tick_params(axis="y", labelsize=7)
+    ax.set_xticks(range(len(sites)), sites + 1, rotation=90, fontsize=SMALL - 1)
+    ax.tick_params(axis="y", labelsize=SMALL)
     ax.spines[["top", "right"]].set_visible(False)
 
 
@@ -75,9 +80,10 @@ def contact_map(scores: Any, ax: Axes | None = None, *, separation: int = 5, n_p
     Those are `separation` or more sites apart, and by default as many as there are sites. A dot's area follows its
     score, so that a few true pairs stand out from the noise that fills the list.
     """
+    if np.ndim(scores) != 2 or len(scores) != np.shape(scores)[1]:
+        given = f"{type(scores).__name__} of the shape {np.shape(scores)}"
+        raise ValueError(f"scores must be the square array of sequences.contacts, not this {given}.")
     scores = np.asarray(scores, float)
-    if scores.ndim != 2 or len(scores) != scores.shape[1]:
-        raise ValueError(f"scores must be the square array of sequences.contacts, not of the shape {scores.shape}.")
     ax, n_sites = axes(ax, (6, 5)), len(scores)
     first, second = np.triu_indices(n_sites, count("separation", separation))
     best = np.argsort(-scores[first, second])[: n_sites if n_pairs is None else count("n_pairs", n_pairs)]
@@ -86,7 +92,7 @@ def contact_map(scores: Any, ax: Axes | None = None, *, separation: int = 5, n_p
     above, edges = np.where(np.tri(n_sites, dtype=bool), np.nan, scores), (0.5, n_sites + 0.5)
     style = {"cmap": "Blues", "vmin": 0, "vmax": top, "interpolation": "nearest"}
     ax.figure.colorbar(ax.imshow(above, extent=(*edges, *edges[::-1]), **style), ax=ax, label="score", extend="both")
-    label = f"the best {len(best)} pairs, {separation} or more sites apart"
+    label = f"the best {plural(len(best), 'pair')},\n{separation} or more sites apart"
     areas = np.clip(1200 / n_sites, 4, 40) * np.clip(scores[first, second][best] / top, FAINTEST_PAIR, 1)
     ax.scatter(first[best] + 1, second[best] + 1, areas, ORANGE, linewidths=0, label=label)
     ax.plot(edges, edges, color=GREY, linewidth=0.6)
@@ -115,7 +121,7 @@ def mutation_map(effects: pd.DataFrame, ax: Axes | None = None) -> Axes:
     )
     letters, sites = np.nonzero(values == 0)
     ax.scatter(sites + 1, letters, 4, INK, linewidths=0)
-    ax.set_yticks(range(len(values)), map(plain, effects.columns), fontsize=8)
-    ax.xaxis.set_major_locator(MaxNLocator(15, integer=True, steps=[1, 2, 5, 10]))
+    name_ticks(ax.yaxis, range(len(values)), effects.columns, letters_in(room(ax)[0] / 3), fontsize=SMALL)
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.set(xlabel="site", ylabel="new letter", facecolor="0.8")
     return ax

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from beliefnet.arrays import Doubles, Indices
@@ -54,15 +55,11 @@ def weights_by_column(model: Layered) -> Doubles:
 
     Its sign is that of their trend if they are bins or numbers. Labels have no order, and so no sign.
     """
-    matrix, encoding = model.weights_[0], model.encoding_
-    sizes, firsts = encoding.layout.cell_sizes, encoding.layout.first_units
-    ranges = np.maximum.reduceat(matrix, firsts) - np.minimum.reduceat(matrix, firsts)
-    trends = np.add.reduceat(matrix * np.concat([np.linspace(-1, 1, size) for size in sizes])[:, None], firsts)
-    trends[np.isin(encoding.cell_columns, list(encoding.form.labels))] = 0
-    by_cell = np.where((sizes > 1)[:, None], np.where(trends < 0, -ranges, ranges), matrix[firsts])
-    by_column = np.zeros((encoding.n_columns, matrix.shape[1]))
-    for column, cell in zip(encoding.cell_columns, by_cell, strict=True):  # a column may have both bins and a number
-        by_column[column] = np.where(abs(cell) > abs(by_column[column]), cell, by_column[column])
+    matrix, columns, labels = model.weights_[0], model.unit_columns_, model.labels_
+    by_column = np.zeros((model.n_features_in_, matrix.shape[1]))
+    for column, units in pd.Series(columns).groupby(columns).indices.items():
+        trend = 0 if column in labels else np.linspace(-1, 1, len(units)) @ matrix[units]
+        by_column[column] = matrix[units[0]] if len(units) == 1 else np.copysign(np.ptp(matrix[units], axis=0), trend)
     return by_column
 
 

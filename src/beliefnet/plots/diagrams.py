@@ -4,71 +4,82 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import FancyArrowPatch
 
+from beliefnet.arrays import Array
 from beliefnet.estimators.bayes_net import BayesNet
-from beliefnet.plots.models import Layered, Trained
-from beliefnet.plots.style import BLUE, INK, ORANGE, PALE, axes, plain
+from beliefnet.plots.graphs import draw_graph
+from beliefnet.plots.models import Layered, Trained, require
+from beliefnet.plots.style import BLUE, GREEN, INK, ORANGE, PALE, axes, room
+from beliefnet.wording import plural
 
 UNITS_IN_A_ROW = 8
+TEXT_WIDTH, LEAST_PITCH, LARGEST_UNIT = 85, 14, 15  # points
 
 Point = tuple[float, float]
 
 
 def diagram(model: Trained, ax: Axes | None = None) -> Axes:
-    """The units and their links. Blue arrows are directed, and orange lines undirected."""
-    ax = axes(ax)
+    """The units and their links. Blue arrows are directed, orange lines undirected, and green arcs lateral.
+
+    A `BayesNet` shows each weight. If its graph would not be legible on `ax`, it gets a table of them instead.
+    """
+    require(model, Trained, "diagram")
+    return draw_graph(model.weights_, ax) if isinstance(model, BayesNet) else _draw_stack(model, axes(ax))
+
+
+def _draw_stack(model: Layered, ax: Axes) -> Axes:
+    """Across, it is measured in points; upward, in layers. A wide layer shows its first and last units."""
+    matrices, network, (width, height) = model.weights_, getattr(model, "network_", None), room(ax)
+    sizes, span = [*map(len, matrices), matrices[-1].shape[1]], max(width - TEXT_WIDTH, 5 * LEAST_PITCH)
+    n_places = min(int(span / LEAST_PITCH), UNITS_IN_A_ROW + 1, max(sizes))
+    shown, places = zip(*(_row(size, n_places) for size in sizes), strict=True)
+    xs, diameter = [x * span / n_places for x in places], min(LARGEST_UNIT, 0.75 * span / n_places)
+
+    def link(start: Point, end: Point, colour: str, bend: float = 0) -> None:
+        style = {"mutation_scale": 7, "linewidth": 0.6, "alpha": 0.7, "shrinkA": diameter / 2, "shrinkB": diameter / 2}
+        head, curve = "-" if colour == ORANGE else "-|>", f"arc3,rad={bend}"
+        ax.add_patch(FancyArrowPatch(start, end, arrowstyle=head, color=colour, connectionstyle=curve, **style))
+
+    def note(y: float, text: str, colour: str) -> None:
+        ax.text(span / 2 + 2, y, text, color=colour, va="center", fontsize=9, linespacing=1)
+
+    def count(y: float, exists: Array, kind: str, colour: str) -> None:
+        text = plural(int(exists.sum()), f"{kind} link")
+        note(y, text.replace(" link", "\nlink") if height / len(sizes) > 36 else text, colour)
+
+    for depth, size in enumerate(sizes):
+        ax.scatter(xs[depth], [depth] * len(xs[depth]), diameter**2, "white" if depth else PALE, ec=INK, zorder=3)
+        if len(xs[depth]) < size:
+            ax.text(0, depth, "…", ha="center", va="center")
+        role = "visible" if depth == 0 else "output" if network is None and depth == len(matrices) else "hidden"
+        n_labels = size - matrices[depth - 1].shape[1] if depth else 0
+        note(depth, f"{size - n_labels:,} {role}" + f", {plural(n_labels, 'label')}" * (n_labels > 0), INK)
+    for depth, matrix in enumerate(matrices):
+        is_directed = network is None or depth < len(network.generative)
+        kind, colour = ("directed", BLUE) if is_directed else ("undirected", ORANGE)
+        mask = network and network.architecture.mask(depth)
+        exists = np.ones(matrix.shape, bool) if mask is None else mask
+        drawn = np.pad(exists, [(0, 0), (0, sizes[depth + 1] - matrix.shape[1])])[np.ix_(*shown[depth : depth + 2])]
+        for below, above in np.argwhere(drawn):
+            start, end = [(xs[depth + 1][above], depth + 1), (xs[depth][below], depth)][:: 1 if network else -1]
+            link(start, end, colour)
+        count(depth + 0.5, exists, kind, colour)
+    limits = {-1: -0.2, 1: len(matrices) + 0.2}
+    laterals = getattr(model, "lateral_weights_", None), network and network.parameters().top_lateral
+    for depth, side, weights in zip((0, len(matrices)), limits, laterals, strict=True):
+        if weights is not None and weights.any():
+            limits[side] += side * 0.6
+            bend = -side * min(0.6, 1.2 * height / (len(matrices) + 1.6) / span)  # the longest arc must fit
+            for parent, child in np.argwhere(weights[np.ix_(shown[depth], shown[depth])]):
+                link((xs[depth][parent], depth), (xs[depth][child], depth), GREEN, bend)
+            count(depth + side / 2, weights != 0, "lateral", GREEN)
+    ax.set(xlim=(-span / 2, span / 2 + TEXT_WIDTH), ylim=list(limits.values()))
     ax.axis("off")
-    if isinstance(model, BayesNet):
-        _draw_graph(ax, model)
-    else:
-        _draw_stack(ax, model)
     return ax
 
 
-def _link(ax: Axes, start: Point, end: Point, *, directed: bool, margin: float, **style: object) -> None:
-    style = {"color": BLUE if directed else ORANGE, "mutation_scale": 8, "linewidth": 0.6} | style
-    ax.add_patch(
-        FancyArrowPatch(start, end, arrowstyle="-|>" if directed else "-", shrinkA=margin, shrinkB=margin, **style)
-    )
-
-
-def _draw_stack(ax: Axes, model: Layered) -> None:
-    matrices, network = model.weights_, getattr(model, "network_", None)
-    sizes = [len(matrices[0]), *(matrix.shape[1] for matrix in matrices)]
-    places = [np.arange(shown := min(size, UNITS_IN_A_ROW)) - (shown - 1) / 2 for size in sizes]
-    edge = UNITS_IN_A_ROW / 2
-    for depth, (size, xs) in enumerate(zip(sizes, places, strict=True)):
-        ax.scatter(xs, [depth] * len(xs), 230, "white" if depth else PALE, edgecolors=INK, zorder=3)
-        role = "visible" if depth == 0 else "output" if network is None and depth == len(matrices) else "hidden"
-        ax.text(-edge - 0.2, depth, f"{size:,} {role}", ha="right", va="center")
-        ax.text(edge - 0.1, depth, "…" * (size > UNITS_IN_A_ROW), va="center")
-    for depth, matrix in enumerate(matrices):
-        directed = network is None or depth < len(network.generative)
-        mask = network and network.architecture.mask(depth)
-        exists = np.ones(matrix.shape, bool) if mask is None else mask
-        for below, above in np.argwhere(exists[: len(places[depth]), : len(places[depth + 1])]):
-            ends = (places[depth + 1][above], depth + 1), (places[depth][below], depth)
-            _link(ax, *ends[:: 1 if network else -1], directed=directed, margin=8, alpha=0.7)
-        text = f"{exists.sum():,} {'directed' if directed else 'undirected'} links"
-        ax.text(edge + 0.2, depth + 0.5, text, color=BLUE if directed else ORANGE, va="center")
-    ax.set(xlim=(-edge - 2.6, edge + 4.2), ylim=(-0.3, len(matrices) + 0.3))
-
-
-def _draw_graph(ax: Axes, net: BayesNet) -> None:
-    """Draw a Bayesian network level by level. A link that skips a level bends around it."""
-    levels, names, places = net.graph_.levels, net.units_, dict[str, tuple[float, int]]()
-    for depth, level in enumerate(levels):
-        aside = 0.5 * (depth % 2) * (len(level) == 1 < len(levels) - depth)
-        places |= {names[unit]: (number - (len(level) - 1) / 2 + aside, -depth) for number, unit in enumerate(level)}
-    box = {"boxstyle": "round,pad=0.5", "facecolor": "white", "edgecolor": INK}
-    for child, parents in net.weights_.items():
-        ax.text(*places[child], plain(child), ha="center", va="center", bbox=box, zorder=3)
-        for parent, weight in parents.items():
-            (x0, y0), (x1, y1) = places[parent], places[child]
-            bend = "arc3,rad=0.15" if y0 - y1 > 1 else "arc3"
-            _link(
-                ax, (x0, y0), (x1, y1), directed=True, margin=18, linewidth=1.3, mutation_scale=14, connectionstyle=bend
-            )
-            middle = (x0 + x1) / 2, (y0 + y1) / 2
-            ax.text(*middle, f"{weight:+.1f}", color=BLUE, ha="center", va="center", backgroundcolor="white")
-    reach = max(map(len, levels)) / 2 + 0.3
-    ax.set(xlim=(-reach, reach + 0.2), ylim=(0.7 - len(levels), 0.3))
+def _row(size: int, n_places: int) -> tuple[Array, Array]:
+    """The units to show, and their places about 0. Where some are left out, 0 is free for an ellipsis."""
+    if size <= n_places:
+        return np.arange(size), np.arange(size) - (size - 1) / 2
+    half = np.arange((n_places - 1) // 2)
+    return np.concat([half, size - len(half) + half]), np.concat([half - len(half), half + 1])
