@@ -10,6 +10,7 @@ import torch
 from sklearn.neural_network import BernoulliRBM, MLPClassifier
 
 if HAS_RBMS := find_spec("rbms") is not None:
+    torch.jit.script = torch.jit._script.script  # rbms needs it, and PyTorch 2.16 no longer exports it
     from rbms.bernoulli_bernoulli.classes import BBRBM
     from rbms.partition_function.ais import compute_partition_function_ais
 
