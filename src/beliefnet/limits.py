@@ -9,6 +9,7 @@ from typing import Any
 import psutil
 
 from beliefnet.models.architecture import Architecture
+from beliefnet.wording import plural
 
 MOST_WEIGHTS = 2**31  # 8 GB, and several times that in training
 # The master copy, Adam's moments, the rounded copies, and what is made on the way in and out.
@@ -55,4 +56,4 @@ def check_training(architecture: Architecture, settings: Mapping[str, Any], n_ro
 
 def check_rows(n_rows: int, n_columns: int, *, are_bits: bool) -> None:
     n_bytes = 2 * n_rows * (n_columns * (1 if are_bits else BYTES_FOR_A_CELL) + BYTES_FOR_A_CELL)
-    check_memory(n_bytes, f"{n_rows:,} rows", "Ask for fewer at a time.")
+    check_memory(n_bytes, plural(n_rows, "row"), "Ask for fewer at a time.")

@@ -188,7 +188,7 @@ def test_a_file_without_a_header_and_labels_that_are_spelled_otherwise(shell):
 def test_a_quantity_is_predicted_with_intervals_and_rows_without_one_pretrain(shell):
     weather().assign(waves=weather().waves.mask(np.arange(200) < 20)).to_csv("gaps.csv", index=False)
     shell("fit gaps.csv --target waves --groups 'sample id' --epochs 200 --seed 0 -o model")
-    assert "20 rows have no target, and serve pre-training alone" in shell.messages
+    assert "20 rows have no target, and will serve pre-training alone" in shell.messages
     assert json.loads(shell("score model gaps.csv --json")) == pytest.approx(
         {"r2": 1, "rmse": 0.4, "n_rows": 180}, abs=0.3
     )
@@ -470,3 +470,15 @@ def test_flag_names_the_odd_row_and_its_cell(shell):
     shell("fit rows.csv --epochs 1 -o plain")
     with pytest.raises(SystemExit, match=r"cannot flag\. Fit a model with --model outliers"):
         shell("flag plain rows.csv")
+
+
+def test_one_of_a_thing_is_singular(shell):
+    pd.DataFrame({"on": [0, 1, 1, 0] * 5}).to_csv("column.csv", index=False)
+    Path("row.csv").write_text("on\n1\n")
+    Path("lone.csv").write_text("x,kind\n" + "0,a\n1,b\n" * 10 + "1,\n")
+    shell("fit column.csv --model helmholtz --hidden 2 --epochs 1 -o model")
+    assert ("20 rows of 1 column from" in shell.messages, "for the column 'on'" in shell.messages) == (True, True)
+    shell("compress model row.csv -o row.bits")
+    assert "1 row in" in shell.messages
+    shell("fit lone.csv --target kind --hidden 2 --epochs 1 -o model")
+    assert "1 row has no target" in shell.messages

@@ -154,7 +154,7 @@ def test_bad_input_is_named(model, X):
         (lambda: sequences.weights("family.fasta"), "read_table"),
         (lambda: sequences.weights(X[:0]), r"shape is \(0, 20\)"),
         (lambda: RBM.from_parameters(*flat, visible="categorical"), "Pass categories"),
-        (lambda: RBM.from_parameters(*flat, categories=4), "4 labels in 1 columns"),
+        (lambda: RBM.from_parameters(*flat, categories=4), "4 labels in 1 column,"),
         (lambda: RBM.from_parameters(*flat, categories="AAC"), "distinct labels"),
         (lambda: RBM.from_parameters(*flat, visible="gaussian"), "use from_network"),
         (lambda: plots.logos(model, Figure().subplots(), units=[999]), "Each of units"),

@@ -308,7 +308,7 @@ def test_bad_weights_and_givens_are_named():
     model = RBM(4, n_iter=1).fit(table)
     for call, message in [
         (lambda: model.fit(table, sample_weight=-np.ones(100)), "not negative"),
-        (lambda: model.fit(table, sample_weight=np.ones(3)), "there are 100 rows"),
+        (lambda: model.fit(table, sample_weight=np.ones(3)), "X has 100 rows"),
         (lambda: model.sample(given={"sky": "green"}), "'sky' cannot be given 'green'.*'blue'"),
         (lambda: model.sample(given={"pressure": "high"}), "'pressure' cannot be given 'high'"),
         (lambda: model.sample(given={"umbrella": 3}), "'umbrella' cannot be given 3"),

@@ -31,6 +31,7 @@ from beliefnet.tables.calendars import are_digit_dates
 from beliefnet.tables.identifiers import find_identifiers, grouping_column, what_it_identifies
 from beliefnet.tables.source import has_name
 from beliefnet.training.progress import say
+from beliefnet.wording import plural
 
 NAMES_SHOWN = 8
 AS_IN_0_3 = (
@@ -84,8 +85,8 @@ def fit(
         say(f"{which} belong together, and are held out together (see --groups).")
     if y is not None and not (is_known := y.notna().all(axis=1).to_numpy()).all():
         pretrains = "X_unlabeled" in accepted and estimator.pretrain is True
-        fate = "serve pre-training alone" if pretrains else "are left out"
-        say(f"{np.sum(~is_known):,} rows have no target, and {fate}.")
+        fate = "will serve pre-training alone" if pretrains else "will be left out"
+        say(f"{plural(np.sum(~is_known), 'row has', 'rows have')} no target, and {fate}.")
         extras = {name: values[is_known] for name, values in extras.items()} | (
             {"X_unlabeled": X[~is_known]} if pretrains else {}
         )
@@ -214,7 +215,8 @@ def _weigh_sequences(training: Training, asked: Columns) -> None:
     training.grouping = f"Sequences that are linked by {identity:.0%} identity", clusters
     if not (asked.no_weights or asked.weights):
         training.extras["sample_weight"] = weights
-        say(f"At {identity:.0%} identity, {len(weights):,} sequences count as {weights.sum():,.1f} (see --identity).")
+        counted = plural(len(weights), "sequence counts", "sequences count")
+        say(f"At {identity:.0%} identity, {counted} as {weights.sum():,.1f} (see --identity).")
 
 
 def _must_be_labels(cells: Array, is_kept: bool) -> bool:
@@ -226,7 +228,7 @@ def _must_be_labels(cells: Array, is_kept: bool) -> bool:
 
 
 def _describe(sheet: Sheet, columns: Mapping[int, Array], inputs: Sequence[int]) -> str:
-    text = f"Read {len(columns[0]):,} rows of {sheet.width:,} columns from {sheet.title}"
+    text = f"Read {plural(len(columns[0]), 'row')} of {plural(sheet.width, 'column')} from {sheet.title}"
     if sheet.is_array:  # it may be far larger than memory
         size = 1 + 2**22 // sheet.width
         blocks = range(0, len(sheet.cells), size) if sheet.cells.dtype.kind == "f" else ()

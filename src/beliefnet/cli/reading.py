@@ -18,6 +18,7 @@ from beliefnet.io.writing import Dialect, Holds, as_frame
 from beliefnet.tables.labels import describe_unseen, numbers_of
 from beliefnet.tables.source import has_name
 from beliefnet.training.progress import say
+from beliefnet.wording import plural
 
 FEWEST_TO_JUDGE = 10  # cells; among fewer, most may be new labels by chance
 
@@ -36,7 +37,7 @@ def outside_column(key: str, data: Path, n_rows: int, read_as: ReadAs) -> Array:
         values = open_sheet(key, Options(header=False)).columns({0: read_as})[0]
     if sheet.width != 1 or len(values) != n_rows:
         raise ValueError(
-            f"The target {key} must be one column of {n_rows:,} rows, not {sheet.width} of {len(values):,}."
+            f"The target {key} must be one column of {plural(n_rows, 'row')}, not {sheet.width} of {len(values):,}."
         )
     return values
 

@@ -24,6 +24,7 @@ from beliefnet.io.writing import Dialect, as_frame, format_holds, write_table
 from beliefnet.tables.labels import numbers_of
 from beliefnet.tables.source import has_name
 from beliefnet.training.progress import progress_bars, say
+from beliefnet.wording import plural
 
 ROWS_AT_ONCE = 8192
 CURES = {"predict": "with --target", "compress": "with --model helmholtz", "explain": "with --model outliers"}
@@ -139,7 +140,7 @@ def _score_predictions(job: Job, model: Any, rows: MatchedFile, targets: Sequenc
     if not is_known.any():
         raise ValueError(f"{rows.sheet.title} has no row with a right answer to score against.")
     if predicted.shape != answers.shape:
-        raise ValueError(f"The model predicts {predicted.shape[1]} columns. Give --target for each of them.")
+        raise ValueError(f"The model predicts {plural(predicted.shape[1], 'column')}. Give --target for each.")
     if hasattr(model, "classes_"):
         by_row = (predicted == answers).all(axis=1).astype(float).where(is_known).to_frame("is_right")
         share = float(by_row["is_right"].mean())
@@ -226,7 +227,7 @@ def flag(job: Job) -> None:
     if format_holds(job.format_name) == "numbers":
         del columns["oddest_column"]
     job.write(*rows.beside_identifiers(pd.DataFrame(columns)))
-    say(f"Outliers: {is_outlier.sum():,} of {len(margins):,} rows.")
+    say(f"Outliers: {is_outlier.sum():,} of {plural(len(margins), 'row')}.")
 
 
 def transform(job: Job, layer: int | None) -> None:
@@ -274,7 +275,7 @@ def compress(job: Job, n_particles: int | None, dropped: Sequence[str]) -> None:
     with opened(job.output) as file:
         file.write(data)
     n_rows, n_columns = rows.inputs.shape
-    say(f"{n_rows:,} rows in {len(data):,} bytes: {8 * len(data) / (n_rows * n_columns):.3f} bits a cell.")
+    say(f"{plural(n_rows, 'row')} in {len(data):,} bytes: {8 * len(data) / (n_rows * n_columns):.3f} bits a cell.")
 
 
 def decompress(job: Job) -> None:

@@ -12,6 +12,7 @@ from beliefnet.selection.settings import is_auto, layer_sizes
 from beliefnet.tables.intake import as_array
 from beliefnet.training.checks import SWITCH, Check, count, number, one_of
 from beliefnet.training.recipe import STAGE_CHECKS
+from beliefnet.wording import plural
 
 
 def _sizes(name: str, value: Any) -> None:
@@ -65,7 +66,7 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Array | None:
         return None
     weights = np.asarray(as_array(sample_weight), np.float64)
     if weights.shape not in ((n_rows,), ()):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {n_rows} rows.")
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {plural(n_rows, 'row')}.")
     if not np.all(np.isfinite(weights) & (weights >= 0)):
         raise ValueError("sample_weight must hold finite numbers that are not negative.")
     if not weights.any():

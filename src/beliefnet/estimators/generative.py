@@ -30,6 +30,7 @@ from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Source
 from beliefnet.training import Callbacks, Loader, Result
 from beliefnet.training.checks import count
+from beliefnet.wording import plural
 
 
 @lru_cache(8)
@@ -93,7 +94,9 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
         self._ready()
         depth, cells = self._depth(layer), intake.read(X)
         if cells.n_columns != (size := self.network_.sizes[depth]):
-            raise ValueError(f"X has {cells.n_columns} columns, but hidden layer {depth} has {size} units.")
+            raise ValueError(
+                f"X has {plural(cells.n_columns, 'column')}, but hidden layer {depth} has {plural(size, 'unit')}."
+            )
         encoding = _hidden_encoding(size, are_bits=self.network_.upward[depth - 1].units.are_bits)
         return self._expected(Rows(cells, encoding), depth, lambda batch: batch.states)
 

@@ -10,6 +10,7 @@ from beliefnet.arrays import Array
 from beliefnet.tables import intake
 from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.encoding import Encoding
+from beliefnet.wording import plural
 
 
 def flattened(arrays: Sequence[Any] | None, n_axes: int) -> Any:
@@ -38,8 +39,8 @@ def encoding_of(shape: tuple[int, ...], visible: Any, categories: Any) -> Encodi
     sizes = list(map(len, labels))
     if sum(sizes) != n_units or (len(shape) == 2 and set(sizes) != {shape[1]}):
         raise ValueError(
-            f"categories has {sum(sizes)} labels in {len(sizes)} columns, but weights[0] has units in the shape "
-            f'{shape}. A column of two labels has two units only under visible="categorical".'
+            f"categories has {plural(sum(sizes), 'label')} in {plural(len(sizes), 'column')}, but weights[0] has "
+            f'units in the shape {shape}. A column of two labels has two units only under visible="categorical".'
         )
     table = _every_label(labels, list(categories) if isinstance(categories, Mapping) else None)
     return replace(choose_encoding(intake.read(table), "categorical"), n_rows=0)

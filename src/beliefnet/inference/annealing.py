@@ -25,6 +25,7 @@ from beliefnet.models.layer import Layer
 from beliefnet.models.priors import BoltzmannPrior
 from beliefnet.models.units.layout import Layout
 from beliefnet.ranks import Ranks
+from beliefnet.wording import plural
 
 LONGEST_BLOCK, BLOCKS_TO_GO = 16, 8
 PILOT_CHAINS, PILOT_TEMPERATURES, MOST_PILOTS = 128, 60, 3
@@ -278,5 +279,5 @@ def mixture_for(rbm: BoltzmannPrior, noise: Noise, rng: np.random.Generator, row
 
 
 def warn_of_doubt(doubt: str, run: Run) -> None:
-    message = f"Annealing has not settled after {run.n_temperatures:,} temperatures, so {doubt}."
+    message = f"Annealing has not settled after {plural(run.n_temperatures, 'temperature')}, so {doubt}."
     warnings.warn(f"{message} A model with more weight_decay is easier to anneal.", ConvergenceWarning, stacklevel=2)

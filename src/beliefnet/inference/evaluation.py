@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from beliefnet.wording import plural
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -67,5 +69,5 @@ class Evaluation:
         if self.reverse_ais is not None:
             verdict = "agrees" if self.directions_agree else "DISAGREES, and the budget is spent: trust neither closely"
             figure = f"{self.reverse_ais:.3f} ± {self.reverse_ais_standard_error:.3f}"
-            lines["reverse AIS"] = f"{figure} over {self.n_temperatures:,} temperatures; {verdict}"
+            lines["reverse AIS"] = f"{figure} over {plural(self.n_temperatures or 0, 'temperature')}; {verdict}"
         return "\n".join(f"{name:16}{text}" for name, text in lines.items())

@@ -16,6 +16,7 @@ from beliefnet.io import alphabets
 from beliefnet.io.alphabets import ALPHABETS, FOREIGN, Alphabet, as_codes
 from beliefnet.io.options import Expected, Options
 from beliefnet.io.sheet import ReadAs, Sheet
+from beliefnet.wording import plural
 
 _MARK = rb"(\xef\xbb\xbf)?\s*"
 STOCKHOLM_START = re.compile(_MARK + rb"# ?STOCKHOLM")
@@ -69,7 +70,7 @@ class AlignmentSheet(Sheet):
         cells = {"name": records.names} | {f"site{number}": site for number, site in enumerate(sites, start=1)}
         super().__init__(pd.DataFrame(cells, copy=False), list(cells), options)
         if any(len(sequence) > letters.shape[1] for sequence in records.sequences):
-            self.notes.append(f"Insertions are left out, which leaves {letters.shape[1]:,} sites.")
+            self.notes.append(f"Insertions are left out, which leaves {plural(letters.shape[1], 'site')}.")
 
     def columns(self, read_as: Mapping[int, ReadAs], labels: Mapping[int, Sequence[Any]] = {}) -> dict[int, Array]:
         """Letters need no reading. Nor do names, which may be numbers or a word for a missing value."""
@@ -82,8 +83,8 @@ class AlignmentSheet(Sheet):
         """Sites go by their order, so one too many would shift the others and still match them by name."""
         if self._n_expected not in (0, n_sites := self.width - 1):
             raise ValueError(
-                f"{self.title}: {self.records.place(0)} has {n_sites} sites, but the model has {self._n_expected}. "
-                "Align it as in training, with - for a gap and any insertions in lower case."
+                f"{self.title}: {self.records.place(0)} has {plural(n_sites, 'site')}, but the model has "
+                f"{self._n_expected}. Align it as in training, with - for a gap and any insertions in lower case."
             )
 
     def residue_numbers(self, row: int) -> Indices:

@@ -21,6 +21,7 @@ from beliefnet.io.headers import FirstRows, extent
 from beliefnet.io.options import Options
 from beliefnet.io.sheet import Sheet, narrowed
 from beliefnet.io.spelling import as_number, is_plain, unguarded
+from beliefnet.wording import plural
 
 ROWS_TO_STUDY, BYTES_TO_STUDY, FEWEST_LINES = 200, 2**21, 6
 MOST_COLUMNS, MOST_FOOTER_LINES = 100_000, 5
@@ -294,7 +295,7 @@ class TextSheet(Sheet):
         for (line, n_cells, n_filled), strays in zip(lengths, chain(is_outside, repeat(False)), strict=False):
             if n_filled > stop or (n_filled and n_cells < stop) or strays:
                 raise ValueError(
-                    f"line {line} has {max(n_filled, min(n_cells, stop))} cells, but the table has {stop}."
+                    f"line {line} has {plural(max(n_filled, min(n_cells, stop)), 'cell')}, but the table has {stop}."
                 )
 
     def _parse(self, texts: set[int], *, skips_spaces: bool = True) -> list[Array]:

@@ -24,6 +24,7 @@ from beliefnet.io.options import Options
 from beliefnet.io.sheet import ReadAs, Sheet, blaming
 from beliefnet.io.storage import PathLike
 from beliefnet.io.workbooks import WorkbookSheet
+from beliefnet.wording import plural
 
 MOST_BYTES = 2**32  # of any file but a mapped .npy, once unpacked
 NPY = b"\x93NUMPY"
@@ -220,6 +221,8 @@ def _from_idx(contents: bytes, options: Options) -> Sheet:
         raise ValueError("it is not text, nor an IDX file, nor any other kind of table.")
     shape, dtype = np.frombuffer(contents[4:start], ">u4").tolist(), np.dtype(IDX_TYPES[contents[2]])
     if (size := math.prod(shape) * dtype.itemsize) != len(contents) - start:
-        raise ValueError(f"its IDX header promises {size:,} bytes, but {len(contents) - start:,} follow it.")
+        raise ValueError(
+            f"its IDX header promises {plural(size, 'byte')}, but what follows it has {len(contents) - start:,}."
+        )
     values = np.frombuffer(contents, dtype, offset=start).reshape(shape)
     return _from_array(values.astype(dtype.newbyteorder("="), copy=False), options)

@@ -8,6 +8,7 @@ from beliefnet.io.clues import HeaderClues, Row
 from beliefnet.io.options import Options
 from beliefnet.io.spelling import cleaned
 from beliefnet.tables.source import name_key
+from beliefnet.wording import plural
 
 MOST_TITLE_ROWS = 50
 
@@ -129,7 +130,7 @@ class FirstRows:
             header = ["", *header]  # R leaves its row names without one
         if not n_filled <= len(header) <= n_cells:
             line, next_line = self.lines[top], self.lines[first]
-            raise ValueError(f"line {line} names {len(header)} columns, but line {next_line} has {n_filled}.")
+            raise ValueError(f"line {line} names {plural(len(header), 'column')}, but line {next_line} has {n_filled}.")
         start = min(_start(body), next((place for place, name in enumerate(header) if name), 0))
         names = [name or (f"column {place}" if place else "") for place, name in enumerate(header[start:])]
         if (most := Counter(names).most_common(1)[0])[1] > 1:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from beliefnet.io.sheet import Sheet
 from beliefnet.tables.source import name_key, position_of
+from beliefnet.wording import plural
 
 
 @dataclass
@@ -77,6 +78,8 @@ class Roles:
             )
         if not fitting:
             also = f", of the {self.width} in its training file" * (self.width != len(self.inputs))
-            raise ValueError(f"{sheet.title} has {sheet.width} columns, but the model has {len(self.inputs)}{also}.")
+            raise ValueError(
+                f"{sheet.title} has {plural(sheet.width, 'column')}, but the model has {len(self.inputs)}{also}."
+            )
         wanted = {*self.inputs, *self.targets}
         return {column: place for place, column in zip(places, fitting.pop(), strict=True) if column in wanted}

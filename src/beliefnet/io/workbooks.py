@@ -17,6 +17,7 @@ import pandas as pd
 
 from beliefnet.io.delimited import TextSheet
 from beliefnet.io.options import Options
+from beliefnet.wording import plural
 
 MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS, LARGEST_WHOLE_NUMBER = 2**20, 2**14, 32_767, 10**15 - 1
 FIRST_DAY = 1900, 3, 1  # Excel counts a 29 February 1900
@@ -62,7 +63,9 @@ class _AllDigits(float):
 
 def write_workbook(file: IO[bytes], frame: pd.DataFrame, has_header: bool) -> None:
     if len(frame) >= MOST_ROWS or frame.shape[1] > MOST_COLUMNS:
-        raise ValueError(f"A sheet cannot hold {len(frame):,} rows of {frame.shape[1]:,} columns. Write a .csv file.")
+        raise ValueError(
+            f"A sheet cannot hold {plural(len(frame), 'row')} of {plural(frame.shape[1], 'column')}. Write a .csv file."
+        )
     import xlsxwriter
 
     rows = [list(map(str, frame.columns))] * has_header + frame.astype(object).where(

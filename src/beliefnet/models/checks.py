@@ -13,6 +13,7 @@ from beliefnet.models.parameters import LateralParameters, Parameters
 from beliefnet.models.priors import IndependentPrior
 from beliefnet.models.units import Bernoulli
 from beliefnet.models.units.layout import Layout
+from beliefnet.wording import plural
 
 LARGEST_PARAMETER = 1e15  # sums of their squares stay finite in float32
 
@@ -23,7 +24,7 @@ def is_sound(array: Array) -> bool:
 
 def check_arrays(name: str, arrays: Sequence[Array], shapes: Sequence[tuple[int, ...]]) -> None:
     if len(arrays) != len(shapes):
-        raise ValueError(f"{name} must be a list of {len(shapes)} arrays, not of {len(arrays)}.")
+        raise ValueError(f"{name} must be a list of {plural(len(shapes), 'array')}, not of {len(arrays)}.")
     for index, (array, shape) in enumerate(zip(arrays, shapes, strict=True)):
         if array.shape != shape or 0 in shape[1:]:
             raise ValueError(f"{name}[{index}] has shape {array.shape}, but the layers' sizes call for {shape}.")

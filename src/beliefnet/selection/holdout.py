@@ -11,6 +11,7 @@ from beliefnet.backends.randomness import noise_by_content
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import CELLS_AT_ONCE, CELLS_TO_SCAN, Source
 from beliefnet.tables.survey import sorted_columns
+from beliefnet.wording import plural
 
 MODE_SHARE, MODE_ROWS = 0.02, 10  # a row that comes more often than both is a pattern to learn, and no copy
 
@@ -20,7 +21,7 @@ def numbered_groups(groups: Any, n_rows: int) -> Array | None:
     if groups is None:
         return None
     if np.shape(groups) != (n_rows,):
-        raise ValueError(f"groups has shape {np.shape(groups)}, but there are {n_rows} rows.")
+        raise ValueError(f"groups has shape {np.shape(groups)}, but X has {plural(n_rows, 'row')}.")
     import pandas as pd
 
     numbers = pd.factorize(np.asarray(groups), sort=True)[0]

@@ -13,6 +13,7 @@ from beliefnet.io.alignments import without_insertions
 from beliefnet.sequences.sites import all_letters, as_sites, cell_values, site_letters, site_names
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import CELLS_TO_SCAN, Source
+from beliefnet.wording import plural
 
 
 def mutation_effects(model: GenerativeModel, sequence: Any) -> pd.DataFrame:
@@ -49,7 +50,7 @@ def _letter_numbers(sequence: Any, letters: list[list[Any]]) -> list[int]:
     title, given = _as_letters(sequence, len(letters))
     if len(given) != len(letters):
         raise ValueError(
-            f"{title} has {len(given)} sites, but the model has {len(letters)}. "
+            f"{title} has {plural(len(given), 'site')}, but the model has {len(letters)}. "
             "Give it as it stands in the alignment, with - for a gap and any insertions in lower case."
         )
     alphabet, numbers = alphabets.alphabet_of(all_letters(letters)), []

@@ -11,6 +11,7 @@ from beliefnet.estimators.generative import GenerativeModel
 from beliefnet.io.alphabets import FOREIGN, GAP, OTHER_GAPS, Alphabet, alphabet_of, as_codes
 from beliefnet.io.writing import as_frame
 from beliefnet.tables.intake import as_array, library_of
+from beliefnet.wording import plural
 
 MOST_LETTERS = 255
 
@@ -33,8 +34,8 @@ def _split(sequences: Sequence[str], alphabet: Alphabet | None) -> pd.DataFrame:
     for row, sequence in enumerate(sequences):
         if len(sequence) != len(sequences[0]) or not sequence:
             raise ValueError(
-                f"Sequence {row} (counting from 0) has {len(sequence)} sites, but the first has {len(sequences[0])}. "
-                "Align them first."
+                f"Sequence {row} (counting from 0) has {plural(len(sequence), 'site')}, but the first has "
+                f"{len(sequences[0])}. Align them first."
             )
     text = "".join(sequences).upper().translate(dict.fromkeys(map(ord, OTHER_GAPS), GAP))
     codes = as_codes(text).reshape(len(sequences), -1)
@@ -64,7 +65,7 @@ def for_model(model: GenerativeModel, X: Any) -> Any:
     """The alignment under the model's own names for its sites."""
     sites = as_sites(X, alphabet_of(all_letters(site_letters(model))))
     if sites.shape[1] != model.n_features_in_:
-        raise ValueError(f"X has {sites.shape[1]} sites, but the model has {model.n_features_in_}.")
+        raise ValueError(f"X has {plural(sites.shape[1], 'site')}, but the model has {model.n_features_in_}.")
     if model.columns_ is None:
         return sites.to_numpy()
     return sites.set_axis(model.columns_, axis=1) if library_of(X) == "numpy" else sites

@@ -17,6 +17,7 @@ from beliefnet.tables.quantiles import Quantiles
 from beliefnet.tables.source import CELLS_AT_ONCE, Source
 from beliefnet.tables.survey import Survey, sorted_columns
 from beliefnet.tables.translation import Part
+from beliefnet.wording import plural
 
 KINDS = "auto", "bernoulli", "quantile", "gaussian", "categorical", "binned"
 CELLS_TO_STUDY, ROWS_TO_STUDY = 2**21, 50_000
@@ -129,7 +130,7 @@ def _kind(
         if asked in ("quantile", "gaussian", "binned") or (asked == "bernoulli" and not is_pair):
             labels = form.labels[column]
             raise ValueError(
-                f"{form.title(column)} holds {len(labels)} labels, such as {labels[0]!r}, which "
+                f"{form.title(column)} holds {plural(len(labels), 'label')}, such as {labels[0]!r}, which "
                 f'visible="{asked}" cannot model. Use visible="auto" or "categorical".'
             )
         if asked == "auto":

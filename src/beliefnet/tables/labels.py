@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from beliefnet.wording import plural
+
 SHORTEST_WORD, RARE_SPELLING = 3, 0.05  # shorter labels, such as the alleles Aa and aa, may differ in case alone
 
 
@@ -43,7 +45,7 @@ def usual_spellings(labels: Sequence[str], counts: Sequence[int]) -> dict[str, s
 
 def describe_unseen(title: str, unseen: Sequence[Any], n_unseen: int, n_rows: int, labels: Sequence[Any] = ()) -> str:
     known = f"the model's labels are {list(labels[:10])!r:.300}" if labels else "training never showed that"
-    return f"{title} has {list(unseen[:5])!r:.200} in {n_unseen:,} of {n_rows:,} rows, but {known}."
+    return f"{title} has {list(unseen[:5])!r:.200} in {n_unseen:,} of {plural(n_rows, 'row')}, but {known}."
 
 
 def warn_of_unseen(

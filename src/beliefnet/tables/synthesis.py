@@ -140,7 +140,7 @@ class _Sampler:
                 infers, n_tried, n_fit = True, 0, 0
             elif n_tried >= TRIES_TO_JUDGE and n_fit < LEAST_SHARE * n_tried:
                 raise ValueError(
-                    f"Only {n_fit} of {n_tried:,} rows lie in the range given for {self._names(given.unaimed)}. "
+                    f"Only {n_fit} of {n_tried:,} rows fell in the range given for {self._names(given.unaimed)}. "
                     'Widen it, or fit with visible="quantile" there, which can aim at any range.'
                 )
 

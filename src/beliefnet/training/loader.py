@@ -18,6 +18,7 @@ from beliefnet.tables import intake
 from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.intervals import Intervals, at_points, few_at_a_time
 from beliefnet.tables.rows import Rows
+from beliefnet.wording import plural
 
 CELLS_AT_ONCE, MOST_CELLS_TO_KEEP = 2**21, 2**26
 MOST_ROWS_TO_PERMUTE = 2**18
@@ -60,7 +61,9 @@ class Loader:
         names = None if intake.library_of(X) == "numpy" else list(X.columns)
         is_in_order = not (names and encoding.form.names) or names == encoding.form.names
         if not is_in_order or (cells := intake.read(X, encoding.form)).n_columns != encoding.n_columns:
-            raise ValueError(f"X must have the {encoding.n_columns} columns of the first table, in the same order.")
+            raise ValueError(
+                f"X must have the {plural(encoding.n_columns, 'column')} of the first table, in the same order."
+            )
         return Loader(self.backend, Rows(cells, encoding))
 
     @property

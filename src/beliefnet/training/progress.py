@@ -9,6 +9,7 @@ from typing import Any
 from beliefnet.ranks import current_ranks
 from beliefnet.tables.encoding import Encoding
 from beliefnet.training.callbacks import Progress
+from beliefnet.wording import plural
 
 NAMES_SHOWN = 50
 
@@ -27,7 +28,8 @@ def describe_columns(encoding: Encoding) -> str:
     for kind in dict.fromkeys(kinds):
         own = _as_runs([name for name, other in zip(names, kinds, strict=True) if other == kind])
         more = f" and {len(own) - NAMES_SHOWN:,} more" if len(own) > NAMES_SHOWN else ""
-        lines.append(f"{kind} units for the columns {', '.join(own[:NAMES_SHOWN])}{more}")
+        noun = "columns" if kinds.count(kind) > 1 else "column"
+        lines.append(f"{kind} units for the {noun} {', '.join(own[:NAMES_SHOWN])}{more}")
     return "\n".join(lines)
 
 
@@ -35,7 +37,8 @@ def describe_choices(chosen: dict[str, Any], n_trials: int) -> str:
     settings = (
         f"{name}={value:.2g}" if isinstance(value, float) else f"{name}={value}" for name, value in chosen.items()
     )
-    return f"Chose {', '.join(settings)}{f', after {n_trials} trials' if n_trials else ''}." if chosen else ""
+    after = f", after {plural(n_trials, 'trial')}" if n_trials else ""
+    return f"Chose {', '.join(settings)}{after}." if chosen else ""
 
 
 def say(text: str) -> None:

@@ -17,6 +17,7 @@ from beliefnet.backends.cuda.padding import SplitWeights, blank, cdiv, padded, p
 from beliefnet.backends.interface import Primitives, Work
 from beliefnet.backends.primitives import Average, Gradient, Noise, Rule, Scale, Trainable
 from beliefnet.ranks import current_ranks
+from beliefnet.wording import plural
 
 OLDEST_CAPABILITY = 8, 0
 LONG_SUM = 2048  # tensor cores round toward zero, by up to 5e-6 of a sum of this many terms
@@ -54,7 +55,7 @@ def _find(name: str) -> torch.device:
     if index is None:
         index = int(os.environ.get("LOCAL_RANK", torch.cuda.current_device() if n_found else 0))
     if index >= n_found:
-        cause = f"finds {n_found} GPU(s)" if torch.version.cuda else "was built without CUDA"
+        cause = f"finds {plural(n_found, 'GPU')}" if torch.version.cuda else "was built without CUDA"
         raise ValueError(f'device={name!r} asks for GPU {index}, but PyTorch {cause}. Use device="cpu".')
     if torch.cuda.get_device_capability(index) < OLDEST_CAPABILITY:
         raise ValueError(f"The kernels need compute capability 8.0, and {torch.cuda.get_device_name(index)} is older.")
