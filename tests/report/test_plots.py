@@ -93,7 +93,7 @@ def test_a_graph_shows_every_name_and_weight_and_hides_none(name, size):
 
 
 def test_each_weight_lies_on_the_link_from_its_parent_to_its_child():
-    drawing = graphs._lay_out(weights := BayesNet.from_weights(NETS["crossing"]).weights_, "TB")
+    drawing = graphs._lay_out(weights := BayesNet.from_weights(NETS["crossing"]).weights_, *graphs.WAYS[0])
 
     def nearest(point, boxes):
         return min(boxes, key=lambda box: np.linalg.norm(box.centre - point)).text.replace("\N{MINUS SIGN}", "-")

@@ -27,7 +27,7 @@ app = typer.Typer(
 )
 
 Command = Callable[..., None]
-EXTRAS = {"pyarrow": "parquet", "matplotlib": "plots", "jinja2": "plots", "logomaker": "plots", "marimo": "explore"}
+EXTRAS = {"pyarrow": "parquet", "matplotlib": "plots", "jinja2": "plots", "logomaker": "plots"}
 
 
 def _job(

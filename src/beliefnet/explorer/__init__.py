@@ -1,1 +1,1 @@
-"""A marimo app for teaching. Every probability that it shows comes from the library."""
+"""Pages that teach these models from nothing. Every probability that they show comes from the library."""

@@ -1,89 +1,70 @@
-"""The words of each view: its equation, the symbols in that, and a question to answer before looking."""
+"""The views in order, with their controls. The words of each are in the template of its name."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from beliefnet.explorer import views
+
+
+class Slider(NamedTuple):
+    name: str  # in the page's address
+    label: str
+    stops: Sequence[Any]
+    start: Any
+
+    def value(self, given: Mapping[str, str]) -> Any:
+        stops = {str(stop): stop for stop in self.stops}
+        if (text := given.get(self.name, str(self.start))) not in stops:
+            raise ValueError(f"{self.name} must be one of {', '.join(stops)}, not {text!r}")
+        return stops[text]
 
 
 class Lesson(NamedTuple):
     title: str
-    setting: str
-    equation: str
-    symbols: str
-    question: str
-    choices: tuple[str, ...]
-    right: int
-    reason: str
+    view: Callable[..., views.View]  # of each slider's value
+    sliders: Sequence[Slider] = ()
+
+    @property
+    def name(self) -> str:
+        return self.view.__name__
+
+    def values(self, given: Mapping[str, str]) -> list[Any]:
+        """Of each slider, from the query in a page's address."""
+        return [slider.value(given) for slider in self.sliders]
 
 
-LESSONS = (
+START = Lesson("What these models are", views.start)
+NUMBERED = (
     Lesson(
         "Explaining away",
-        "A stochastic neuron adds up its inputs, and turns on by chance. Three of them make a Bayesian network.",
-        r"P(s = 1) = \sigma\Big(b + \sum_j w_j x_j\Big), \qquad \sigma(z) = \frac{1}{1 + e^{-z}}",
-        r"$s$ is the neuron's state and $b$ its bias. $x_j$ is the state of parent $j$, and $w_j$ the weight of its "
-        r"link. The sum is the *field*, which $\sigma$ turns into a probability.",
-        "The grass is wet. Then you learn that the sprinkler was on. Does rain become",
-        ("more likely", "less likely", "just as likely"),
-        1,
-        "The sprinkler explains the wet grass, so there is less need for rain. Causes that share an effect compete, "
-        "which makes inference in a directed network hard.",
+        views.explaining_away,
+        [
+            Slider("known", "You know", list(views.KNOWLEDGE), "wet grass"),
+            Slider("w", "Weight w of each cause", range(11), 5),
+            Slider("b", "Bias b of the grass", range(-6, 3), -3),
+        ],
     ),
     Lesson(
         "Wake and sleep",
-        "The rows are pictures of bars that all lie one way. Each step is one wake phase and one sleep phase.",
-        r"\Delta w = \eta\, x\,(s - p), \qquad C = \mathbb{E}_q\big[-\log_2 p(h) - \log_2 p(v \mid h)\big] - H(q)",
-        r"A weight $w$ moves at the rate $\eta$, by its input $x$ times a unit's state $s$ less its "
-        r"predicted probability $p$. $C$ is the description length of a row $v$ with causes $h$ from the recognition "
-        r"model $q$, whose entropy $H(q)$ is the bits given back.",
-        "Sent as it is, a picture takes 16 bits. After training, its description length is about",
-        ("16 bits", "12 bits", "5 bits"),
-        2,
-        "One bit says which way the bars lie, and about four say which are there. The network has found "
-        "that code by itself, without any labels.",
+        views.wake_and_sleep,
+        [Slider("steps", "Steps of training", [0, 1, 2, 3, 10, 30, 100, 300, 1000, 3000], 0)],
     ),
     Lesson(
-        "A DBN's shape",
-        "A deep belief network is an RBM on top of directed layers.",
-        r"p(v, h_1, \dots, h_L) = p_{\text{RBM}}(h_{L-1}, h_L)\; p(h_{L-2} \mid h_{L-1}) \cdots p(v \mid h_1)",
-        r"$v$ is the visible layer and $h_1$ to $h_L$ are the hidden ones. Each factor has a link between every pair "
-        r"of units in its two layers.",
-        "You double the size of every layer. The number of links grows",
-        ("twofold", "fourfold", "eightfold"),
-        1,
-        "Two adjacent layers of m and n units have m times n links, and no link skips a layer.",
+        "Counting links",
+        views.counting_links,
+        [
+            Slider("n0", "Visible units", range(2, 9), 4),
+            Slider("n1", "Units in hidden layer 1", range(1, 9), 3),
+            Slider("n2", "Units in hidden layer 2", range(1, 9), 2),
+            Slider("n3", "Units in hidden layer 3", range(9), 0),
+        ],
     ),
     Lesson(
         "Samples settle",
-        "This DBN is small enough to sum over all its states, so we can hold its samples against the truth.",
-        r"p(v) = \sum_{h} p(v, h), \qquad \text{error} \approx \sqrt{p(v)\,(1 - p(v)) / N}",
-        r"$v$ is a visible state, $h$ runs over every state of the hidden layers, and $N$ is the number of samples.",
-        "With 100 times as many samples, the error shrinks about",
-        ("10-fold", "100-fold", "not at all"),
-        0,
-        "The error falls with the square root of the number of samples. Each further digit costs a hundred times more.",
+        views.samples_settle,
+        [Slider("samples", "Number N of samples", [10, 30, 100, 300, 1000, 10_000, 100_000], 10)],
     ),
-    Lesson(
-        "The second RBM",
-        "In a greedy stack, the second RBM never sees the rows. Its data are the hidden states that they cause.",
-        r"Q(h) = \frac{1}{N} \sum_{n} p(h \mid v_n)",
-        r"$v_n$ is one of the $N$ rows, and $p(h \mid v_n)$ the first RBM's posterior over its hidden states $h$. "
-        r"$Q$ is what the second RBM models. Any gain over the first RBM's own prior raises a bound on the likelihood.",
-        "The first RBM's weights are all zero. What is there for the second to learn?",
-        ("nothing but coin flips", "the rows themselves", "the opposite of the rows"),
-        0,
-        "Without weights the hidden states ignore the rows. As the weights grow, the rows' structure moves up into "
-        "the hidden states, where a second RBM can model it better than the first one's prior does.",
-    ),
-    Lesson(
-        "The upward pass",
-        "Used as an MLP, the network passes probabilities upward once, through the same weights.",
-        r"q(h_j = 1 \mid v) = \sigma(c_j + w_j v), \qquad p(h \mid v) = \frac{p(h)\, p(v \mid h)}{p(v)}",
-        r"$v$ is the effect and $h_j$ a cause, with bias $c_j$ and weight $w_j$. The pass $q$ judges each cause on its "
-        r"own. The posterior $p(h \mid v)$ judges them together.",
-        "With large weights, either of two rare causes is enough for an effect,"
-        " and the effect is seen. The upward pass believes in",
-        ("one cause or the other", "neither", "both causes"),
-        2,
-        "Each cause sees strong evidence, and cannot see that the other explains it away. The exact posterior picks "
-        "one or the other. Training the recognition weights, or fine-tuning, makes up for some of this.",
-    ),
+    Lesson("The second RBM", views.second_rbm, [Slider("size", "Size of the first RBM's weights", range(7), 2)]),
+    Lesson("The upward pass", views.upward_pass, [Slider("w", "Weight w of each cause", range(0, 17, 2), 2)]),
 )
+LESSONS = {"/": START} | {f"/{lesson.name.replace('_', '-')}": lesson for lesson in NUMBERED}  # by their paths

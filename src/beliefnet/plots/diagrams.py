@@ -12,7 +12,7 @@ from beliefnet.plots.style import BLUE, GREEN, INK, ORANGE, PALE, axes, room
 from beliefnet.wording import plural
 
 UNITS_IN_A_ROW = 8
-TEXT_WIDTH, LEAST_PITCH, LARGEST_UNIT = 85, 14, 15  # points
+TEXT_WIDTH, LEAST_PITCH, LARGEST_UNIT = 85, 13, 15  # points
 
 Point = tuple[float, float]
 

@@ -21,6 +21,7 @@ MOST_LINKS, MOST_UNITS = 80, 80  # no eye follows more, and the layout's time gr
 FONT_SIZE, MARGIN = 10, 4  # points
 LEAST_SCALE = 0.6  # of a graph in `room`, which a layout engine then widens by about a quarter
 LARGEST_FIGURE = 16  # inches
+WAYS = ("TB", 0.12), ("LR", 0.04)  # downward or to the right, each with the inches between the nodes of a level
 
 Weights = Mapping[Any, Mapping[Any, float]]  # weights[child][parent]
 
@@ -50,7 +51,7 @@ class ScaledText(Text):
 
 def draw_graph(weights: Weights, ax: Axes | None) -> Axes:
     is_small = len(weights) <= MOST_UNITS and sum(map(len, weights.values())) <= MOST_LINKS
-    drawings = [_lay_out(weights, way) for way in ("TB", "LR")] if is_small and find_spec("pygraphviz") else []
+    drawings = [_lay_out(weights, *x) for x in WAYS] if is_small and find_spec("pygraphviz") else []
     needed = min((drawing.size / 72 for drawing in drawings), key=max, default=np.full(2, 2 + len(weights) / 7))
     ax = axes(ax, tuple(np.clip(needed + 0.5, (4, 3), LARGEST_FIGURE)))
     scales = [min(1, *room(ax) / drawing.size) for drawing in drawings]
@@ -65,7 +66,7 @@ def _signed(weight: float) -> str:
     return f"{weight:+.1f}".replace("-", "\N{MINUS SIGN}")
 
 
-def _lay_out(weights: Weights, direction: str) -> Drawing:
+def _lay_out(weights: Weights, direction: str, gap: float) -> Drawing:
     """By Graphviz. A weight is a node too, so that nothing crosses it. Graphviz sees only sizes, and no text."""
     from pygraphviz import AGraph
 
@@ -73,7 +74,7 @@ def _lay_out(weights: Weights, direction: str) -> Drawing:
     links = [(numbers[parent], numbers[child], x) for child in weights for parent, x in weights[child].items()]
     texts = [*legible(weights), *(_signed(weight) for *_, weight in links)]
     font = FontProperties(family=fonts(texts), size=FONT_SIZE)
-    graph = AGraph(directed=True, rankdir=direction, nodesep=0.04, ranksep=0.22)
+    graph = AGraph(directed=True, rankdir=direction, nodesep=gap, ranksep=0.22)
     graph.node_attr.update(label="", shape="box", fixedsize=True)
     graph.edge_attr.update(dir="none")
     sizes = np.array([(text_to_path.get_text_width_height_descent(x, font, False)[0], FONT_SIZE) for x in texts])
