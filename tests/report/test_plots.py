@@ -172,8 +172,9 @@ def test_a_model_of_the_wrong_kind_is_refused_by_name(named):
     model, table = named
     net, classes = BayesNet.from_weights({"wet": {"rain": 1.0}}), np.arange(40) % 2
     by_class = GenerativeClassifier(RBM(2, n_iter=0)).fit(table, classes)
-    for name in set(plots.__all__) - {"contact_map", "mutation_map"}:
-        rows = [table] * (name not in ("diagram", "learning_curves", "logos", "weights"))
+    with_rows = "description_length", "marginals", "principal_components", "reconstructions", "samples"
+    for name in "diagram", "learning_curves", "logos", "weights", *with_rows:
+        rows = [table] * (name in with_rows)
         with pytest.raises(ValueError, match=f"plots.{name} draws a .*RBM.*GenerativeClassifier. Pass one of its est"):
             getattr(plots, name)(by_class, *rows)
         with pytest.raises(NotFittedError):

@@ -52,7 +52,8 @@ class ScaledText(Text):
 def draw_graph(weights: Weights, ax: Axes | None) -> Axes:
     is_small = len(weights) <= MOST_UNITS and sum(map(len, weights.values())) <= MOST_LINKS
     drawings = [_lay_out(weights, *x) for x in WAYS] if is_small and find_spec("pygraphviz") else []
-    needed = min((drawing.size / 72 for drawing in drawings), key=max, default=np.full(2, 2 + len(weights) / 7))
+    sizes = (drawing.size / 72 for drawing in drawings if drawing.size.max() <= 72 * LARGEST_FIGURE)
+    needed = min(sizes, key=max, default=np.full(2, 2 + len(weights) / 5))
     ax = axes(ax, tuple(np.clip(needed + 0.5, (4, 3), LARGEST_FIGURE)))
     scales = [min(1, *room(ax) / drawing.size) for drawing in drawings]
     if max(scales, default=0) >= LEAST_SCALE:
@@ -74,12 +75,12 @@ def _lay_out(weights: Weights, direction: str, gap: float) -> Drawing:
     links = [(numbers[parent], numbers[child], x) for child in weights for parent, x in weights[child].items()]
     texts = [*legible(weights), *(_signed(weight) for *_, weight in links)]
     font = FontProperties(family=fonts(texts), size=FONT_SIZE)
-    graph = AGraph(directed=True, rankdir=direction, nodesep=gap, ranksep=0.22)
+    graph = AGraph(directed=True, rankdir=direction, nodesep=gap, ranksep=0.2)
     graph.node_attr.update(label="", shape="box", fixedsize=True)
     graph.edge_attr.update(dir="none")
     sizes = np.array([(text_to_path.get_text_width_height_descent(x, font, False)[0], FONT_SIZE) for x in texts])
-    sizes[: len(numbers)] += 2 * MARGIN, MARGIN
-    sizes += 2
+    sizes += 2, 2 + MARGIN  # all are as high, so that a row of weights lines up with its units
+    sizes[: len(numbers), 0] += 2 * MARGIN
     for number, (width, height) in enumerate(sizes / 72):
         graph.add_node(number, width=width, height=height)
     paths = [[(parent, k), (k, child)] for k, (parent, child, _) in enumerate(links, len(numbers))]

@@ -20,7 +20,7 @@ from beliefnet.tables.labels import UnseenLabelWarning
 from beliefnet.training.checks import count
 from beliefnet.wording import plural
 
-MOST_LOGOS = 4
+MOST_NAMES, MOST_LOGOS = 80, 4
 MISSING = "#f3ddc4"  # no shade of grey or of blue
 
 Shape = Sequence[int] | None  # of a row as a picture
@@ -81,7 +81,8 @@ def weights(model: Layered, ax: Axes | None = None, *, shape: Shape = None, n_un
     require(model, Layered, "weights")
     if shape is None and isinstance(model, GenerativeModel) and alignments.is_of_an_alignment(model):
         return alignments.logos(model, ax, units=min(n_units, MOST_LOGOS))
-    ax, matrix = axes(ax), comparisons.weights_by_column(model)
+    n_names, matrix = len(model.columns_ or ()), comparisons.weights_by_column(model)
+    ax = axes(ax, (7, max(4, n_names / 6.5) if n_names <= MOST_NAMES else 4))
     matrix = matrix[:, np.argsort(-np.linalg.norm(matrix, axis=0))[: count("n_units", n_units)]]
     width, height = room(ax)
     if shape := image_shape(model, shape):
@@ -95,7 +96,7 @@ def weights(model: Layered, ax: Axes | None = None, *, shape: Shape = None, n_un
     image = ax.imshow(matrix, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto", interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, label="weight" + "; of labels, its range" * (len(model.weights_[0]) > len(matrix)))
     ax.set(xlabel="hidden units,\nthe strongest first", xticks=[])
-    if model.columns_ and len(matrix) <= lines_in(height):
+    if model.columns_ and n_names <= lines_in(height):
         name_ticks(ax.yaxis, range(len(matrix)), model.columns_, letters_in(width / 2), fontsize=SMALL)
     else:
         ax.yaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
