@@ -10,6 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 from test_cli import shell  # noqa: F401
 
+from beliefnet import RBM
+
 X = np.random.default_rng(0).normal(size=200)
 MOMENTS = pd.Series(pd.Timestamp("2023-01-01") + pd.to_timedelta(np.rint((400 + 100 * X) * 1440), "min"))
 FORMATS = (
@@ -53,6 +55,18 @@ def test_dates_and_durations_come_back_as_they_were_written(shell):  # noqa: F81
     table.assign(b=table.b.mask(table.index == 20, "31.02.2024")).to_csv("bad.csv", index=False)
     with pytest.raises(SystemExit, match=r"line 22, column 'b' holds '31\.02\.2024'. Write it like '31\.01\.2024'"):
         shell("score model bad.csv")
+
+
+def test_a_model_from_python_reads_and_writes_its_dates(shell):  # noqa: F811
+    table = pd.DataFrame({"day": MOMENTS.dt.floor("D"), "moment": MOMENTS, "wait": MOMENTS - MOMENTS.min()})
+    table = table.assign(zoned=MOMENTS.dt.tz_localize("Asia/Tokyo")).mask(np.eye(200, 4, dtype=bool))
+    RBM(2, n_iter=1, random_state=0).fit(table).save("model")
+    table.to_csv("in.csv", index=False)
+    given, filled = read(Path("in.csv").read_text()), read(shell("impute model in.csv"))
+    assert filled.mask(given.isna()).equals(given)
+    for name in "day", "moment", "zoned":
+        assert filled[name].str.len().nunique() == 1
+        assert filled[name].str[:4].astype(int).between(2022, 2025).all()
 
 
 def test_dates_keep_their_types_in_parquet_and_a_predictor_leaves_them_out(shell):  # noqa: F811

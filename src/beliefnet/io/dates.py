@@ -9,6 +9,7 @@ import pandas as pd
 
 from beliefnet.arrays import Array
 from beliefnet.io.columns import FEW_LABELS
+from beliefnet.tables.calendars import DAY
 
 CLOCK, HOURS, DAYS = "clock", "hours", "days"  # 08:30:00 within a day; 108:30:00; 4 days 12:30:00
 DURATIONS = CLOCK, HOURS, DAYS
@@ -53,6 +54,15 @@ def find_spelling(cells: Array, title: str, notes: list[str]) -> str | None:
     if len({spelling[:2] for spelling in fitting}) > 1:
         notes.append(f"In column {title}, {first!r} is read as {_parsed(texts[:1], best)[0]:%d %B %Y}.")
     return best
+
+
+def iso_spelling(type_name: str, step: float) -> str:
+    """For a column that no file has spelled, from the name of its type and a divisor of its times in seconds."""
+    if type_name.startswith("timedelta"):
+        return DAYS
+    if type_name == "date" or (step >= DAY and "," not in type_name):
+        return "%Y-%m-%d"
+    return "%Y-%m-%d %H:%M:%S" + ".%f" * (step < 1) + "%z" * ("," in type_name)
 
 
 def read_times(cells: Array, spelling: str, title: str, place: Callable[[int], str]) -> Any:

@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
+from beliefnet.io.dates import iso_spelling
 from beliefnet.io.sheet import Sheet
-from beliefnet.tables.source import name_key, position_of
+from beliefnet.tables.calendars import DAY, MONTH_ENDS, MONTH_STARTS
+from beliefnet.tables.encoding import Encoding
+from beliefnet.tables.source import is_time, name_key, position_of
 from beliefnet.wording import plural
 
 
@@ -30,7 +34,9 @@ class Roles:
         """Give the roles that a model has saved. One from Python knows only the columns that it models."""
         if "roles" in model.notes_:
             return cls(**model.notes_["roles"])
-        return cls(model.columns_, model.n_features_in_, list(range(model.n_features_in_)))
+        columns, form = list(range(model.n_features_in_)), model.encoding_.form
+        times = {j: iso_spelling(form.type(j), _step(model.encoding_, j)) for j in columns if is_time(form.type(j))}
+        return cls(model.columns_, len(columns), columns, times=times)
 
     def name(self, column: int) -> Any:
         return self.names[column] if self.names else column
@@ -83,3 +89,15 @@ class Roles:
             )
         wanted = {*self.inputs, *self.targets}
         return {column: place for place, column in zip(places, fitting.pop(), strict=True) if column in wanted}
+
+
+def _step(encoding: Encoding, column: int) -> float:
+    """A number of seconds of which all the times in a column are multiples; 0 if none is known."""
+    if (levels := encoding.levels.get(column)) is None:
+        if (mapped := encoding.quantiles) is None or column not in mapped.columns:
+            return 0
+        place = mapped.columns.tolist().index(column)
+        if mapped.calendars[place] in (MONTH_STARTS, MONTH_ENDS):
+            return DAY
+        levels = np.array([mapped.origins[place], mapped.steps[place] or 0.5])
+    return next((step for step in (DAY, 1) if not np.any(levels % step)), 0)
