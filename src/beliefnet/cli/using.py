@@ -16,6 +16,7 @@ import beliefnet
 from beliefnet.cli import facts, options
 from beliefnet.cli.output import check_output, opened
 from beliefnet.cli.reading import MatchedFile
+from beliefnet.estimators.arguments import checked_weights
 from beliefnet.io import dates
 from beliefnet.io.roles import Roles
 from beliefnet.io.sheet import narrowed
@@ -124,12 +125,17 @@ def score(job: Job, targets: Sequence[str], weights_column: str | None, identity
         weights = weights if is_empty is None else weights[~is_empty]
     elif identity is not None:
         weights = beliefnet.sequences.weights(inputs, identity)
-    evaluation = model.evaluate(inputs, sample_weight=weights) if hasattr(model, "evaluate") else None
+    if hasattr(model, "evaluate"):
+        evaluation, scores = model.evaluate(inputs, sample_weight=weights, return_scores=True)
+    else:
+        evaluation, scores = None, model.score_samples(inputs)
     if job.output:
-        scores = _by_blocks(model.score_samples, rows.inputs).set_axis(["log_likelihood"], axis=1)
-        job.write(*rows.beside_identifiers(scores))
+        by_row = np.zeros(len(rows.inputs))
+        by_row[slice(None) if is_empty is None else ~is_empty] = scores
+        job.write(*rows.beside_identifiers(pd.DataFrame({"log_likelihood": by_row})))
     if evaluation is None:
-        facts.show({"log_likelihood": model.score(inputs, sample_weight=weights), "n_rows": len(inputs)}, as_json)
+        mean = np.average(scores, weights=checked_weights(weights, len(scores)))
+        facts.show({"log_likelihood": float(mean), "n_rows": len(inputs)}, as_json)
     else:
         print(json.dumps(asdict(evaluation)) if as_json else evaluation)
 

@@ -16,7 +16,6 @@ from beliefnet.estimators.given import encoding_of, flattened
 from beliefnet.estimators.memory import explains_memory
 from beliefnet.estimators.network_model import NetworkModel
 from beliefnet.inference import description, importance, likelihood
-from beliefnet.inference.evaluation import Evaluation
 from beliefnet.io.storage import PathLike, Tree
 from beliefnet.models import checks
 from beliefnet.models.batch import Batch
@@ -174,16 +173,19 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
         n_chains: int = likelihood.CHAINS,
         n_temperatures: int | None = None,
         allow_exact: bool = True,
-    ) -> Evaluation:
+        return_scores: bool = False,
+    ) -> Any:
         """The mean log-likelihood, under any weights, with its kind, standard error, bound and both directions of AIS.
 
         By default AIS anneals for longer until its directions agree, up to 32,000 temperatures.
         With `allow_exact=False`, even a small model is scored by the estimators.
+        It gives an `Evaluation` or, with `return_scores`, a pair of that and the score of each row.
         """
         rows = self.as_rows(X)
         rows.check_ranks_agree()
         weights = arguments.checked_weights(sample_weight, len(rows))
-        return self._scorer(n_particles, n_chains, n_temperatures, allow_exact).evaluate(rows, weights)
+        results = self._scorer(n_particles, n_chains, n_temperatures, allow_exact).evaluate_by_row(rows, weights)
+        return results if return_scores else results[0]
 
     @explains_memory
     def description_length(self, X: Any, *, n_particles: int = description.PARTICLES) -> description.DescriptionLength:

@@ -49,7 +49,8 @@ QUICK = Effort(50, 100, (150,), allow_exact=False)  # good to a few tenths of a 
 
 
 class _Scored(NamedTuple):
-    mean: Estimate  # of the rows' log-weights, with its spread among them
+    log_weights: Array
+    mean: Estimate  # of those, with its spread among them
     error: float  # its Monte Carlo error
     bound: Estimate | None
     has_fractions: bool
@@ -150,8 +151,12 @@ class Likelihood:
         return scores
 
     def evaluate(self, table: Table, weights: Array | None = None) -> Evaluation:
+        return self.evaluate_by_row(table, weights)[0]
+
+    def evaluate_by_row(self, table: Table, weights: Array | None = None) -> tuple[Evaluation, Array]:
+        """With the `score` of each row."""
         log_partition, reverse, n_temperatures = self.log_partition, None, None
-        mean, error, bound, has_fractions, n_effective, has_points = self._score_rows(table, weights)
+        scores, mean, error, bound, has_fractions, n_effective, has_points = self._score_rows(table, weights)
         if self.anneals:
             log_partition, reverse, n_temperatures = self._anneal_both_ways(table)
         samples = self.samples or (error > 0 and bool(self.network.generative))
@@ -184,7 +189,8 @@ class Likelihood:
                 directions_agree=_agree(log_partition, reverse),
                 n_temperatures=n_temperatures,
             )
-        return result
+        scores -= self.log_partition.value
+        return result, scores
 
     def _score_rows(self, table: Table, weights: Array | None) -> _Scored:
         """Only of rows whose scores are drawn does it keep more than the score."""
@@ -203,11 +209,11 @@ class Likelihood:
                 drawn.append(np.column_stack(np.broadcast_arrays(*scores, keys_of(batch, log_ratios))))
             return scores[0]
 
-        mean = mean_of(self._map(table, estimates), weights)
+        mean = mean_of(log_weights := self._map(table, estimates), weights)
         *columns, keys = ranks.join(np.concat(drawn)).T
         has_fractions = any(ranks.gather(any(fractions)))
         if not len(keys):
-            return _Scored(mean, 0.0, None, has_fractions, math.nan)
+            return _Scored(log_weights, mean, 0.0, None, has_fractions, math.nan)
         # Equal rows share their noise, so their errors add up and do not average out.
         distinct, firsts, totals = np.unique(keys, return_index=True, return_counts=True)
         if weights is not None:
@@ -219,7 +225,8 @@ class Likelihood:
         bound = Estimate(mean.value + float((scores.bound - scores.estimate) @ shares), bound_error)
         has_points = max(ranks.gather(max(n_points))) > 1
         n_effective = float(effective_size(scores.estimate_variance, self.n_particles) @ shares / (shares.sum() or 1))
-        return _Scored(mean, error, None if math.isnan(bound.value) else bound, has_fractions, n_effective, has_points)
+        any_bound = None if math.isnan(bound.value) else bound
+        return _Scored(log_weights, mean, error, any_bound, has_fractions, n_effective, has_points)
 
     def _reverse_starts(self, table: Table) -> Array:
         """This rank's share of the prior's states for some of the rows."""
