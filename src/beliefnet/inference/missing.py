@@ -1,27 +1,24 @@
 """Rows with missing cells: their likelihood, those cells' means and draws, and each cell's surprise."""
 
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import log_ndtr
 
-from beliefnet.backends.primitives import Array, Noise, shares_of, stretch
+from beliefnet.backends.primitives import Array, Noise, shares_of
 from beliefnet.backends.randomness import noise_by_content, seeded_noise
 from beliefnet.caching import cached
 from beliefnet.inference import exact, particles, sampling
 from beliefnet.inference.cells import Alternatives
-from beliefnet.inference.estimates import importance_estimate, log_mean_exp
+from beliefnet.inference.estimates import importance_estimate
 from beliefnet.inference.importance import PARTICLES, group_size
 from beliefnet.inference.mixture import Mixture
 from beliefnet.inference.particles import Causes, WeightedParticles
+from beliefnet.inference.surprise import Surprises, log_mean_inverse
 from beliefnet.models.batch import Batch
 from beliefnet.models.lateral import Completion
 from beliefnet.models.network import Network, blanked
-from beliefnet.models.units.whitened import HALF_LOG_TAU
 
 Purpose = Literal["score", "means", "scatter", "draws", "surprise"]
 Method = Callable[[Batch, Noise], WeightedParticles]
@@ -33,7 +30,7 @@ SCATTERED = 128  # draws that show the spread about a mean
 CHAIN_COPIES = 4  # of a row, that one plain chain keeps at a time
 POOL, POOL_SWEEPS = 1024, 400
 VIEWS = 4  # for surprise: each hides another share of the cells
-LEAST_PRECISION = 1e-3  # of a normal score. Only rounding, or a missing cell, gives less
+FIRST_PARTICLES, ENOUGH_EFFECTIVE = 128, 32  # for a mean, whose error is then under a fifth of the cell's spread
 FEWEST_EFFECTIVE = 10  # particles behind a mean
 FLATTENINGS = 1 / 2, 1 / 4, 1 / 8, 1 / 16  # powers of the weights, until there are so many
 
@@ -75,7 +72,7 @@ class Conditional:
 
     def means(self, batch: Batch) -> Array:
         """Of the visible units in the missing cells."""
-        return self._infer(batch, "means", lambda rows, found, _, is_exact: self._average(rows, found, is_exact)[0])
+        return self._infer_means(batch, "means", lambda rows, found, _, exact: self._average(rows, found, exact)[0])
 
     def scatter(self, batch: Batch, n_last: int) -> tuple[Array, Array]:
         """The `means`, and draws of the last Gaussian units less their means, of shape (n_rows, n_draws, n_last).
@@ -95,7 +92,7 @@ class Conditional:
             draws = self._values(rows.at(picks // n_particles), states)[:, -n_last:].reshape(n_rows, -1, n_last)
             return self.xp.concat([means, (draws - draws.mean(axis=1, keepdims=True)).reshape(n_rows, -1)], axis=1)
 
-        means, draws = np.hsplit(self._infer(batch, "scatter", summarize), [batch.states.shape[1]])
+        means, draws = np.hsplit(self._infer_means(batch, "scatter", summarize), [batch.states.shape[1]])
         return means, draws.reshape(len(means), -1, n_last)
 
     def draws(self, batch: Batch, rng: np.random.Generator, *, means: bool = False) -> Array:
@@ -118,8 +115,8 @@ class Conditional:
     def surprise(self, batch: Batch, n_particles: int = PARTICLES, *, left_out: Array | None = None) -> Array:
         """-log p(cell | the row's other known cells), for each cell of the layer.
 
-        1 / p(cell | rest) is the posterior mean of 1 / p(cell | rest, particle). `left_out` has the ends of a range for
-        each Gaussian, of shape (n_rows, n_gaussians, 2), and its result then gains log p(outside that range | rest).
+        `left_out` has the ends of a range for each Gaussian, of shape (n_rows, n_gaussians, 2), and its result then
+        gains log p(outside that range | rest).
         """
         units, sums_hidden = self.network.units, self.network.lone_rbm and not self.lists
         if left_out is not None:
@@ -130,64 +127,37 @@ class Conditional:
         def summarize(
             rows: Batch, found: WeightedParticles, noise: Noise, is_exact: bool, ends: Array | None = None
         ) -> Array:
-            nats = by_particles(rows, found, noise, ends)
-            return nats if ends is None or sums_hidden else self._leaving_out(nats, rows, found, noise, ends)
-
-        def by_particles(rows: Batch, found: WeightedParticles, noise: Noise, ends: Array | None) -> Array:
-            states = units.scaled(rows.states)
-            if sums_hidden:
-                filled = units.clamp(rows.known, states, units.draw(found.field, noise))  # type: ignore[arg-type]
-                by_cell = self._alternatives.log_probabilities(filled, rows.known, ends)
-            elif rows.known is not None and (self.network.linked or units.whitening is not None):
-                return self._by_hiding(rows, found, noise)
-            else:
-                by_cell = (self.network.linked or units).by_cell(found.field, states)
-            return self._log_mean_inverse(found, by_cell)
+            if not sums_hidden:
+                return Surprises(self.network, rows, found, ends if ends is None else self.backend.numpy(ends)).by_cell(
+                    noise
+                )
+            assert rows.known is not None
+            filled = units.clamp(rows.known, units.scaled(rows.states), units.draw(found.field, noise))
+            by_cell = self._alternatives.log_probabilities(filled, rows.known, ends)
+            return log_mean_inverse(self.network, found.log_weights, by_cell)
 
         extras = () if left_out is None else (left_out,)
         return self._infer(batch, "surprise", summarize, n_particles=n_particles, extras=extras)
 
-    def _log_mean_inverse(self, found: WeightedParticles, log_terms: Array) -> Array:
-        """Over each row's particles, by weight, for each column of the terms."""
-        log_total = log_mean_exp(found.log_weights, self.xp) + math.log(found.log_weights.shape[1])
-        return self.backend.logsumexp_less(found.log_weights, log_terms) - log_total[:, None]
+    def _infer_means(self, batch: Batch, purpose: Purpose, summarize: Any) -> Array:
+        """A mean needs fewer particles than a likelihood, so only a row whose first few weigh unevenly gets all."""
+        if self.network.lone_rbm:
+            return self._infer(batch, purpose, summarize)
 
-    def _leaving_out(self, nats: Array, rows: Batch, found: WeightedParticles, noise: Noise, ends: Array) -> Array:
-        """The surprises, with those of the Gaussians that have a range, whose `ends` count from their values, anew.
+        def with_doubt(rows: Batch, found: WeightedParticles, noise: Noise, is_exact: bool) -> Array:
+            is_uneven = _are_too_few(shares_of(found.log_weights, self.xp), ENOUGH_EFFECTIVE) & (not is_exact)
+            return self.xp.concat([summarize(rows, found, noise, is_exact), is_uneven], axis=1)
 
-        Given a particle, with any discrete cells that it drew, a Gaussian is normal: so three scores fix its parabola.
-        """
-        backend, xp, units, n_particles = self.backend, self.xp, self.network.units, len(found.field)
-        values, known, first = rows.states, rows.known, rows.states.shape[1] - ends.shape[1]
-        places = xp.arange(values.shape[1], device=values.device)
-        if found.completion and known is not None:
-            values = xp.where(places < first, found.completion.states, stretch(xp, values, n_particles))
-            known = stretch(xp, known, n_particles) | (places < first)
-
-        def scores(shifts: Array | float) -> Array:
-            moved = Batch(values + shifts, known)
-            states = blanked(units, units.scaled(moved.states), moved)
-            again = particles.explained(
-                self.network, found.field, backend.array(np.zeros(1)), moved, states, replace(noise)
-            )
-            return backend.numpy(again.log_weights).reshape(len(ends), -1).astype(float)
-
-        here, ranges = scores(0.0), backend.numpy(ends)
-        for number in np.flatnonzero((has_range := ranges[:, :, 0] < ranges[:, :, 1]).any(axis=0)).tolist():
-            below, above = (scores(sign * xp.asarray(places == first + number, dtype=xp.float32)) for sign in (-1, 1))
-            root = np.sqrt(np.maximum(2 * here - below - above, LEAST_PRECISION))
-            z, (low, high) = (below - above) / (2 * root), ranges[:, number].T[:, :, None] * root
-            log_outside = np.logaddexp(log_ndtr(z + low), log_ndtr(-z - high))
-            terms = (np.log(root) - z**2 / 2 - HALF_LOG_TAU - log_outside).reshape(-1, 1).astype(np.float32)
-            anew, cell = self._log_mean_inverse(found, backend.array(terms))[:, 0], number - ends.shape[1]
-            nats[:, cell] = xp.where(backend.array(has_range[:, number]), anew, nats[:, cell])
-        return nats
+        results = self._infer(batch, purpose, with_doubt, n_particles=FIRST_PARTICLES)
+        if len(doubted := np.flatnonzero(results[:, -1])):
+            results[doubted, :-1] = self._infer(batch.at(self.backend.array(doubted)), purpose, summarize)
+        return results[:, :-1]
 
     def _average(self, rows: Batch, found: WeightedParticles, is_exact: bool) -> tuple[Array, Array]:
         """The units' means, and the particles' shares in them."""
         shares = shares_of(found.log_weights, self.xp)
         for power in () if is_exact or found.are_means else FLATTENINGS:
-            too_few = (shares**2).sum(axis=1, keepdims=True) * FEWEST_EFFECTIVE > 1
+            too_few = _are_too_few(shares, FEWEST_EFFECTIVE)
             shares = self.xp.where(too_few, shares_of(found.log_weights * power, self.xp), shares)
         means = self._means(rows, found)
         shares = self.xp.asarray(shares, dtype=means.dtype)
@@ -204,24 +174,6 @@ class Conditional:
         if units.whitening is not None and rows.known is not None:
             states = units.clamp(rows.known, units.scaled(rows.states), states)
         return self.xp.asarray(units.unscaled(states), dtype=self.xp.float32)
-
-    def _by_hiding(self, rows: Batch, found: WeightedParticles, noise: Noise) -> Array:
-        """Surprise as log p(the other known cells) - log p(all known cells), by the same particles and the same noise.
-
-        A draw of a missing cell that follows a known one would give that one away, so each is hidden in turn.
-        """
-        assert rows.known is not None
-        assert found.log_priors is not None
-        layout, guesses, scores = self.network.architecture.visible, self.network.filled(rows), []
-        cells = self.backend.array(np.repeat(np.arange(len(layout.cell_sizes)), layout.cell_sizes))
-        for cell in range(-1, len(layout.cell_sizes)):
-            hidden = Batch(rows.states, rows.known & (cells != cell))
-            again = particles.explained(self.network, found.field, found.log_priors, hidden, guesses, replace(noise))
-            scores.append(log_mean_exp(again.log_weights, self.xp))
-        surprises, n_gaussians = self.xp.stack(scores[1:], axis=1) - scores[0][:, None], len(layout.finest_spreads)
-        discrete = surprises[:, : len(scores) - 1 - n_gaussians]
-        discrete[...] = discrete.clip(0, None)  # only the noise can make it negative
-        return surprises
 
     def _infer(
         self,
@@ -292,10 +244,10 @@ class Conditional:
         if purpose == "surprise":  # q must also explain the row without the cell that is odd
             sizes = network.architecture.visible.cell_sizes
             turns = np.repeat(np.arange(len(sizes)) % VIEWS, sizes)
-            for turn in range(min(VIEWS, len(sizes))):
-                shown = self.xp.broadcast_to(self.backend.array(turns != turn), batch.states.shape)
-                usual = self.xp.where(shown, network.units.unscaled(views[0]), self._usual)
-                views.append(network.filled(Batch(usual, shown)))
+            n_views, n_rows = min(VIEWS, len(sizes)), len(batch.states)
+            shown = self.backend.array(np.repeat(turns != np.arange(n_views)[:, None], n_rows, axis=0))
+            usual = self.xp.where(shown, self.xp.tile(network.units.unscaled(views[0]), (n_views, 1)), self._usual)
+            views += list(network.filled(Batch(usual, shown)).reshape(n_views, n_rows, -1))
         n_each = -(-n_particles // (1 + len(views)))
         return particles.proposed(network, batch, noise, views, self._causes, n_each, exact=purpose == "score")
 
@@ -317,3 +269,8 @@ class Conditional:
         """The means of the visible units in dreams."""
         dreams = self.network.descend(self._causes.pool, seeded_noise(self.seed))[0]
         return self.network.units.unscaled(dreams).mean(axis=0, dtype=self.xp.float32)
+
+
+def _are_too_few(shares: Array, n_effective: int) -> Array:
+    """Whether each row's particles are worth fewer than so many of equal weight, as a column."""
+    return (shares**2).sum(axis=1, keepdims=True) * n_effective > 1

@@ -15,7 +15,7 @@ from beliefnet.models.parameters import LateralParameters
 from beliefnet.models.units import Units
 from beliefnet.models.units.layout import Layout
 from beliefnet.models.units.spread import Spread
-from beliefnet.models.units.whitened import Triangle, Whitened, times
+from beliefnet.models.units.whitened import Normals, Triangle, Whitened, times
 
 PLAIN_SHARE = 0.25  # of the draws for missing cells ignore the known ones, in case those mislead
 LEAST_TILT = 0.01  # no value's odds are tilted by much less than this factor
@@ -163,9 +163,12 @@ class LinkedLayer(Layer[Units]):
             blanket = total[:, :first] + self.messages(total, states, None, None)
             terms.append(self.cells.discrete.by_cell(blanket, states[:, :first]))
         if self._n_gaussians:
-            spreads, errors = self.cells.spreads(total), stretch(xp, states, len(total)) - total[:, : self.n_units]
-            terms.append(self._triangle(*self._among_gaussians()).by_cell(errors[:, first:] / spreads, spreads))
+            terms.append(self._gaussians(total, states, None).log_densities(xp))
         return xp.concat(terms, axis=1)
+
+    def gaussians(self, field: Field, states: Array, known: Array | None) -> Normals:
+        """Each given the inputs, the discrete cells and all the other known Gaussians."""
+        return self._gaussians(self._total(field, states), states, known)
 
     def messages(self, total: Array, states: Array, wanted: Array | None, counted: Array | None) -> Array:
         """For each discrete unit, the log-probability of the later cells if it were on, under the `total` field.
@@ -221,6 +224,11 @@ class LinkedLayer(Layer[Units]):
         """The particles of a row share one product with the links."""
         above, shared = self.backend.values(field), self.backend.values(self.links.field(outputs, exact=exact))
         return (above.reshape(len(shared), -1, above.shape[1]) + shared[:, None]).reshape(above.shape)
+
+    def _gaussians(self, total: Array, states: Array, known: Array | None) -> Normals:
+        first, spreads, triangle = self._n_discrete, self.cells.spreads(total), self._triangle(*self._among_gaussians())
+        errors = stretch(self.backend.xp, states[:, first:], len(total)) - total[:, first : self.n_units]
+        return triangle.given_others(errors / spreads, spreads, None if known is None else known[:, first:])
 
     def _blanket_means(self, total: Array, states: Array, wanted: Array, counted: Array | None) -> Array:
         return self.cells.discrete.mean(total[:, : self._n_discrete] + self.messages(total, states, wanted, counted))

@@ -10,12 +10,23 @@ from beliefnet.backends.primitives import Array, Field, Noise, stretch
 from beliefnet.models.units.interface import Units, Whitening
 
 HALF_LOG_TAU = math.log(math.tau) / 2
+LINES_AT_ONCE = 8
 
 
 def times(backend: Backend, rows: Array, matrix: Array) -> Array:
     """Summed in float64, so that a row's result is the same in any batch and on any back end."""
     xp = backend.xp
     return xp.asarray(xp.asarray(rows, dtype=xp.float64) @ matrix, dtype=xp.float32)
+
+
+class Normals(NamedTuple):
+    """Values, each under a normal distribution of its own."""
+
+    z: Array  # how many standard deviations it lies above its mean
+    roots: Array  # of the precisions
+
+    def log_densities(self, xp: Any) -> Array:
+        return xp.log(self.roots) - self.z**2 / 2 - HALF_LOG_TAU
 
 
 class Triangle(NamedTuple):
@@ -34,11 +45,24 @@ class Triangle(NamedTuple):
         n_missing = (~known).sum(axis=1, dtype=self.backend.xp.float64)
         return shortest, (log_volume.reshape(len(known), -1) - HALF_LOG_TAU * n_missing[:, None]).reshape(-1)
 
-    def by_cell(self, z: Array, spreads: Array) -> Array:
-        """The log-density of each value, given all the others."""
-        slopes, precisions = times(self.backend, z / spreads, self.forward.T), spreads**-2
-        precisions = times(self.backend, precisions, self.forward.T**2)
-        return (self.backend.xp.log(precisions) - slopes**2 / precisions) / 2 - HALF_LOG_TAU
+    def given_others(self, z: Array, spreads: Array, known: Array | None = None) -> "Normals":
+        """Each value given all the other known ones."""
+        backend, xp = self.backend, self.backend.xp
+        if known is None:
+            precisions = times(backend, spreads**-2, self.forward.T**2)
+        else:  # a value moves z along a line, of which only the part counts that the missing values cannot undo
+            z, precisions = self.likeliest(z, spreads, known)[0], self._precisions(spreads, known)
+        roots = stretch(xp, xp.sqrt(precisions), len(z))
+        return Normals(times(backend, z / spreads, self.forward.T) / roots, roots)
+
+    def _precisions(self, spreads: Array, known: Array) -> Array:
+        xp, size, parts = self.backend.xp, len(self.forward), []
+        spreads = stretch(xp, spreads, max(len(spreads), len(known)))
+        for first in range(0, size, LINES_AT_ONCE):
+            lines = xp.asarray(self.forward[first : first + LINES_AT_ONCE], dtype=xp.float32) / spreads[:, None]
+            left = self.backend.shortest(lines.reshape(-1, size), spreads, self.forward, self.backward, known)[0]
+            parts.append(xp.einsum("ru,ru->r", left, left).reshape(len(spreads), -1))
+        return xp.concat(parts, axis=1) + ~stretch(xp, known, len(spreads))  # a missing value has none
 
 
 class Whitened(Units):
@@ -101,10 +125,14 @@ class Whitened(Units):
 
     def by_cell(self, field: Field, states: Array) -> Array:
         """Each given all the others."""
-        terms, last = self.inner.by_cell(field, states), self._last
-        z = self._less(states[:, last], self.backend.values(field)[:, last])
-        terms[:, last] = self.triangle.by_cell(z, self.spreads)
+        terms = self.inner.by_cell(field, states)
+        terms[:, self._last] = self.gaussians(field, states, None).log_densities(self.backend.xp)
         return terms
+
+    def gaussians(self, field: Field, states: Array, known: Array | None) -> Normals:
+        """Each given all the other known ones."""
+        z = self._less(states[:, self._last], self.backend.values(field)[:, self._last])
+        return self.triangle.given_others(z, self.spreads, None if known is None else known[:, self._last])
 
     def observe(self, rows: Array, noise: Noise) -> Array:
         centred = rows[:, self._last] - self._centre
