@@ -3,7 +3,6 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from sklearn.linear_model import RidgeCV
 
 from beliefnet.arrays import Array, Floats
 from beliefnet.models.batch import Batch
@@ -38,6 +37,8 @@ class Intervals(NamedTuple):
     @classmethod
     def fit(cls, mlp: MLP, training: Loader, errors: Errors) -> Self:
         """The spreads come from the training rows, and the coverage from the held-out ones."""
+        from sklearn.linear_model import RidgeCV  # slow to import, and only a fit needs it
+
         rows = training.spaced(1 + MOST_CELLS // (mlp.sizes[0] + mlp.sizes[-2]))
         inputs, n_outputs = np.concat(training.blocks(rows, lambda x: activities(mlp, x)), dtype=float), mlp.sizes[-1]
         sizes = abs(training.targets_of(rows) - inputs[:, -n_outputs:])

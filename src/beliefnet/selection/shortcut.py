@@ -10,8 +10,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import Lasso, Ridge
-from sklearn.tree import DecisionTreeRegressor
 
 from beliefnet.arrays import Doubles
 from beliefnet.models.layer import Layer
@@ -33,6 +31,8 @@ class Shortcut(NamedTuple):
     @classmethod
     def fit(cls, loader: Loader) -> Self | None:
         """It is sparse, since a chance slope along a count of the days would grow without end."""
+        from sklearn.linear_model import Lasso, Ridge  # slow to import, and only a fit needs them
+
         rows = loader.spaced(1 + MOST_CELLS // loader.rows.n_units)
         inputs, targets = loader.rows.take(rows).states.astype(float), loader.targets_of(rows)
         weights = loader.row_weights[rows] / loader.row_weights[rows].mean()
@@ -60,5 +60,7 @@ class Shortcut(NamedTuple):
 
 def _share_of_curves(inputs: Doubles, errors: Doubles) -> float:
     """Of the errors' variance: what a small tree that learns from every other row explains in the rest."""
+    from sklearn.tree import DecisionTreeRegressor
+
     tree = DecisionTreeRegressor(max_leaf_nodes=N_LEAVES, min_samples_leaf=1 / (2 * N_LEAVES), random_state=0)
     return max(float(tree.fit(inputs[::2], errors[::2]).score(inputs[1::2], errors[1::2])), 0)

@@ -9,7 +9,6 @@ import numpy as np
 from scipy.cluster.vq import vq
 from scipy.optimize import minimize
 from scipy.special import softmax
-from sklearn.cluster import kmeans_plusplus
 
 from beliefnet.arrays import Array, Doubles, Floats, Indices
 from beliefnet.backends.primitives import Noise
@@ -80,6 +79,8 @@ def _project(run: Run, chains: Array, rows: Array, picks: Indices, rng: np.rando
 
 def _cells(visible: Projection, rng: np.random.Generator) -> tuple[Doubles, Doubles]:
     """Of the regions around a few far-apart rows: which chains lie in each, and its share of the rows."""
+    from sklearn.cluster import kmeans_plusplus  # slow to import, and only a fit needs it
+
     centres = kmeans_plusplus(visible.rows, min(N_CELLS, len(visible.rows)), random_state=rng.integers(2**31))[0]
     of_chains, of_rows = (vq(scores, centres)[0] for scores in (visible.chains, visible.rows))
     reached = np.unique(of_chains)[:, None]

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from sklearn.cluster import kmeans_plusplus
 
 from beliefnet.arrays import Array, Doubles, Mask
 from beliefnet.backends.interface import Backend
@@ -54,6 +53,8 @@ def _completed(backend: Backend, values: Array, known: Mask, floors: Doubles, no
 
 def _within_clusters(centred: Doubles, floors: Doubles, seed: int) -> Doubles:
     """The covariance that the components of a normal mixture share. BIC chooses their number, which may be one."""
+    from sklearn.cluster import kmeans_plusplus  # slow to import, and only a fit needs it
+
     (n_rows, n_columns), total = centred.shape, centred.T @ centred / len(centred)
     best, n_failures = (-np.linalg.slogdet(total + np.diag(floors**2))[1] / 2, total), 0
     for n_clusters in (n for n in CLUSTERS if n * ROWS_FOR_A_CLUSTER + n_columns <= n_rows):
