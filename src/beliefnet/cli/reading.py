@@ -17,6 +17,7 @@ from beliefnet.io.sheet import ReadAs, Sheet, narrowed
 from beliefnet.io.writing import Dialect, Holds, as_frame
 from beliefnet.tables.labels import describe_unseen, numbers_of
 from beliefnet.tables.source import has_name
+from beliefnet.tables.text import has_categories
 from beliefnet.training.progress import say
 from beliefnet.wording import plural
 
@@ -183,6 +184,8 @@ def _read_as(classes: Array | None) -> ReadAs:
 
 def _as_known(values: Array, known: list[Any], title: str, *, least: int) -> Array:
     """Each label in the model's own spelling. If most are new to it, the two files must spell them differently."""
+    if has_categories(values, known):
+        return values
     codes, found = pd.factorize(values)
     numbers = np.array(numbers_of(found.tolist(), known, learn=False), int)
     n_new, n_present = np.bincount(codes[codes >= 0], minlength=len(found))[numbers < 0].sum(), np.sum(codes >= 0)

@@ -169,7 +169,7 @@ class Estimator(SklearnCallbacks, BaseEstimator):
     def labels_(self) -> dict[int, list[Any]]:
         """The labels of each text column, by its position."""
         check_is_fitted(self)
-        return copy.deepcopy(self.encoding_.form.labels)
+        return {column: list(labels) for column, labels in self.encoding_.form.labels.items()}
 
     @property
     def unit_columns_(self) -> Array:

@@ -69,12 +69,13 @@ class AlignmentSheet(Sheet):
         sites = (pd.Categorical.from_codes(codes, dtype=dtype, validate=False) for codes in self.numbers.T.copy())
         cells = {"name": records.names} | {f"site{number}": site for number, site in enumerate(sites, start=1)}
         super().__init__(pd.DataFrame(cells, copy=False), list(cells), options)
+        self._columns: list[Any] = list(cells.values())
         if any(len(sequence) > letters.shape[1] for sequence in records.sequences):
             self.notes.append(f"Insertions are left out, which leaves {plural(letters.shape[1], 'site')}.")
 
     def columns(self, read_as: Mapping[int, ReadAs], labels: Mapping[int, Sequence[Any]] = {}) -> dict[int, Array]:
         """Letters need no reading. Nor do names, which may be numbers or a word for a missing value."""
-        columns = {column: self.cells.iloc[:, column].array for column in read_as}
+        columns = {column: self._columns[column] for column in read_as}
         if missing := list(set(self.options.missing) & set(self.alphabet.letters)):
             columns |= {column: columns[column].remove_categories(missing) for column in columns.keys() - {0}}
         return columns | ({0: np.array(self.records.names, object)} if 0 in columns else {})

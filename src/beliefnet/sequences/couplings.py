@@ -11,7 +11,7 @@ from beliefnet.estimators.generative import GenerativeModel
 from beliefnet.io.alphabets import GAP
 from beliefnet.models.batch import Batch
 from beliefnet.sequences import similarity
-from beliefnet.sequences.sites import all_letters, cell_values, for_model, site_letters, site_names
+from beliefnet.sequences.sites import all_letters, by_letter, cell_values, for_model, site_letters, site_names
 from beliefnet.tables.rows import Rows
 
 NUDGE = 0.05  # of a field: a unit's variance is the slope of its mean
@@ -27,14 +27,13 @@ def labelled_weights(model: GenerativeModel) -> pd.DataFrame:
 
 
 def _labelled(model: GenerativeModel, matrix: Array) -> pd.DataFrame:
-    letters, columns = site_letters(model), model.unit_columns_
-    blocks = []
-    for column, each in enumerate(letters):
-        block = np.pad(matrix[columns == column], [(len(each) - np.sum(columns == column), 0), (0, 0)])  # a bit's "off"
-        blocks.append(block - block.mean(axis=0))
-    pairs = [(site, letter) for site, each in zip(site_names(model), letters, strict=True) for letter in each]
-    index = pd.MultiIndex.from_tuples(pairs, names=["site", "letter"])
-    return pd.DataFrame(np.concat(blocks), index)
+    letters = site_letters(model)
+    rows, sizes = by_letter(model, letters, matrix), np.array(list(map(len, letters)))
+    rows -= np.repeat(
+        np.add.reduceat(rows, np.cumsum(sizes) - sizes) / sizes[:, None].astype(rows.dtype), sizes, axis=0
+    )
+    levels = site_names(model).repeat(sizes), [letter for each in letters for letter in each]
+    return pd.DataFrame(rows, pd.MultiIndex.from_arrays(levels, names=["site", "letter"]))
 
 
 def contacts(model: GenerativeModel, X: Any, *, sample_weight: Any = None) -> Doubles:
@@ -71,7 +70,8 @@ def contacts(model: GenerativeModel, X: Any, *, sample_weight: Any = None) -> Do
 def _frequencies(model: GenerativeModel, rows: Rows, counts: Array | None) -> Doubles:
     """Of each letter of each site."""
     cells, shares = rows.source.take(slice(None)), np.ones(len(rows)) if counts is None else counts
-    totals = [shares @ (column[:, None] == values) for column, values in zip(cells.T, cell_values(model), strict=True)]
+    sites = zip(cells.T, cell_values(model, site_letters(model)), strict=True)
+    totals = [shares @ (column[:, None] == values) for column, values in sites]
     return np.concat(totals) / shares.sum()
 
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from beliefnet.arrays import Doubles
+from beliefnet.arrays import Doubles, Indices
 from beliefnet.estimators.generative import GenerativeModel
 from beliefnet.estimators.rbm import RBM
 from beliefnet.io import alphabets
 from beliefnet.io.alignments import without_insertions
-from beliefnet.sequences.sites import all_letters, as_sites, cell_values, site_letters, site_names
+from beliefnet.sequences.sites import all_letters, as_sites, by_letter, cell_values, site_letters, site_names
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import CELLS_TO_SCAN, Source
 from beliefnet.wording import plural
@@ -22,21 +22,40 @@ def mutation_effects(model: GenerativeModel, sequence: Any) -> pd.DataFrame:
     `sequence` is a string, which may have insertions in lower case, or a row of the alignment. The figures of an RBM
     are exact, and those of other models as good as their `score_samples`. A letter that a site has no unit for is NaN.
     """
-    letters, values = site_letters(model), cell_values(model)
+    values = cell_values(model, letters := site_letters(model))
     numbers = _letter_numbers(sequence, letters)
     original = np.array([np.nan if n < 0 else each[n] for each, n in zip(values, numbers, strict=True)])
     sites = np.repeat(np.arange(len(letters)), list(map(len, letters)))
-    changes, scores, size = np.concat(values), [], max(1, CELLS_TO_SCAN // len(letters))
-    for first in range(0, len(sites), size):
-        mutants = np.tile(original, (len(sites[first : first + size]), 1))
-        mutants[np.arange(len(mutants)), sites[first : first + size]] = changes[first : first + size]
-        scores.append(_log_weights(model, mutants))
-    columns, effects = all_letters(letters), np.concat(scores) - _log_weights(model, original[None])
+    changes, columns = np.concat(values), all_letters(letters)
+    if isinstance(model, RBM) and min(numbers) >= 0:
+        effects = _by_shifts(model, letters, original, np.flatnonzero(changes == original[sites])[sites])
+    else:
+        effects = _by_scoring(model, original, sites, changes)
     table = np.full((len(letters), len(columns)), np.nan)
     table[sites, columns.get_indexer([letter for each in letters for letter in each])] = np.where(
         changes == original[sites], 0, effects
     )
     return pd.DataFrame(table, site_names(model), columns)
+
+
+def _by_shifts(model: RBM, letters: list[list[Any]], original: Doubles, replaced: Indices) -> Doubles:
+    """Each letter, in place of the `replaced` one, adds the difference of their weights to an RBM's hidden field."""
+    up, backend = model.network_.upward[0], model.network_.backend
+    field = backend.values(up.field(backend.array(model.encoding_.encode(original[None]).states)))
+    weights = by_letter(model, letters, np.column_stack([model.network_.downward[0].biases(), up.matrix()]))
+    shifts = weights - weights[replaced]
+    ones = backend.array(np.ones((1, len(shifts)), np.float32))
+    logs = backend.numpy(up.units.shifted_log_normalizers(field, backend.array(shifts[:, 1:]), ones))[0]
+    return logs - logs[replaced] + shifts[:, 0]
+
+
+def _by_scoring(model: GenerativeModel, original: Doubles, sites: Indices, changes: Doubles) -> Doubles:
+    scores, size = [], max(1, CELLS_TO_SCAN // len(original))
+    for first in range(0, len(sites), size):
+        mutants = np.tile(original, (len(sites[first : first + size]), 1))
+        mutants[np.arange(len(mutants)), sites[first : first + size]] = changes[first : first + size]
+        scores.append(_log_weights(model, mutants))
+    return np.concat(scores) - _log_weights(model, original[None])
 
 
 def _log_weights(model: GenerativeModel, cells: Any) -> Doubles:

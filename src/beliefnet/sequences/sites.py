@@ -1,12 +1,13 @@
 """Alignments in the forms that users hold them, and the sites and letters of a model."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from beliefnet.arrays import Bits, Doubles
+from beliefnet.arrays import Array, Bits, Doubles
 from beliefnet.estimators.generative import GenerativeModel
 from beliefnet.io.alphabets import FOREIGN, GAP, OTHER_GAPS, Alphabet, alphabet_of, as_codes
 from beliefnet.io.writing import as_frame
@@ -54,11 +55,16 @@ def letter_numbers(X: Any) -> Bits:
     sites = as_sites(X)
     numbers = np.empty(sites.shape[::-1], np.uint8)
     for place, (name, column) in enumerate(sites.items()):
-        codes, letters = pd.factorize(column)
+        values = column.array
+        codes, letters = (values.codes, values.categories) if _is_site(values) else pd.factorize(values)
         if len(letters) > MOST_LETTERS:
             raise ValueError(f"Column {name!r} has {len(letters):,} different values, unlike a site. Leave it out.")
-        numbers[place] = codes + 1
+        numbers[place] = codes.astype(np.uint8) + 1
     return numbers.T
+
+
+def _is_site(values: Any) -> bool:
+    return isinstance(values, pd.Categorical) and len(values.categories) <= MOST_LETTERS
 
 
 def for_model(model: GenerativeModel, X: Any) -> Any:
@@ -96,13 +102,22 @@ def _two_values(model: GenerativeModel, column: int) -> list[Any]:
     return np.unique(off_and_on[:, column]).tolist()
 
 
-def cell_values(model: GenerativeModel) -> list[Doubles]:
+def by_letter(model: GenerativeModel, letters: list[list[Any]], by_unit: Array) -> Array:
+    """From a row for each visible unit, one for each of the `site_letters`. A bit's first, which is off, gets zeros."""
+    columns, ends = model.unit_columns_, np.cumsum(list(map(len, letters)))
+    order, rows = np.argsort(columns, kind="stable"), np.zeros((ends[-1], by_unit.shape[1]), by_unit.dtype)
+    n_skipped = ends - np.cumsum(np.bincount(columns))
+    rows[np.arange(len(order)) + n_skipped[columns[order]]] = by_unit[order]
+    return rows
+
+
+def cell_values(model: GenerativeModel, letters: list[list[Any]]) -> list[Doubles]:
     """The `site_letters` as the cells of the model's rows hold them."""
-    labels, letters = model.labels_, enumerate(site_letters(model))
-    return [np.array(range(len(each)) if site in labels else each, float) for site, each in letters]
+    labels = model.labels_
+    return [np.array(range(len(each)) if site in labels else each, float) for site, each in enumerate(letters)]
 
 
 def all_letters(letters: Sequence[Sequence[Any]]) -> pd.Index:
     """Those of any site: in the alphabet's order if all have the same, and otherwise sorted."""
-    found = list(dict.fromkeys(letter for each in letters for letter in each))
+    found = list(dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, letters)))))
     return pd.Index(found if found == letters[0] else sorted(found, key=str), name="letter")

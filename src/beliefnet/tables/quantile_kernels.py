@@ -21,18 +21,17 @@ def _place(knots: Doubles, first: int, last: int, x: float, from_above: bool) ->
     place, size = first - 1, last - first + 2
     while size > 1:
         half = size // 2
-        knot = knots[place + half]
-        place += half * ((knot < x) | (from_above & (knot == x)))
+        knot = knots[np.uint64(place + half)]  # unsigned: no check for negative indices
+        place += half * (knot <= x if from_above else knot < x)
         size -= half
     return place
 
 
 @inlined
 def _score(
-    values: Doubles, scores: Doubles, first: int, last: int, tails: Doubles, x: float, from_above: bool
+    values: Doubles, scores: Doubles, first: int, last: int, tails: Doubles, x: float, place: int
 ) -> tuple[float, float]:
-    """The score of x, which at a spike is its lowest or its highest, and the slope there."""
-    place = _place(values, first, last, x, from_above)
+    """The score of x, whose `_place` that is, and the slope there."""
     if first <= place < last:
         slope = (scores[place + 1] - scores[place]) / (values[place + 1] - values[place])
         return scores[place] + (x - values[place]) * slope, slope
@@ -63,8 +62,11 @@ def to_intervals(
             if x != x:
                 before = low = high = width = math.nan
             elif x != before:
-                low, slope = _score(values, scores, first, last, tail, x - step / 2, False)
-                high, _ = _score(values, scores, first, last, tail, x + step / 2, True)
+                place = _place(values, first, last, x - step / 2, False)
+                low, slope = _score(values, scores, first, last, tail, x - step / 2, place)
+                while place < last and values[place + 1] <= x + step / 2:  # seldom far, and past any spike
+                    place += 1
+                high, _ = _score(values, scores, first, last, tail, x + step / 2, place)
                 before, width = x, high - low if high - low > SMALLEST_WIDTH else slope * (step if step else 1.0)
             ends[0, row, column], ends[1, row, column] = low, high
             if len(widths):

@@ -33,6 +33,10 @@ def as_numbers(column: Any, place: int, form: Form, known: Form | None, learn_la
         form.types.append(name_of(series.dtype))
         return widened(series.values)
     is_known_text = known and place in known.labels and isinstance(series.dtype, pd.StringDtype)
+    if known and place in known.labels and isinstance(series.dtype, pd.CategoricalDtype) and not learn_labels:
+        form.labels[place] = list(known.labels[place])
+        form.types.append("category")
+        return _numbered(series, form, place, learn_labels)
     if not is_known_text and series.isna().all():  # whatever its type, it has no labels to learn
         series = pd.Series(np.nan, series.index)
     kind = "string" if is_known_text else pd.api.types.infer_dtype(series, skipna=True)
@@ -104,12 +108,19 @@ def _is_dictionary(dtype: Any) -> bool:
     return isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type")
 
 
+def has_categories(values: Any, labels: list[Any]) -> bool:
+    """Whether the values are a `Categorical` of just these labels in this order, so that its codes number them."""
+    return isinstance(values, pd.Categorical) and values.categories.tolist() == labels
+
+
 def _numbered(series: pd.Series, form: Form, place: int, learn_labels: bool) -> Array:
     if len(series) <= FEW_ROWS and isinstance(series.dtype, pd.StringDtype) and not learn_labels:
         cells = series.array.tolist()  # factorising them would take five times as long
         numbers = numbers_of(cells, form.labels[place], learn=False)
         if -1 not in (known := [n if isinstance(x, str) else np.nan for x, n in zip(cells, numbers, strict=True)]):
             return np.array(known, np.float32)
+    if has_categories(series.array, form.labels[place]):
+        return np.where((codes := series.array.codes) < 0, np.float32("nan"), codes.astype(np.float32))
     try:
         codes, found = pd.factorize(series, sort=learn_labels)
     except TypeError as error:
