@@ -1,12 +1,10 @@
 """What the matrix races: each public method on one table, and the same job done by a peer or by a minimal version."""
 
 import copy
-import os
 import warnings
 from functools import cache, partial
 from itertools import pairwise
 
-import joblib
 import minimal
 import minimal_coder
 import minimal_training
@@ -15,6 +13,7 @@ import pandas as pd
 import peers
 import torch
 from inputs import N_CLASSES, with_gaps
+from scipy.special import expit
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.neural_network import BernoulliRBM, MLPClassifier, MLPRegressor
@@ -22,30 +21,22 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import beliefnet
-from beliefnet.training import Loader
 
 BUDGET, LEAST_COST = 6e9, 40_000  # weights that a slow job meets in all, and at least for a row
 SWEEPS, FEWEST_UPDATES, TRAINED_UPDATES = 50, 20, 200
 GENERATIVE = """fit partial_fit fit_transform transform inverse_transform reconstruct sample impute surprise
-    score_samples score evaluate description_length from_parameters from_network save load"""
-CLASSIFYING = "fit predict predict_proba predict_log_proba score save load"
+    score_samples score evaluate description_length"""
+CLASSIFYING = "fit predict predict_proba predict_log_proba score"
 METHODS = {
     "RBM": f"{GENERATIVE} gibbs free_energy log_partition",
     "DBN": f"{GENERATIVE} recognize",
     "HelmholtzMachine": f"{GENERATIVE} recognize compress decompress",
-    "DBNClassifier": f"{CLASSIFYING} encode to_torch",
-    "DBNRegressor": "fit predict predict_interval score encode to_torch save load",
+    "DBNClassifier": f"{CLASSIFYING} encode",
+    "DBNRegressor": "fit predict predict_interval score encode",
     "GenerativeClassifier": CLASSIFYING,
     "JointDBNClassifier": f"{CLASSIFYING} sample",
-    "BayesNet": "fit query sample score_samples score from_weights save load",
+    "BayesNet": "fit query sample score_samples score",
 }
-
-
-def durable_dump(value, path):
-    with open(path, "wb") as file:  # noqa: PTH123
-        joblib.dump(value, file)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 class Cells:
@@ -54,8 +45,8 @@ class Cells:
     A `batch` is the rows of one update, or else of one call.
     """
 
-    def __init__(self, kind, table, batch=None):
-        self.kind, self.table, self.batch = kind, table, batch
+    def __init__(self, kind, table):
+        self.kind, self.table, self.batch = kind, table, None
         self.sizes = table.hidden[: 1 if kind == "RBM" else 2]
         self.cost = max(sum(a * b for a, b in pairwise([table.n_units, *self.sizes])), LEAST_COST)
         self.fitted = cache(self._fitted)
@@ -103,19 +94,6 @@ class Cells:
 
     def pair(self, method, X, baseline, name="PyTorch", **options):
         return X.shape[0], partial(getattr(self.fitted(), method), X, **options), {name: partial(baseline, X)}
-
-    def save(self):
-        arrays = self.arrays()
-        return 0, partial(self.fitted().save, "ours"), {"joblib": partial(durable_dump, arrays, "theirs")}
-
-    def load(self):
-        self.fitted().save("ours"), joblib.dump(self.arrays(), "theirs")
-        return 0, partial(beliefnet.load, "ours"), {"joblib": partial(joblib.load, "theirs")}
-
-    def arrays(self):
-        models = getattr(self.fitted(), "estimators_", [self.fitted()])
-        names = "weights_", "biases_", "recognition_weights_", "recognition_biases_"
-        return [getattr(model, name, None) for model in models for name in names]
 
 
 class Generative(Cells):
@@ -180,7 +158,7 @@ class Generative(Cells):
     def sample(self):
         n_rows = self.rows({"RBM": 2 * SWEEPS, "DBN": SWEEPS, "HelmholtzMachine": 0}[self.kind], 256).shape[0]
         others = self.chains(n_rows) if self.has_peer else {"PyTorch": partial(self.stack().sample, n_rows, SWEEPS)}
-        return n_rows, partial(self.fitted().sample, n_rows, n_steps=SWEEPS), others
+        return n_rows, partial(self.fitted().sample, n_rows, n_steps=SWEEPS, gaps=False), others
 
     def chains(self, n_rows):
         job = self.fitted(), self.stack().visible.encode(self.table.X[:n_rows])[0].numpy(), SWEEPS
@@ -222,7 +200,8 @@ class Generative(Cells):
 
     def log_partition(self):
         ours = partial(self.fitted().log_partition, n_temperatures=self.n_temperatures())
-        return 100, ours, {"PyTorch": partial(self.stack().rbm.log_partition, 100, self.n_temperatures())}
+        theirs = partial(self.stack().rbm.log_partition, minimal.CHAINS, self.n_temperatures())
+        return minimal.CHAINS, ours, {"PyTorch": theirs}
 
     def description_length(self):
         return (
@@ -239,16 +218,6 @@ class Generative(Cells):
             return None
         theirs = partial(minimal_coder.decompress, self.stack(), cell[2]["PyTorch"](), cell[0])
         return cell[0], partial(self.fitted().decompress, cell[1]()), {"PyTorch": theirs}
-
-    def from_parameters(self):
-        lists = self.fitted().weights_, self.fitted().biases_
-        ours = partial(type(self.fitted()).from_parameters, *lists)
-        return 0, ours, {"PyTorch": lambda: [minimal.tensor(array) for arrays in lists for array in arrays]}
-
-    def from_network(self):
-        model, (_, _, baselines) = self.fitted(), self.from_parameters()
-        loader = Loader(model.network_.backend, model.as_rows(self.rows(1)))
-        return 0, partial(type(model).from_network, model.network_, loader), baselines
 
 
 class Predicting(Cells):
@@ -296,26 +265,29 @@ class Predicting(Cells):
         return self.same("predict_log_proba")
 
     def predict_interval(self):
-        predict = self.fitted_peer().predict
-        return self.pair("predict_interval", self.rows(), lambda X: ((y := predict(X)) - 1, y + 1), "scikit-learn")
+        """The logarithm of a row's width is linear in its inputs and its last hidden layer."""
+        steps, network = self.fitted_peer()[:-1], self.fitted_peer()[-1]
+        on_inputs, on_hidden = (np.full(len(network.coefs_[depth]), 0.01, np.float32) for depth in (0, -1))
+
+        def ends(X):
+            hidden = inputs = steps.transform(X)
+            for weights, bias in zip(network.coefs_[:-1], network.intercepts_, strict=False):
+                hidden = expit(hidden @ weights + bias)
+            centre = hidden @ network.coefs_[-1][:, 0] + network.intercepts_[-1]
+            width = np.exp(np.clip(inputs @ on_inputs + hidden @ on_hidden, -3, 3))
+            return centre - width, centre + width
+
+        return self.pair("predict_interval", self.rows(), ends, "NumPy")
 
     def score(self):
         y = self.targets(X := self.rows())
         return self.pair("score", X, partial(self.fitted_peer().score, y=y), "scikit-learn", y=y)
 
     def encode(self):
+        """Of a table of bits, it is a mere copy."""
+        if self.table.is_plain:
+            return None
         return self.pair("encode", self.rows(), self.fitted_peer()[:-1].transform, "scikit-learn")
-
-    def to_torch(self):
-        layers = list(zip(self.fitted().weights_, self.fitted().biases_, strict=True))
-
-        def modules():
-            for weights, bias in layers:
-                yield (layer := torch.nn.Linear(*weights.shape))
-                layer.weight.copy_(torch.from_numpy(weights.T)), layer.bias.copy_(torch.from_numpy(bias))
-                yield torch.nn.Sigmoid()
-
-        return 0, self.fitted().to_torch, {"PyTorch": lambda: torch.nn.Sequential(*modules())}
 
 
 class ByJoint(Cells):
@@ -411,12 +383,7 @@ class Graphical(Cells):
         ours = partial(self.fitted().query, first, {last: 1}, n_particles=n_particles, allow_exact=False)
         return n_particles, ours, {"PyTorch": partial(self.graph.query, n_particles)}
 
-    def from_weights(self):
-        weights, biases = self.fitted().weights_, self.fitted().biases_
-        theirs = {"pandas": lambda: (pd.DataFrame(weights).fillna(0).to_numpy(), np.array([*biases.values()]))}
-        return 0, partial(beliefnet.BayesNet.from_weights, weights, biases), theirs
 
-
-def cells_for(kind, table, batch=None):
+def cells_for(kind, table):
     family = {"DBNClassifier": Predicting, "DBNRegressor": Predicting, "BayesNet": Graphical}
-    return family.get(kind, ByJoint if "Classifier" in kind else Generative)(kind, table, batch)
+    return family.get(kind, ByJoint if "Classifier" in kind else Generative)(kind, table)

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.special import expit, ndtr, ndtri
 
 N_CAUSES, N_CLASSES, GAPS = 8, 3, 0.05
+LETTERS = "-ACDEFGHIKLMNPQRSTVWY"
 
 
 @dataclass
@@ -21,7 +22,7 @@ class Table:
     n_groups: int = 0
     n_labels: int = 1
     n_reals: int = 0
-    visible: str = "auto"
+    visible: Any = "auto"
 
     def __post_init__(self):
         self.n_rows, self.n_units = self.X.shape[0], self.n_bits + self.n_groups * self.n_labels + self.n_reals
@@ -51,12 +52,26 @@ def bits(n_rows, n_columns, share_on, hidden):
     return Table((normal(n_rows, n_columns) < ndtri(share_on)).view(np.uint8), hidden, n_bits=n_columns)
 
 
-def mixed():
-    bit, label, number = np.split(normal(5_000, 30), 3, axis=1)
+def mixed(n_rows=5_000):
+    bit, label, number = np.split(normal(n_rows, 30), 3, axis=1)
     labels = np.array(list("abcde"))[(ndtr(label) * 5).astype(int)]
     parts = {"answer": np.where(bit > 0, "yes", "no"), "kind": labels, "reading": (20 + 5 * number).astype(float)}
     frame = pd.concat([pd.DataFrame(cells).add_prefix(name) for name, cells in parts.items()], axis=1)
-    return Table(with_gaps(frame), (128, 64), n_bits=10, n_groups=10, n_labels=5, n_reals=10)
+    visible = ["auto"] * 20 + ["gaussian"] * 10
+    return Table(with_gaps(frame), (128, 64), n_bits=10, n_groups=10, n_labels=5, n_reals=10, visible=visible)
+
+
+def skewed(n_rows, n_columns):
+    """Log-normal readings, rounded to two decimals."""
+    return Table(np.round(20 * np.exp(normal(n_rows, n_columns) / 2, dtype=float), 2), (64, 32), n_reals=n_columns)
+
+
+def records(n_rows=5_000):
+    """The mixed table with skewed readings, of which the last is a date."""
+    frame = mixed(n_rows).X
+    frame.iloc[:, 20:] = np.round(np.exp(frame.iloc[:, 20:] / 8), 2)
+    frame["date"] = pd.Timestamp("2020-01-01") + pd.to_timedelta((30 * frame.pop("reading9")).round(), "D")
+    return Table(frame, (64, 32), n_bits=10, n_groups=10, n_labels=5, n_reals=10)
 
 
 def grey():
@@ -68,9 +83,9 @@ def words():
     return Table(sparse.csr_matrix(normal(2_000, 20_000) < ndtri(0.005), dtype=np.float32), (256, 128), n_bits=20_000)
 
 
-def proteins():
-    letters = np.minimum(ndtr(normal(5_000, 300)) * 21, 20).astype(np.int64)
-    return Table(letters, (128, 64), n_groups=300, n_labels=21, visible="categorical")
+def proteins(n_rows=5_000, n_sites=300):
+    letters = np.minimum(ndtr(normal(n_rows, n_sites)) * 21, 20).astype(np.int64)
+    return Table(letters, (128, 64), n_groups=n_sites, n_labels=21, visible="categorical")
 
 
 def with_gaps(X):
@@ -94,4 +109,9 @@ TABLES = {
     "90%-on": lambda: bits(10_000, 500, 0.9, (256, 128)),
     "37-wide": lambda: bits(20_000, 37, 0.3, (37, 23)),
     "1001-wide": lambda: bits(5_000, 1_001, 0.2, (1_001, 333)),
+}
+NUMERIC_TABLES = {  # for the monotone maps
+    "iris-like": lambda: skewed(150, 4),
+    "skewed": lambda: skewed(10_000, 20),
+    "records": records,
 }

@@ -11,7 +11,7 @@ from torch.nn.functional import one_hot, softplus
 
 torch.set_grad_enabled(False)
 torch.set_flush_denormal(True)
-CELLS_AT_ONCE = 2**20
+CELLS_AT_ONCE, CHAINS = 2**20, 200
 
 
 def draw(field):
@@ -120,6 +120,7 @@ class Visible:
 
 class Bits:
     mean, draw, log_p = staticmethod(torch.sigmoid), staticmethod(draw), staticmethod(log_p)
+    log_normalizer = staticmethod(softplus)
 
     @staticmethod
     def log_base(states):
@@ -136,8 +137,8 @@ def by_blocks(function, cells_for_a_row, *arrays):
 
 
 class Boltzmann:
-    def __init__(self, units, weights, visible_bias, hidden_bias):
-        self.units, self.w, self.b, self.c = units, weights, visible_bias, hidden_bias
+    def __init__(self, units, weights, visible_bias, hidden_bias, hidden=Bits):
+        self.units, self.w, self.b, self.c, self.hidden = units, weights, visible_bias, hidden_bias, hidden
 
     def up(self, visible):
         return affine(visible, self.w, self.c)
@@ -147,11 +148,11 @@ class Boltzmann:
 
     def log_weight(self, visible):
         own = affine(visible, self.b[:, None], 0)[:, 0] if sparse.issparse(visible) else visible @ self.b
-        return softplus(self.up(visible)).sum(-1) + own + self.units.log_base(visible)
+        return self.hidden.log_normalizer(self.up(visible)).sum(-1) + own + self.units.log_base(visible)
 
     def gibbs(self, visible, n_sweeps, known=None):
         for _ in range(n_sweeps):
-            new = self.units.draw(self.down(draw(self.up(visible))))
+            new = self.units.draw(self.down(self.hidden.draw(self.up(visible))))
             visible = new if known is None else visible.where(known, new)
         return visible
 
@@ -218,7 +219,7 @@ class Stack:
         self.width = max(max(weights.shape) for weights, _ in self.upward)
 
     @classmethod
-    def like(cls, model, table):
+    def like(cls, model, table, hidden=Bits):
         """With the parameters of a fitted model of ours."""
         scale = torch.ones(len(model.biases_[0]))
         scale[table.n_units - table.n_reals : table.n_units] = tensor(model.precisions_).sqrt()
@@ -227,7 +228,7 @@ class Stack:
         w[0], b[0], r[:1] = w[0] * scale[:, None], b[0] * scale, [x / scale[:, None] for x in r[:1]]
         visible, has_rbm = Visible(table, table.X, model.precisions_), type(model).__name__ != "HelmholtzMachine"
         n_directed = len(w) - has_rbm
-        prior = Boltzmann(Bits if n_directed else visible, w[-1], *b[-2:]) if has_rbm else b[-1]
+        prior = Boltzmann(Bits if n_directed else visible, w[-1], *b[-2:], hidden) if has_rbm else b[-1]
         down = [(weights.T.contiguous(), bias) for weights, bias in zip(w[:n_directed], b, strict=False)]
         return cls(visible, down, list(zip(r[:n_directed], c, strict=False)), prior)
 
@@ -298,8 +299,8 @@ class Stack:
         scores = self.score_samples(X).mean()
         if not self.rbm:
             return scores
-        back = self.rbm.anneal(self.rbm.start(100), np.linspace(1, 0, n_temperatures + 1).tolist())[0]
-        return scores - self.rbm.log_partition(100, n_temperatures), scores + back.mean()
+        back = self.rbm.anneal(self.rbm.start(CHAINS // 2), np.linspace(1, 0, n_temperatures + 1).tolist())[0]
+        return scores - self.rbm.log_partition(CHAINS, n_temperatures), scores + back.mean()
 
     def description_length(self, X, n_particles=100):
         if self.down:
@@ -319,7 +320,7 @@ class Stack:
             return rows.where(known, (logs.softmax(1)[:, None] @ self.visible.mean(field))[:, 0])
 
         if self.down:
-            return self.visible.decode(self.weighed(means, X, gaps=True))
+            return self.visible.decode(self.weighed(means, X, 128, gaps=True))
         return self.visible.decode(by_blocks(self.rbm.means, self.width, *self.visible.encode(X, gaps=True)))
 
     def surprise(self, X):

@@ -21,6 +21,10 @@ def batches_of(visible, X):
     rows, known = visible.encode(X, stays_sparse=True)
     if not torch.is_tensor(rows):
         return lambda batch: visible.encode(X[batch.numpy()])
+    return _taker(rows, known)
+
+
+def _taker(rows, known):
     return lambda batch: (rows[batch], None if known is None else known[batch])
 
 
@@ -28,28 +32,28 @@ def new_layer(n_inputs, n_outputs):
     return 0.01 * torch.randn(n_inputs, n_outputs), torch.zeros(n_outputs)
 
 
-def negative_phase(rbm, batch_size):
+def negative_phase(rbm, batch_size, n_sweeps=1):
     chains = [torch.zeros(batch_size, len(rbm.c))]
 
     def advance():
-        visible = rbm.units.draw(rbm.down(chains[0]))
-        means = rbm.up(visible).sigmoid_()
-        chains[0] = torch.rand(means.shape).lt_(means)
+        visible = rbm.gibbs(rbm.units.draw(rbm.down(chains[0])), n_sweeps - 1)
+        means = rbm.hidden.mean(field := rbm.up(visible))
+        chains[0] = torch.rand(means.shape).lt_(means) if rbm.hidden is Bits else rbm.hidden.draw(field)
         return visible, means
 
     return advance
 
 
 def contrast(rbm, data, share, visible, means):
-    positive, rate = rbm.up(data).sigmoid_().mul_(share), 1 / len(visible)
+    positive, rate = rbm.hidden.mean(rbm.up(data)).mul_(share), 1 / len(visible)
     slope = torch.addmm(data.T @ positive, visible.T, means, alpha=-rate)
     return [slope, (data * share).sum(0) - rate * visible.sum(0), positive.sum(0) - rate * means.sum(0)]
 
 
-def fit_rbm(units, take, shape, n_rows, n_epochs, batch_size):
+def fit_rbm(units, take, shape, n_rows, n_epochs, batch_size, n_sweeps=1, hidden=Bits):
     weights, hidden_bias = new_layer(*shape)
-    rbm = Boltzmann(units, weights, torch.zeros(shape[0]), hidden_bias)
-    advance = negative_phase(rbm, batch_size)
+    rbm = Boltzmann(units, weights, torch.zeros(shape[0]), hidden_bias, hidden)
+    advance = negative_phase(rbm, batch_size, n_sweeps)
 
     def gradients(batch):
         rows, known = take(batch)
@@ -57,6 +61,15 @@ def fit_rbm(units, take, shape, n_rows, n_epochs, batch_size):
 
     climb([rbm.w, rbm.b, rbm.c], gradients, n_rows, n_epochs, batch_size)
     return rbm
+
+
+def fit_stack(table, X, sizes, n_epochs, batch_size):
+    """RBMs, each on the means of the one below."""
+    units = Visible(table, X)
+    rows, known = units.encode(X)
+    for size in sizes:
+        rbm = fit_rbm(units, _taker(rows, known), (rows.shape[1], size), len(rows), n_epochs, batch_size)
+        units, rows, known = Bits, rbm.up(rows).sigmoid_(), None
 
 
 def delta_rule(inputs, errors):
@@ -94,12 +107,12 @@ def wake_sleep(stack, take, n_particles, n_rows, n_epochs, batch_size):
     climb([*prior, *(x for layer in (*stack.down, *stack.up) for x in layer)], gradients, n_rows, n_epochs, batch_size)
 
 
-def fit(kind, table, X, n_epochs, batch_size, *, streaming=False, n_labels=0):
+def fit(kind, table, X, n_epochs, batch_size, *, streaming=False, n_labels=0, hidden=Bits):
     """A stream has no pre-training. The labels of a joint model are the last bits of its first hidden layer."""
     visible, (first, second), length = Visible(table, X), table.hidden, (X.shape[0], n_epochs, batch_size)
     take, middle = batches_of(visible, X), first + n_labels
     if kind == "RBM":
-        return fit_rbm(visible, take, (table.n_units, first), *length)
+        return fit_rbm(visible, take, (table.n_units, first), *length, hidden=hidden)
     if kind == "HelmholtzMachine":
         shapes = (table.n_units, first), (first, second)
         down, up = ([new_layer(*shape[::order]) for shape in shapes] for order in (-1, 1))

@@ -1,0 +1,86 @@
+"""Which methods and commands the matrix runs on which tables, and with how many threads."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import commands
+from cells import METHODS, cells_for
+from feature_cells import Alignments, Cold, DefaultFits, Linked, Outliers, RealHidden
+from inputs import NUMERIC_TABLES, TABLES
+
+# These run on every table. The other methods wrap or inherit them, and run on a few.
+EVERYWHERE = {
+    "RBM": "fit partial_fit transform inverse_transform reconstruct sample gibbs impute surprise "
+    "free_energy evaluate log_partition",
+    "DBN": "fit transform sample score_samples impute",
+    "HelmholtzMachine": "fit sample score_samples impute surprise description_length recognize compress decompress",
+    "DBNClassifier": "fit predict",
+    "DBNRegressor": "fit predict",
+    "GenerativeClassifier": "fit predict",
+    "JointDBNClassifier": "fit predict",
+}
+FEW_TABLES, GRAPH_TABLES = ("mixed", "50%-on"), ("37-wide", "50%-on")
+BATCHES = 1, 10, 2_000
+BY_BATCH = {
+    "RBM": "fit partial_fit transform free_energy",
+    "HelmholtzMachine": "fit score_samples",
+    "DBNClassifier": "fit predict",
+}
+LINKED = "fit sample sample_in_a_range score_samples impute surprise surprise_with_gaps"
+FEATURES = (  # a name, whose first word is the estimator; the class of its cells; their methods; their tables
+    ("HelmholtzMachine linked", Linked, LINKED, "skewed records"),
+    ("HelmholtzMachine linked", Linked, "default_fit", "iris-like"),
+    ("RBM linked", Linked, "fit transform sample free_energy", "skewed"),
+    ("RBM linked", Linked, "default_fit", "iris-like skewed"),
+    ("RBM default", DefaultFits, "default_fit", "37-wide"),
+    ("DBNClassifier default", DefaultFits, "default_fit", "mixed"),
+    ("DBNRegressor default", DefaultFits, "default_fit", "mixed"),
+    ("OutlierDetector", Outliers, "default_fit score_samples predict explain", "skewed"),
+    ("RBM relu", partial(RealHidden, "relu"), "fit transform sample free_energy", "50%-on categories"),
+    ("RBM drelu", partial(RealHidden, "drelu"), "fit transform sample free_energy", "50%-on categories"),
+    ("RBM cold", Cold, "cold_sample", "37-wide 50%-on"),
+    ("sequences", Alignments, "read_fasta read_a2m weights clusters contacts mutation_effects", "categories"),
+)
+
+
+class Cell(NamedTuple):
+    name: str
+    threads: int
+    set_up: Callable
+
+
+def listed_cells():
+    """Table by table. The cells of a model on a table share one fit, and take one or two threads like a chessboard."""
+    models = [(kind, cells_for, *_classic(kind)) for kind in METHODS]
+    models += [(name, make, methods, tables.split()) for name, make, methods, tables in FEATURES]
+    names = list(dict.fromkeys(name for name, *_ in models))
+    for row, (title, make_table) in enumerate((TABLES | NUMERIC_TABLES).items()):
+        made = {}
+
+        def group(name, make, made=made, make_table=make_table):
+            if name not in made:
+                made["table"] = made.get("table") or make_table()
+                made[name] = make(name.split()[0], made["table"])
+            return made[name]
+
+        for name, make, methods, tables in models:
+            (kind, *variant), threads = name.split(), 1 + (row + names.index(name)) % 2
+            shared = partial(group, name, make)
+            for method in methods.split() if title in tables else ():
+                label = " ".join([f"{kind}.{method}", *variant, title])
+                if variant or kind not in EVERYWHERE or title in FEW_TABLES or method in EVERYWHERE[kind].split():
+                    yield Cell(label, threads, partial(_set_up, shared, method, None))
+                for batch in BATCHES if title in FEW_TABLES and method in BY_BATCH.get(name, "").split() else ():
+                    yield Cell(f"{label} batch={batch}", threads, partial(_set_up, shared, method, batch))
+            for command in commands.CROSSINGS.get((name, title), "").split() if title in tables else ():
+                yield Cell(f"command {command} {title}", threads, partial(commands.set_up, command, shared, title))
+
+
+def _classic(kind):
+    return METHODS[kind], GRAPH_TABLES if kind == "BayesNet" else TABLES
+
+
+def _set_up(shared, method, batch):
+    (cells := shared()).batch = batch
+    return getattr(cells, method)()

@@ -1,0 +1,278 @@
+"""Lateral links and numbers behind a monotone map, as plain PyTorch in the manner of `minimal`."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import torch
+from minimal import Boltzmann, Stack, Visible, affine, by_blocks, draw, log_p, tensor
+from minimal_training import batches_of, climb, delta_rule, fit_rbm
+from scipy.special import ndtri
+
+KNOTS = ndtri((np.arange(64) + 0.5) / 64)
+
+
+class Whitened(Visible):
+    """Its Gaussians' states are a triangle times their standardised values, or if `mapped` their normal scores."""
+
+    def __init__(self, table, X, *, mapped, parameters=None):
+        self.dates = list(X.select_dtypes("datetime")) if isinstance(X, pd.DataFrame) else []
+        numbers = np.asarray(self.in_seconds(X.iloc[:, -table.n_reals :]) if isinstance(X, pd.DataFrame) else X, float)
+        self.knots = np.nanquantile(numbers, np.linspace(0.005, 0.995, len(KNOTS)), axis=0).T if mapped else ()
+        super().__init__(table, self.as_scores(X))
+        self.shares_missing, self.first = np.asarray(pd.isna(X)).mean(axis=0), table.n_units - table.n_reals
+        if parameters:
+            self.triangle = tensor(parameters.whitening[1] * np.exp(parameters.log_scale))
+        else:
+            covariance = super().encode(self.as_scores(X))[0][:, self.first :].T.cov()
+            self.triangle = torch.linalg.cholesky(covariance).T.inverse()
+        self.inverse = self.triangle.inverse()
+
+    def in_seconds(self, frame):
+        return frame.assign(**{name: (frame[name] - pd.Timestamp(0)).dt.total_seconds() for name in self.dates})
+
+    def as_scores(self, X):
+        if not len(self.knots):
+            return X
+        is_frame, first = isinstance(X, pd.DataFrame), X.shape[1] - len(self.knots)
+        columns = self.in_seconds(X.iloc[:, first:]).to_numpy().T if is_frame else X.T
+        scores = np.column_stack([np.interp(x, knots, KNOTS) for x, knots in zip(columns, self.knots, strict=True)])
+        return X.iloc[:, :first].join(pd.DataFrame(scores, X.index, X.columns[first:])) if is_frame else scores
+
+    def encode(self, X, *, gaps=False, stays_sparse=False):
+        states, known = super().encode(self.as_scores(X), gaps=gaps)
+        states[:, self.first :] = states[:, self.first :] @ self.triangle
+        return states, known
+
+    def values(self, states):
+        scores = super()._in_units(states @ self.inverse)
+        if not len(self.knots):
+            return scores
+        columns = zip(scores.movedim(-1, 0).numpy(), self.knots, strict=True)
+        return torch.from_numpy(np.stack([np.interp(x, KNOTS, knots) for x, knots in columns], -1))
+
+    def decode(self, means, values=None):
+        """The numbers may be given as `values`."""
+        values = self.values(means[:, self.first :]) if values is None else values
+        table = super().decode(torch.cat([means[:, : self.first], values], 1))
+        return table.assign(**{x: pd.to_datetime(table[x], unit="s") for x in self.dates}) if self.dates else table
+
+    def _in_units(self, values):
+        return values
+
+
+def rbm_like(model, table):
+    parameters = model.network_.parameters()
+    visible = Whitened(table, table.X, mapped=True, parameters=parameters)
+    return Stack(visible, [], [], Boltzmann(visible, *map(tensor, (*parameters.weights, *parameters.biases))))
+
+
+class Linked:
+    """A Helmholtz machine of one hidden layer. The visible field ends in the log-variance of each Gaussian."""
+
+    def __init__(self, visible, n_hidden):
+        table, self.visible, self.first = visible.table, visible, visible.first
+        sizes = torch.tensor([1] * table.n_bits + [table.n_labels] * table.n_groups + [1] * table.n_reals)
+        self.n_units, self.cells = table.n_units, torch.arange(len(sizes)).repeat_interleave(sizes)
+        self.spans = [
+            slice(end - size, end) for end, size in zip(sizes.cumsum(0).tolist(), sizes.tolist(), strict=True)
+        ]
+        self.n_discrete, width = len(sizes) - table.n_reals, table.n_units + table.n_reals
+        self.mask = self.cells[:, None] < torch.cat([self.cells, torch.full([table.n_reals], self.n_discrete)])
+        self.w, self.r = 0.01 * torch.randn(n_hidden, width), 0.01 * torch.randn(table.n_units, n_hidden)
+        self.b, self.c, self.top_bias = torch.zeros(width), torch.zeros(n_hidden), torch.zeros(n_hidden)
+        self.links, self.top_links = torch.zeros(self.mask.shape), torch.zeros(n_hidden, n_hidden)
+
+    @classmethod
+    def like(cls, model, table):
+        parameters = model.network_.parameters()
+        (w,), (b, top_bias), (r,), (c,), *_ = parameters
+        visible = Whitened(table, table.X, mapped="quantile" in model.visible_, parameters=parameters)
+        self, (links, biases, spread_weights, spread_biases) = cls(visible, len(c)), parameters.lateral
+        self.w, self.b = tensor(np.vstack([w, spread_weights]).T), tensor(np.append(b, spread_biases) + biases)
+        self.r, self.c, self.top_bias, self.links = map(tensor, (r, c, top_bias, links))
+        self.top_links = tensor(parameters.top_lateral)
+        return self
+
+    def spreads(self, field):
+        return (0.3 * field[..., self.n_units :]).clamp(-7, 7).exp()
+
+    def log_p(self, field, states):
+        """The field has its part from the links."""
+        spreads, means = self.spreads(field), field[..., : self.n_units]
+        z = (states - means)[..., self.first :] / spreads
+        total = -(z.square() / 2 + spreads.log()).sum(-1)
+        if self.first:
+            bits, groups = self.visible.spans[:2]
+            shares = means[..., bits : bits + groups].unflatten(-1, (-1, self.visible.table.n_labels)).log_softmax(-1)
+            total += log_p(means[..., :bits], states[..., :bits])
+            total += (shares.flatten(-2) * states[..., bits : bits + groups]).sum(-1)
+        return total
+
+    def errors(self, field, states):
+        errors, spreads = states - self.visible.mean(field[..., : self.n_units]), self.spreads(field)
+        z = errors[..., self.first :] / spreads
+        return torch.cat([errors[..., : self.first], z / spreads, 0.3 * (z.square() - 1)], -1)
+
+    def among_gaussians(self):
+        return torch.eye(self.n_units - self.first) - self.links[self.first :, self.first : self.n_units]
+
+    def propose(self, rows, n_particles):
+        """Hidden states, the fields that they come from and give, and log p(hidden) / q(hidden)."""
+        q = affine(rows, self.r, self.c)[:, None]
+        hidden = torch.rand(len(rows), n_particles, q.shape[-1]).lt_(q.sigmoid())
+        top = affine(hidden, self.top_links, self.top_bias)
+        return hidden, q, top, affine(hidden, self.w, self.b), log_p(top, hidden) - log_p(q, hidden)
+
+    def choose(self, cell, field):
+        """A draw, and its log-probability."""
+        if cell < self.visible.table.n_bits:
+            return (drawn := draw(field)), log_p(field, drawn)
+        logs = field.log_softmax(-1)
+        picks = (logs.exp().cumsum(-1)[..., :-1] < torch.rand(*field.shape[:-1], 1)).sum(-1, True)
+        return torch.zeros_like(field).scatter_(-1, picks, 1.0), logs.gather(-1, picks)[..., 0]
+
+    def free_directions(self, spreads, known):
+        """How the residuals move with each missing Gaussian, and the Cholesky factor of their products."""
+        missing = (~known[:, self.first :]).float()
+        is_real, which = missing.topk(int(missing.sum(1).max()))
+        lines = (self.visible.triangle @ self.among_gaussians())[which] * is_real[..., None]
+        directions = lines[:, None] / spreads[:, :, None]
+        factor = torch.linalg.cholesky_ex(directions @ directions.mT + torch.diag_embed(1 - is_real)[:, None])[0]
+        return torch.linalg.solve_triangular(factor, directions, upper=False), factor
+
+    def complete(self, above, rows, known):
+        """The rows with a draw in each missing cell, their whole field, and the log-weights of the draws.
+
+        A discrete cell is tilted by the slope of its children's log-probability.
+        """
+        if known is None:
+            field = above + (rows @ self.links)[:, None]
+            return rows[:, None], field, self.log_p(field, rows[:, None])
+        states, field = rows[:, None].repeat(1, above.shape[1], 1), above + (rows @ self.links)[:, None]
+        log_q = torch.zeros(above.shape[:2])
+        tilts = (self.errors(field.mean(1), rows) @ self.links.T).clamp(-3, 3) if self.first else None
+        for cell, span in enumerate(self.spans[: self.n_discrete]):
+            if len(some := (~known[:, span.start]).nonzero()[:, 0]):
+                drawn, term = self.choose(cell, field[some, :, span] + tilts[some, None, span])
+                states[some, :, span], log_q[some] = drawn, log_q[some] + term
+                field.index_add_(0, some, drawn @ self.links[span])
+        if not known[:, self.first :].all():
+            spreads = self.spreads(field)
+            z = (states - field[..., : self.n_units])[..., self.first :] / spreads
+            basis, factor = self.free_directions(spreads, known)
+            noise = torch.randn(basis.shape[:-1]) * basis.any(-1)
+            along = noise - (basis * z[:, :, None]).sum(-1)
+            moves = ((along[..., None] * basis).sum(-2) * spreads) @ self.among_gaussians().inverse()
+            states[..., self.first :] += moves
+            field += moves @ self.links[self.first :]
+            log_q += factor.diagonal(0, -2, -1).log().sum(-1) - noise.square().sum(-1) / 2
+        return states, field, self.log_p(field, states) - log_q
+
+    def weighed(self, summarize, X, n_particles=500, gaps=False):
+        def block(rows, known):
+            *_, above, log_priors = self.propose(rows, n_particles)
+            return summarize(rows, known, above, log_priors)
+
+        return by_blocks(block, n_particles * max(self.w.shape), *self.visible.encode(X, gaps=gaps))
+
+    def score_samples(self, X):
+        def score(rows, known, above, log_priors):
+            return (self.complete(above, rows, known)[2] + log_priors).logsumexp(1) - math.log(above.shape[1])
+
+        return self.weighed(score, X)
+
+    def evaluate(self, X, n_temperatures):
+        return self.score_samples(X).mean()
+
+    def impute(self, X):
+        def means(rows, known, above, log_priors):
+            states, _, logs = self.complete(above, rows, known)
+            cells = torch.cat([states[..., : self.first], self.visible.values(states[..., self.first :]).float()], -1)
+            return ((logs + log_priors).softmax(1)[:, None] @ cells)[:, 0]
+
+        cells = self.weighed(means, X, 128, gaps=True)
+        return self.visible.decode(cells, cells[:, self.first :])
+
+    def surprise(self, X, gaps=False):
+        """A Gaussian has a closed form in a row that lacks no discrete cell. Otherwise each cell is hidden in turn."""
+
+        def by_cell(rows, known, above, log_priors):
+            states, field, logs = self.complete(above, rows, known)
+            spreads, logs = self.spreads(field), logs + log_priors
+            z, total = (states - field[..., : self.n_units])[..., self.first :] / spreads, logs.logsumexp(1)
+            lines = self.visible.triangle @ self.among_gaussians()
+            precisions = spreads**-2 @ lines.T.square()
+            if known is not None and not known[:, self.first :].all():
+                basis = self.free_directions(spreads, known)[0]
+                z = z - ((basis * z[:, :, None]).sum(-1, True) * basis).sum(-2)
+                precisions = (precisions - ((basis / spreads[:, :, None]) @ lines.T).square().sum(-2)).clamp(1e-6)
+            inverses = (((z / spreads) @ lines.T).square() / precisions - precisions.log()) / 2
+            nats = (logs[..., None] + inverses).logsumexp(1) - total[:, None]
+            nats = torch.cat([torch.zeros(len(rows), self.n_discrete), nats], 1)
+            for cell, span in enumerate(self.spans if self.first else ()):
+                some = known[:, span.start] & (~known[:, : self.first].all(1) | (cell < self.n_discrete))
+                if some.any():
+                    shown = known[some] & (self.cells != cell)
+                    blanked = torch.cat([(rows[some] * shown)[:, : self.first], rows[some, self.first :]], 1)
+                    again = self.complete(above[some], blanked, shown)[2] + log_priors[some]
+                    nats[some, cell] = again.logsumexp(1) - total[some]
+            return nats
+
+        return self.weighed(by_cell, X, gaps=gaps)
+
+    def dream(self, n_rows):
+        hidden, states = torch.zeros(len(self.c), n_rows), torch.zeros(n_rows, self.n_units)
+        for unit, (links, bias) in enumerate(zip(self.top_links.T, self.top_bias, strict=True)):
+            hidden[unit] = draw(links[:unit] @ hidden[:unit] + bias)
+        field = affine(hidden.T, self.w, self.b)
+        for cell, span in enumerate(self.spans[: self.n_discrete]):
+            earlier = states[:, : span.start] @ self.links[: span.start, span]
+            states[:, span] = self.choose(cell, field[:, span] + earlier)[0]
+        field += states @ self.links
+        residuals = field[:, self.first : self.n_units] + self.spreads(field) * torch.randn_like(
+            states[:, self.first :]
+        )
+        states[:, self.first :] = residuals @ self.among_gaussians().inverse()
+        return states
+
+    def sample(self, n_rows, n_sweeps=None):
+        """Each column has as many missing cells as in the table."""
+        table, shares = self.visible.decode(self.dream(n_rows)), self.visible.shares_missing
+        return table.mask(np.random.default_rng().random(table.shape) < shares) if shares.any() else table
+
+    def sample_above(self, n_rows, least):
+        """Rows whose first number is at least so large, by rejection."""
+        kept, share = [], 1.0
+        while (n_left := n_rows - sum(map(len, kept))) > 0:
+            table = self.sample(math.ceil(1.1 * n_left / share))
+            fits = np.asarray(table.iloc[:, self.n_discrete] if self.first else table[:, 0]) >= least
+            kept, share = [*kept, table[fits]], max(fits.mean(), 0.01)
+        return (pd.concat if self.first else np.concat)(kept)[:n_rows]
+
+    def fit(self, take, n_rows, n_epochs, batch_size, n_particles=10):
+        """Reweighted wake-sleep. As in beliefnet, the recognition layer then learns from the particles alone."""
+
+        def gradients(batch):
+            rows, known = take(batch)
+            hidden, q, top, above, log_priors = self.propose(rows, n_particles)
+            states, field, logs = self.complete(above, rows, known)
+            share = (logs + log_priors).softmax(1)[..., None] / len(rows)
+            errors = share * self.errors(field, states)
+            top_slope, top_totals = delta_rule(hidden, share * (hidden - top.sigmoid()))
+            links = delta_rule(states, errors)[0] * self.mask, top_slope.triu(1), top_totals
+            return *delta_rule(hidden, errors), *delta_rule(rows[:, None], share * (hidden - q.sigmoid())), *links
+
+        parameters = [self.w, self.b, self.r, self.c, self.links, self.top_links, self.top_bias]
+        climb(parameters, gradients, n_rows, n_epochs, batch_size)
+        return self
+
+
+def fit(table, X, recipe, *, mapped=True):
+    """An RBM with a full covariance or a linked Helmholtz machine, of the sizes and lengths in a recipe of ours."""
+    visible, (n_hidden,) = Whitened(table, X, mapped=mapped), recipe.architecture.hidden_sizes
+    take, greedy, stage = batches_of(visible, X), recipe.greedy, recipe.wake_sleep
+    if greedy:
+        length = len(X), greedy.n_epochs, greedy.batch_size
+        rbm = fit_rbm(visible, take, (table.n_units, n_hidden), *length, n_sweeps=greedy.gibbs_steps)
+    return Linked(visible, n_hidden).fit(take, len(X), stage.n_epochs, stage.batch_size) if stage else rbm
