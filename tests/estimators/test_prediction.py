@@ -245,6 +245,24 @@ def test_to_torch_is_equivalent(table, estimator, n_outputs):
     assert isinstance(network[0], torch.nn.Linear) == (table != "mixed")
 
 
+def test_to_torch_takes_doubles_and_missing_numbers_and_can_be_exported():
+    torch = pytest.importorskip("torch")
+    rows = load_wine().data
+    model = DBNRegressor(n_iter=5, pretrain_iter=5, early_stopping=False, random_state=0).fit(rows[:, 1:], rows[:, 0])
+    network, incomplete = model.to_torch(), np.where(np.eye(4, 12), np.nan, rows[:4, 1:])
+    assert_allclose(network(torch.tensor(incomplete)).detach(), model.predict(incomplete), atol=1e-4)
+    graph = torch.fx.symbolic_trace(network)
+    assert_allclose(graph(torch.tensor(rows[:4, 1:])).detach(), model.predict(rows[:4, 1:]), atol=1e-4)
+
+
+def test_one_wild_target_does_not_ruin_a_regressor():
+    rows = rng(0).normal(size=(300, 3))
+    y = 2 * rows[:, 0] + 0.3 * rng(1).normal(size=300)
+    with pytest.warns(UserWarning, match=r"1 of 300 rows, such as 1e\+06 in row 299"):
+        model = DBNRegressor(n_iter=100, pretrain_iter=5, random_state=0).fit(rows, [*y[:-1], 1e6])
+    assert model.score(rows, y) > 0.9
+
+
 def test_the_class_with_the_shortest_description_wins():
     table = mixed_table(900, gaps=0.1)
     rows, labels = table.drop(columns="sky"), np.where(mixed_table(900).sky == "grey", "wet", "dry")

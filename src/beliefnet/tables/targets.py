@@ -1,7 +1,7 @@
 """What is to be predicted, as the states of an output layer."""
 
 import warnings
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,9 @@ from beliefnet.tables.intake import as_array, library_of
 from beliefnet.tables.kinds import Categories, Reals
 from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Form, Source
+
+WILD = 3  # times the range of the other targets
+FEWEST_ROWS, ROWS_FOR_A_SLIP, MOST_SLIPS = 20, 200, 10
 
 
 def plain(y: Any) -> Any:
@@ -88,14 +91,38 @@ def label_rows(y: Array, classes: list[Array]) -> Rows:
 
 
 def value_encoding(y: Array, weights: Array | None) -> Encoding:
-    """Plain standardisation, so that predictions are means."""
-    values = y.reshape(len(y), -1)
+    """Plain standardisation, so that predictions are means. Its range leaves out a few wild values."""
+    low, high = np.array([_tame_range(column) for column in y.reshape(len(y), -1).T]).T
+    values = y.reshape(len(y), -1).clip(low, high)
     centre = np.average(values, axis=0, weights=weights)
     spread, no = np.sqrt(np.average((values - centre) ** 2, axis=0, weights=weights)), np.zeros(len(centre), bool)
     spread = np.where(spread > 0, spread, 1e-12)  # a constant is then predicted as it is
-    reals = Reals(np.arange(len(centre)), centre, spread, no, no, values.min(axis=0), values.max(axis=0))
+    reals = Reals(np.arange(len(centre)), centre, spread, no, no, low, high)
     return Encoding(Form("numpy", ["float64"]), [reals], 0, np.zeros(1, np.float32))
 
 
 def value_rows(y: Array, encoding: Encoding) -> Rows:
-    return Rows(Source(encoding.form, y.reshape(len(y), -1)), encoding)
+    """A wild value counts as the nearest end of the others' range, since its square would outweigh all their errors."""
+    values, reals = y.reshape(len(y), -1), cast("Reals", encoding.parts[0])
+    if (is_wild := _are_wild(values, reals.low, reals.high)).any():
+        row, output = np.argwhere(is_wild)[0]
+        warnings.warn(
+            f"y lies far outside the range of its other values in {is_wild.any(axis=1).sum()} of {len(y):,} rows, such "
+            f"as {values[row, output]:g} in row {row}, and counts there as the end of that range. "
+            "If that is no slip, fit the logarithm of y.",
+            stacklevel=2,
+        )
+    return Rows(Source(encoding.form, np.where(is_wild, values.clip(reals.low, reals.high), values)), encoding)
+
+
+def _tame_range(values: Array) -> tuple[float, float]:
+    """It begins without the few outermost values, and takes in any that are not wild, until none is left."""
+    n_doubted = min(1 + len(values) // ROWS_FOR_A_SLIP, MOST_SLIPS) * (len(values) >= FEWEST_ROWS)
+    low, high = np.sort(values)[[n_doubted, -1 - n_doubted]]
+    while (tame := values[~_are_wild(values, low, high)]).min() < low or tame.max() > high:
+        low, high = tame.min(), tame.max()
+    return low, high
+
+
+def _are_wild(values: Array, low: Array, high: Array) -> Array:
+    return (abs(values - values.clip(low, high)) > WILD * (high - low)) & (high > low)
