@@ -58,6 +58,14 @@ def test_weights_and_clusters_match_a_comparison_of_all_pairs(n_rows, n_sites, i
     assert_array_equal(sequences.clusters(rows, identity), connected_components(are_near)[1])
 
 
+def test_a_model_of_an_alignment_takes_strings(X):
+    model, rows = RBM(3, n_iter=1).fit(X[:200]), family(1500)[:3]
+    assert_array_equal(model.score_samples(rows), model.score_samples(X[:3]))
+    assert "".join(model.impute(["X" + rows[0][1:].lower()]).iloc[0, 1:]) == rows[0][1:]
+    with pytest.raises(ValueError, match="X has 19 sites, but the model has 20"):
+        model.score_samples([rows[0][1:]])
+
+
 def test_planted_couplings_are_the_top_contacts_of_a_default_fit(model, X):
     scores = sequences.contacts(model, X)
     assert_array_equal(scores, scores.T)

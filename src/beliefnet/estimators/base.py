@@ -18,7 +18,7 @@ from beliefnet.caching import cached
 from beliefnet.estimators import arguments, saving
 from beliefnet.estimators.memory import explains_memory
 from beliefnet.estimators.sklearn_callbacks import OnRecord, SklearnCallbacks
-from beliefnet.io import migrations
+from beliefnet.io import alphabets, migrations
 from beliefnet.io.storage import PathLike, Tree
 from beliefnet.ranks import current_ranks
 from beliefnet.selection.auto import Task
@@ -233,6 +233,7 @@ class Estimator(SklearnCallbacks, BaseEstimator):
             if X.encoding.form != form or X.source.n_columns != self.n_features_in_:
                 raise ValueError("These rows come from a model with other columns or labels. Pass the table itself.")
             return X.source
+        X = self._by_site(X, form)
         is_frame = intake.library_of(X) != "numpy"
         if is_frame and list(X.columns) != form.names:  # first, or a column out of place would be blamed for its values
             self._check_columns(X, reset=False)
@@ -240,6 +241,16 @@ class Estimator(SklearnCallbacks, BaseEstimator):
         if not is_frame and (form.names or cells.n_columns != self.n_features_in_):
             self._check_columns(cells.parts[0], reset=False)
         return cells
+
+    def _by_site(self, X: Any, form: Form) -> Any:
+        """A model whose every column holds letters also takes each row as one string."""
+        if len(form.labels) < max(self.n_features_in_, 2) or not alphabets.are_sequences(table := intake.as_array(X)):
+            return X
+        letters = set().union(*form.labels.values())
+        if any(len(str(letter)) != 1 for letter in letters):
+            return X
+        sites = alphabets.split_sequences(list(table), alphabets.alphabet_of(letters))
+        return alphabets.named_sites(sites, self.n_features_in_, form.names)
 
     def _check_columns(self, table: Any, *, reset: bool) -> None:
         if intake.library_of(table) == "polars":  # scikit-learn finds the names in its frames only from 1.9 on

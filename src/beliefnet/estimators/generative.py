@@ -137,8 +137,10 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
     def impute(self, X: Any, *, n_draws: int | None = None, random_state: Any = None) -> Any:
         """A copy of X with the best guess in each missing cell: the likeliest label, or the mean of a quantity.
 
+        A code such as -999 is no part of that mean, and is the guess only where it is nearly certain.
         With `n_draws`, a list of that many copies, each filled with a draw given the rest of the row.
         """
+        X = self._by_site(X, self._ready().encoding_.form)
         rows, conditional = self.as_rows(X), self._likelihood.conditional
         if n_draws is None:
             return filling.impute(conditional, X, rows)

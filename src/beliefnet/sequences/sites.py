@@ -9,10 +9,9 @@ import pandas as pd
 
 from beliefnet.arrays import Array, Bits, Doubles
 from beliefnet.estimators.generative import GenerativeModel
-from beliefnet.io.alphabets import FOREIGN, GAP, OTHER_GAPS, Alphabet, alphabet_of, as_codes
+from beliefnet.io.alphabets import Alphabet, alphabet_of, are_sequences, named_sites, split_sequences
 from beliefnet.io.writing import as_frame
 from beliefnet.tables.intake import as_array, library_of
-from beliefnet.wording import plural
 
 MOST_LETTERS = 255
 
@@ -20,34 +19,14 @@ MOST_LETTERS = 255
 def as_sites(X: Any, alphabet: Alphabet | None = None) -> pd.DataFrame:
     """A table, without the column of names that `read_table` gives; or strings of equal length, split into letters."""
     table = as_array(X) if library_of(X) == "numpy" else X
-    if np.ndim(table) == 1 and len(table) and all(isinstance(sequence, str) for sequence in table):
-        return _split(list(table), alphabet)
+    if are_sequences(table):
+        return split_sequences(list(table), alphabet)
     if len(np.shape(table)) != 2 or 0 in np.shape(table):
         raise ValueError(
             "X must be a table with a row for each sequence and a column for each site, or a list of aligned "
             f"strings. Its shape is {np.shape(table)}. Open a file with beliefnet.read_table."
         )
     return (table if library_of(table) == "pandas" else as_frame(table)).drop(columns="name", errors="ignore")
-
-
-def _split(sequences: Sequence[str], alphabet: Alphabet | None) -> pd.DataFrame:
-    """With an alphabet, its letters are read as they are in a file."""
-    for row, sequence in enumerate(sequences):
-        if len(sequence) != len(sequences[0]) or not sequence:
-            raise ValueError(
-                f"Sequence {row} (counting from 0) has {plural(len(sequence), 'site')}, but the first has "
-                f"{len(sequences[0])}. Align them first."
-            )
-    text = "".join(sequences).upper().translate(dict.fromkeys(map(ord, OTHER_GAPS), GAP))
-    codes = as_codes(text).reshape(len(sequences), -1)
-    if alphabet and (codes := alphabet.numbers(codes)).min() == FOREIGN:
-        row, site = divmod(int(codes.argmin()), codes.shape[1])
-        raise ValueError(
-            f"Sequence {row} (counting from 0) holds {sequences[row][site]!r} at site {site + 1}, which is no letter "
-            f"of {alphabet.name}. Mend it, or write X for a letter that is not known."
-        )
-    dtype = pd.CategoricalDtype(list(alphabet.letters if alphabet else map(chr, range(256))))
-    return pd.DataFrame({site: pd.Categorical.from_codes(each, dtype=dtype) for site, each in enumerate(codes.T)})
 
 
 def letter_numbers(X: Any) -> Bits:
@@ -70,11 +49,8 @@ def _is_site(values: Any) -> bool:
 def for_model(model: GenerativeModel, X: Any) -> Any:
     """The alignment under the model's own names for its sites."""
     sites = as_sites(X, alphabet_of(all_letters(site_letters(model))))
-    if sites.shape[1] != model.n_features_in_:
-        raise ValueError(f"X has {plural(sites.shape[1], 'site')}, but the model has {model.n_features_in_}.")
-    if model.columns_ is None:
-        return sites.to_numpy()
-    return sites.set_axis(model.columns_, axis=1) if library_of(X) == "numpy" else sites
+    names = model.columns_ if library_of(X) == "numpy" else model.columns_ and list(sites.columns)
+    return named_sites(sites, model.n_features_in_, names)
 
 
 def site_names(model: GenerativeModel) -> pd.Index:
