@@ -27,6 +27,8 @@ class Given:
             raise ValueError(f"given must map columns to values, such as {{0: 1}}, not {given!r}.")
         self.encoding, form, kinds = encoding, encoding.form, encoding.kinds() if given else []
         columns = {form.position(key, encoding.n_columns): value for key, value in given.items()}
+        if len(columns) < len(given):
+            raise ValueError(f"given names a column twice, by its name and by its position: {list(given)!r:.200}.")
         self.ranges = {column: self._parsed(column, value, kinds[column]) for column, value in columns.items()}
         self.values = np.full((1, encoding.n_columns), np.nan)  # of the columns that have just one
         for column, ranges in self.ranges.items():
@@ -41,6 +43,17 @@ class Given:
             and not (kinds[j] == "bernoulli" and self.values[0, j] in (0, 1))
             for j in np.flatnonzero(self.values[0] == self.values[0]).tolist()
         )
+
+    def names(self, columns: list[int]) -> str:
+        return ", ".join(map(self.encoding.form.name, columns))
+
+    def implausible_columns(self) -> list[int]:
+        """Those that are given a value, or a whole range, past all that their maps make plausible."""
+        if (quantiles := self.encoding.quantiles) is None or not self.ranges:
+            return []
+        ends = zip(quantiles.columns.tolist(), *quantiles.plausible_range(), strict=True)
+        asked = ((j, self.ranges[j], least, most) for j, least, most in ends if j in self.ranges)
+        return [j for j, x, least, most in asked if np.any((x[:, 0] > most) | (x[:, 1] < least))]
 
     def holds(self, cells: Numbers, columns: list[int]) -> Mask:
         """Whether each row lies in the ranges of these columns."""

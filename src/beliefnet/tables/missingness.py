@@ -1,7 +1,7 @@
 """Which cells of a row are missing, given its values: a model apart from the network, for samples and outliers."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -31,6 +31,7 @@ class Missingness:
     biases: Doubles
     inputs: Indices  # (n_columns, n_inputs), padded with weights of zero
     weights: Doubles
+    shares: Doubles = field(default_factory=lambda: np.zeros(1))  # of each column's cells, that are missing
 
     @classmethod
     def of(cls, encoding: Encoding, cells: Numbers) -> Self | None:
@@ -64,14 +65,14 @@ class Missingness:
                     biases[place] = bias - centres[inputs] @ slopes
                     best[place, : len(inputs)], weights[place, : len(inputs)] = inputs, slopes
         is_used = weights.any(axis=0)
-        return cls(columns, biases, best[:, is_used], weights[:, is_used])
+        return cls(columns, biases, best[:, is_used], weights[:, is_used], shares[columns])
 
     def check(self, encoding: Encoding) -> Self:
         """Refuse sizes that disagree, as a file's may."""
         n_features, shape = _features(encoding, np.empty((0, 0)), len(self.columns)).shape[1], self.weights.shape
         is_sound = (
             len(shape) == 2 and self.inputs.shape == shape and self.columns.shape == self.biases.shape == shape[:1]
-        )
+        ) and self.shares.shape in ((1,), shape[:1])
         pairs = (self.columns, encoding.n_columns), (self.inputs, n_features)
         if not (is_sound and all(x.dtype.kind == "i" and np.all((x >= 0) & (x < end)) for x, end in pairs)):
             raise ValueError("its missing values do not fit its columns")
@@ -114,6 +115,10 @@ class Missingness:
     def depends_on_the_row(self, columns: list[int]) -> bool:
         """Whether a cell in one of these columns is missing in some rows more often than in others."""
         return bool(self.weights[np.isin(self.columns, columns)].any())
+
+    def share_present(self, columns: list[int]) -> float:
+        """Of the rows, that would have a value in all these columns if cells went missing by chance."""
+        return float(np.prod(1 - self.shares * np.isin(self.columns, columns)))
 
     def causes(self, encoding: Encoding, places: int | slice = slice(None)) -> Indices:
         """The columns whose values are inputs, of all the regressions or of some."""

@@ -16,6 +16,7 @@ from beliefnet.inference.temperature import NetworkWalk, count_chains, temper
 from beliefnet.limits import check_rows
 from beliefnet.models.batch import Batch
 from beliefnet.tables import filling
+from beliefnet.tables.contradictions import RULED_OUT, check_given, warn_of_guesswork
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.given import Given
 from beliefnet.tables.missingness import Missingness
@@ -53,6 +54,7 @@ def sample(
         cells = np.empty((n_rows, encoding.n_columns), dtype or block.dtype) if cells is None else cells
         cells[first : (first := first + len(block))] = block
     assert cells is not None
+    check_given(conditional, conditions, cells)
     return encoding.table(cells, keep_types=keeps_types)
 
 
@@ -103,6 +105,8 @@ class _Sampler:
                 passed.append((cells[keys >= bound], is_missing[keys >= bound], keys[keys >= bound]))
                 n_tried, weight = n_tried + len(cells), weight + np.exp(log_weights).sum()
             n_passed = sum(int(np.count_nonzero(keys >= bound)) for _, _, keys in passed)
+        if weight / n_tried < RULED_OUT * missingness.share_present(kept):
+            warn_of_guesswork(f"Hardly any such row has a value in each of {self.given.names(kept):.200}")
         cells, is_missing, keys = map(np.concat, zip(*passed, strict=True))
         picks = np.resize(self.rng.permutation(np.flatnonzero(keys >= bound)), n_rows)
         cells, is_free = cells[picks], ~np.isin(np.arange(encoding.n_columns), [*kept, *missingness.causes(encoding)])
@@ -121,7 +125,7 @@ class _Sampler:
         held = held if can_hold else np.full_like(held, np.nan)
         checked = [column for column in given.ranges if np.isnan(held[0, column])]
         if self.means and given.unaimed:
-            raise ValueError(f'With means, a range needs visible="quantile", unlike {self._names(given.unaimed)}.')
+            raise ValueError(f'With means, a range needs visible="quantile", unlike {given.names(given.unaimed)}.')
         infers = bool(checked) and (self.means or (given.has_points and not can_hold))
         n_left, n_tried, n_fit = n_rows, 0, 0
         for attempt in count():
@@ -140,7 +144,7 @@ class _Sampler:
                 infers, n_tried, n_fit = True, 0, 0
             elif n_tried >= TRIES_TO_JUDGE and n_fit < LEAST_SHARE * n_tried:
                 raise ValueError(
-                    f"Only {n_fit} of {n_tried:,} rows fell in the range given for {self._names(given.unaimed)}. "
+                    f"Only {n_fit} of {n_tried:,} rows fell in the range given for {given.names(given.unaimed)}. "
                     'Widen it, or fit with visible="quantile" there, which can aim at any range.'
                 )
 
@@ -204,12 +208,9 @@ class _Sampler:
 
         But one that is given may lie anywhere, and take the others with it.
         """
-        if (quantiles := self.given.encoding.quantiles) is None:
+        if (quantiles := self.given.encoding.quantiles) is None or self.given.implausible_columns():
             return cells
-        (least, most), ranges = quantiles.plausible_range(), self.given.ranges
-        asked = [(ranges[j], place) for place, j in enumerate(quantiles.columns.tolist()) if j in ranges]
-        if any(np.any((x[:, 0] > most[place]) | (x[:, 1] < least[place])) for x, place in asked):
-            return cells
+        least, most = quantiles.plausible_range()
         return cells[~np.any((cells[:, quantiles.columns] < least) | (cells[:, quantiles.columns] > most), axis=1)]
 
     def _cells(self, states: Array) -> Array:
@@ -218,6 +219,3 @@ class _Sampler:
 
     def _checked(self, row: Doubles) -> Batch:
         return Rows(Source(self.given.encoding.form, row), self.given.encoding).take(slice(1))
-
-    def _names(self, columns: list[int]) -> str:
-        return ", ".join(map(self.given.encoding.form.name, columns))
