@@ -130,6 +130,16 @@ def test_the_history_can_show_the_likelihood(digits):
     assert model.history_[-1]["validation"] == pytest.approx(model.score(digits[:200]), abs=0.4)
 
 
+@pytest.mark.parametrize("model", [RBM(), DBN()], ids=repr)
+def test_tight_regimes_are_not_mixed_in_samples(model):
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(3, 8))
+    rows = centres[rng.choice(3, 1000, p=[0.2, 0.3, 0.5])] + 0.01 * rng.normal(size=(1000, 8))
+    rows[:, :3] = rows[:, :3].round(2)
+    samples = model.set_params(random_state=0).fit(rows).sample(500)
+    assert np.mean(np.abs(samples[:, None] - centres).max(axis=2).min(axis=1) > 0.06) < 0.04
+
+
 def test_regimes_of_unequal_noise_are_not_mixed_in_samples():
     rng = np.random.default_rng(0)
     centres = np.array([[20, 100, 1], [65, 1500, 4], [90, 3000, 7]])

@@ -13,6 +13,7 @@ from beliefnet import RBM, BayesNet, DBNRegressor, HelmholtzMachine, UnseenLabel
 from beliefnet.io import storage
 from beliefnet.tables import intake, synthesis
 from beliefnet.tables.choice import choose_encoding
+from beliefnet.tables.regimes import find_regimes
 
 rng = np.random.default_rng
 X = rng(0).normal(size=500)
@@ -44,6 +45,20 @@ def homes():
         "pension": pd.array(np.where((age < 65) | (r.random(500) < 0.1), None, r.integers(500, 900, 500)), "Int32"),
     }
     return (table := pd.DataFrame(table)), HelmholtzMachine(random_state=0).fit(table)
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"skewed": 4_000, "price": (50, 60)}, "'skewed', column 'price' hardly ever go together"),
+        ({"age": 500}, "'age' lies far outside"),
+    ],
+)
+def test_a_given_that_no_row_supports_gets_a_warning(homes, given, cause):
+    with pytest.warns(UserWarning, match=cause):
+        homes[1].sample(2, given=given, random_state=0)
+    with pytest.raises(ValueError, match="names a column twice"):
+        homes[1].sample(given={"age": 30, 4: 60})
 
 
 def test_a_skewed_column_keeps_its_quantiles_with_no_pile_at_either_end(homes):
@@ -106,7 +121,8 @@ def test_the_search_for_present_cells_ends(homes, monkeypatch):
     assert np.mean(drawn.tenure == "own") > 0.98
     assert drawn.mortgage.between(150, 250).all()
     assert not drawn.duplicated().any()
-    never_seen = homes[1].sample(5, given={"mortgage": (150, 250), "tenure": "rent"}, random_state=0)
+    with pytest.warns(UserWarning, match="Hardly any such row has a value in each of column 'mortgage'"):
+        never_seen = homes[1].sample(5, given={"mortgage": (150, 250), "tenure": "rent"}, random_state=0)
     assert (never_seen.mortgage.notna() & (never_seen.tenure == "rent")).all()
 
 
@@ -138,7 +154,8 @@ def test_given_takes_a_range_or_a_list(homes):
     assert (drawn.age.min(), drawn.age.max(), drawn.age.dtype) == (30, 40, table.age.dtype)
     assert (set(drawn.tenure), set(drawn.gain)) == ({"rent", "share"}, {0, 99_999})
     assert drawn.price.median() > 1.5 * table.price.median()
-    assert model.sample(20, given={"price": (500, 600)}).price.between(500, 600).all()  # far beyond the data
+    with pytest.warns(UserWarning, match="'price' lies far outside"):
+        assert model.sample(20, given={"price": (500, 600)}).price.between(500, 600).all()
     assert model.sample(20, given={"price": (10, 20)}, means=True).price.between(10, 20).all()
 
 
@@ -193,6 +210,26 @@ def test_one_wild_value_does_not_spoil_the_guesses():
     table = np.column_stack([np.append(X[:-1], 1e9), X + rng(1).normal(size=500) / 2])
     guesses = quick(table).impute(table * [np.nan, 1])[:, 0]
     assert np.sqrt(np.mean((guesses - X) ** 2)) < 0.55  # the best is 0.45
+
+
+def test_a_guess_never_averages_a_far_code_or_zero_with_readings():
+    reading, power = (20 + X + rng(1).normal(size=500) / 2).round(1), np.where(X > 0, rng(2).normal(50, 3, 500), 0)
+    table = np.column_stack([X, np.where(rng(3).random(500) < 0.1, -999, reading), power])
+    guesses = quick(table).impute(table * [1, np.nan, np.nan])
+    assert np.sqrt(np.mean((guesses[:, 1] - reading) ** 2)) < 0.8  # the best is 0.5
+    assert np.all((guesses[:, 2] == 0) | (abs(guesses[:, 2] - 50) < 8))
+    assert np.mean((guesses[:, 2] > 0) == (X > 0)) > 0.9
+
+
+def test_regimes_are_found_among_noise_gaps_and_slips_and_in_no_plain_table():
+    states = rng(1).choice(3, 500, p=[0.6, 0.3, 0.1])
+    sensors = np.array([[0, 5], [100, 90], [200, 40]])[states] + rng(2).normal(size=(500, 2))
+    plain = np.column_stack([rng(3).lognormal(size=(500, 8)), rng(4).integers(14, size=500)])
+    table = np.where(rng(5).random((500, 11)) < 0.03, np.nan, np.hstack([sensors, plain]))
+    table[7, 0] = 1e6
+    first, _, *others = find_regimes(table)
+    assert_allclose([first.means, first.spreads], [[0, 100, 200], [1, 1, 1]], atol=0.4)
+    assert not any([*others, *find_regimes(plain), *find_regimes(plain[:, -1:])])
 
 
 COLUMNS = {

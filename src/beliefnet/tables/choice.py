@@ -195,7 +195,7 @@ def _parts(kinds: Array, sample: _Values, survey: Survey) -> list[Part]:
     if len(reals):
         parts.append(_reals(reals, sample, survey))
     if len(mapped := columns("quantile")):
-        parts.append(Quantiles.of(mapped, (sample[column] for column in mapped), survey.source.form))
+        parts.append(Quantiles.of(mapped, (sample[column] for column in mapped), survey.source.form, sample.sample))
     return [part for part in parts if len(part.columns)]
 
 

@@ -8,7 +8,7 @@ from scipy.special import gammainc, ndtr, ndtri
 
 from beliefnet.arrays import Array, Doubles, Indices
 from beliefnet.tables.lattice import Lattice
-from beliefnet.tables.regimes import are_regimes
+from beliefnet.tables.regimes import Regimes
 
 KNEE = 2.0  # in scores past the last knot: where a tail turns from a straight line into a logarithm
 SPACING = 1.6  # of the knots in scores, times the fifth root of the number of rows
@@ -20,6 +20,7 @@ WILD = 10  # times the range of the other values
 NEVER = 7.0  # the score of a change of sign that no row showed
 TAIL_SCORES = np.array([4, 3, 2, 1, 0.5])  # past the last knot, where a tail that must bend gets more
 ESCAPE = 1e-4  # of the rows outside spikes are shared out among all pieces, so that none is empty
+SEPARATE, EDGE, GAP = 6.0, 3.5, 0.2  # in spreads: regimes that get maps of their own, their reach, and the room between
 
 
 class Knots(NamedTuple):
@@ -35,18 +36,19 @@ class Knots(NamedTuple):
     def after(self, values: Doubles | list[float], scores: Doubles | list[float]) -> "Knots":
         return Knots(np.concat([values, self.values]), np.concat([scores, self.scores]), self.slopes)
 
+    def rescaled(self, centre: float, scale: float) -> "Knots":
+        return Knots(self.values, (self.scores - centre) / scale, (self.slopes[0] * scale, self.slopes[1] * scale))
+
     def score(self, values: Doubles) -> Doubles:
         below, above = np.minimum(values - self.values[0], 0), np.maximum(values - self.values[-1], 0)
         beyond = np.arcsinh((below / self.slopes[0] + above / self.slopes[1]) / KNEE)
         return np.interp(values, self.values, self.scores) + KNEE * beyond
 
 
-def fit_knots(distinct: Doubles, counts: Indices, lattice: Lattice) -> Knots:
+def fit_knots(distinct: Doubles, counts: Indices, lattice: Lattice, regimes: Regimes | None = None) -> Knots:
     """`distinct` are the column's sorted values, on its lattice."""
-    excess = _spikes(distinct, counts, lattice.step)
-    knots = _smooth(_spread_out(distinct, counts - excess, lattice.step))
-    if excess.any():
-        knots = _with_spikes(knots, distinct[excess > 0], excess[excess > 0] / counts.sum())
+    column = distinct, counts, lattice.step
+    knots = _normal_scores(*column) if regimes is None else _by_regime(*column, regimes)
     for sign in (1, -1):
         end, origin = (0 if sign > 0 else -1), sign * lattice.origin
         knots = _bounded(knots, sign * distinct[end], int(counts[end]), int(counts.sum()), origin, lattice.step)
@@ -91,8 +93,8 @@ def _spread_out(distinct: Doubles, counts: Indices, step: float) -> Doubles:
     return values + step * ((places + 0.5) / sizes - 0.5)
 
 
-def _smooth(ordered: Doubles) -> Knots:
-    """A knot lies halfway between two rows, so that it gives neither away. Normal clusters get a straight line."""
+def _smooth(ordered: Doubles, *, is_straight: bool) -> Knots:
+    """A knot lies halfway between two rows, so that it gives neither away."""
     n_rows, (below,) = len(ordered), np.nonzero(ordered[1:] > ordered[:-1])
     centre, spread = ordered.mean(), ordered.std() or max(abs(ordered[0]), 1)
     values, ranks = (ordered[below] + ordered[below + 1]) / 2, below + 1.5
@@ -101,14 +103,53 @@ def _smooth(ordered: Doubles) -> Knots:
         return Knots(centre + spread * np.array([-0.5, 0.5]), np.array([-0.5, 0.5]), (spread, spread))
     scores, standardised = ndtri(ranks / (n_rows + 1)), (values - centre) / spread
     misfit = np.sum(((ordered - centre) / spread - ndtri((np.arange(n_rows) + 0.625) / (n_rows + 0.25))) ** 2)
-    bend = min(max((misfit - SURELY_NORMAL) / (SURELY_NOT - SURELY_NORMAL), 0), 1)
+    bend = 0 if is_straight else min(max((misfit - SURELY_NORMAL) / (SURELY_NOT - SURELY_NORMAL), 0), 1)
     n_pieces = math.ceil((scores[-1] - scores[0]) / (SPACING * n_rows**-0.2))
     chosen: Indices = np.unique(np.searchsorted(scores, np.linspace(scores[0], scores[-1], n_pieces + 1)))
     chosen = _refined(values, ranks, chosen) if bend else chosen[[0, -1]]
-    if are_regimes(ordered, values[chosen], ranks[chosen]):
-        bend, chosen = 0, chosen[[0, -1]]
     values, scores = values[chosen], bend * scores[chosen] + (1 - bend) * standardised[chosen]
     return Knots(values, scores, (_slope(values, scores), _slope(-values[::-1], -scores[::-1])))
+
+
+def _normal_scores(distinct: Doubles, counts: Indices, step: float, spread: float | None = None) -> Knots:
+    """Given the `spread` within regimes that overlap, it is instead a straight line, whose scores count in that."""
+    excess = _spikes(distinct, counts, step)
+    ordered = _spread_out(distinct, counts - excess, step)
+    knots = _smooth(ordered, is_straight=spread is not None)
+    scale = spread / knots.slopes[0] if spread else 1.0
+    if excess.any():
+        knots = _with_spikes(knots, distinct[excess > 0], excess[excess > 0] / counts.sum())
+    return knots.rescaled(0.0, scale)
+
+
+def _by_regime(distinct: Doubles, counts: Indices, step: float, regimes: Regimes) -> Knots:
+    """Each regime gets the same spread of scores, and each gap the same width, which a model's weights can span."""
+    means, spreads, shares = (array[regimes.spreads > 0] for array in regimes)  # any other is a spike
+    reaches = np.diff(means) / (spreads[:-1] + spreads[1:])
+    firsts = 1 + np.flatnonzero(2 * reaches > SEPARATE)
+    borders, groups = (means[:-1] + reaches * spreads[:-1])[firsts - 1], np.split(np.arange(len(means)), firsts)
+    parts = np.split(np.arange(len(distinct)), np.searchsorted(distinct, borders, "right"))
+    if min(map(len, parts)) < 2:
+        return _normal_scores(distinct, counts, step)
+    within = [np.average(spreads[group], weights=shares[group]) if len(group) > 1 else None for group in groups]
+    maps = [_normal_scores(distinct[x], counts[x], step, spread) for x, spread in zip(parts, within, strict=True)]
+    knots, centre = maps[0], 0.0
+    for following, border in zip(maps[1:], borders, strict=True):
+        below = _ending(knots.mirrored(), -border, -centre).mirrored()
+        values, scores, slopes = _ending(following, border, 0.0)
+        centre = below.scores[-1] + GAP - scores[0]
+        knots = Knots(values, scores + centre, (knots.slopes[0], slopes[1])).after(below.values, below.scores)
+    knots = knots._replace(values=np.maximum.accumulate(knots.values))  # the steps at a border may reach past it
+    scores = np.repeat(knots.score(distinct), counts)
+    # No gap lies far out, where it would pass for the stretch to a wild value.
+    return knots.rescaled(scores.mean(), np.max(abs(knots.score(borders) - scores.mean()), initial=scores.std()))
+
+
+def _ending(knots: Knots, border: float, centre: float) -> Knots:
+    """The lower tail goes on to the edge of the regime around that score, but stops short of the border."""
+    score = min(centre - EDGE, knots.scores[0] - GAP)
+    value = knots.values[0] - knots.slopes[0] * (knots.scores[0] - score)
+    return knots.after([max(value, border + (knots.values[0] - border) / 10)], [score])
 
 
 def _refined(values: Doubles, ranks: Array, chosen: Indices) -> Indices:

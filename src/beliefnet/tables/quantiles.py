@@ -1,7 +1,7 @@
 """Numbers as Gaussian units behind monotone maps."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,6 +12,8 @@ from beliefnet.tables.intervals import NO_DOUBLES, Intervals
 from beliefnet.tables.knots import NEVER, RECURRING, Knots, fit_knots, tamed
 from beliefnet.tables.lattice import SLACK, find_lattice
 from beliefnet.tables.quantile_kernels import to_intervals, to_values
+from beliefnet.tables.regimes import find_regimes, some_rows
+from beliefnet.tables.sentinels import find_sentinels, likeliest_mean
 from beliefnet.tables.source import Form
 
 PLAUSIBLE_SCORE, PLAUSIBLE_TAIL = 4.5, 1.5  # the second is in scores past the last knot
@@ -34,20 +36,29 @@ class Quantiles:
     steps: Doubles
     scales: Doubles
     calendars: Indices
+    sentinels: Doubles = field(default_factory=lambda: np.empty((0, 4)))  # its column's place, then as they are found
 
     @classmethod
-    def of(cls, columns: Indices, samples: Iterable[Array], form: Form) -> Self:
-        """From the sorted values of each column."""
-        maps, lattices, kinds = [], [], []
-        for column, sample in zip(columns.tolist(), samples, strict=True):
+    def of(cls, columns: Indices, samples: Iterable[Array], form: Form, cells: Numbers) -> Self:
+        """From the sorted values of each column, and some rows of the whole table."""
+        values, lattices, kinds, sentinels = [], [], [], []
+        readings = some_rows(cells)[:, columns]
+        for place, (column, sample) in enumerate(zip(columns.tolist(), samples, strict=True)):
             distinct, counts = _counted(sample.astype(np.float64) if len(sample) else np.zeros(1))
             kinds.append(calendars.find_calendar(distinct, form.type(column)))
             distinct = calendars.counted(distinct, kinds[-1])
             lattices.append(lattice := find_lattice(distinct, counts))
             distinct = lattice.nearest(distinct, keeps_bits=counts >= RECURRING)  # any spike is among those
-            maps.append(fit_knots(*_counted(np.repeat(distinct, counts)), lattice))
+            values.append(_counted(np.repeat(distinct, counts)))
+            for sentinel in find_sentinels(*values[-1]):
+                sentinels.append([place, *sentinel])
+                readings[(sentinel[1] < readings[:, place]) & (readings[:, place] < sentinel[2]), place] = np.nan
+        readings[:, np.array(kinds) != calendars.NONE] = np.nan
+        regimes = find_regimes(readings) if cells.shape[1] > 1 else [None]  # which no sample could then mix
+        maps = [fit_knots(*x, lattice, found) for x, lattice, found in zip(values, lattices, regimes, strict=True)]
         origins, steps, scales = np.array(lattices).T.copy()
-        return cls(columns, **_joined(maps), origins=origins, steps=steps, scales=scales, calendars=np.array(kinds))
+        fields = {"origins": origins, "steps": steps, "scales": scales, "calendars": np.array(kinds)}
+        return cls(columns, **_joined(maps) | fields, sentinels=np.reshape(sentinels, (-1, 4)))
 
     def is_sound(self) -> bool:
         n_columns, by_column = len(self.columns), (self.origins, self.steps, self.scales, self.calendars)
@@ -59,6 +70,8 @@ class Quantiles:
             and self.starts[0] == 0
             and bool(np.all(np.diff(self.starts) > 1) and np.all(self.tails > 0))
             and set(self.calendars.tolist()) <= set(calendars.CALENDARS)
+            and self.sentinels.shape[1:] == (4,)
+            and set(self.sentinels[:, 0].tolist()) <= set(range(n_columns))
         )
 
     def intervals(self, cells: Numbers) -> Intervals:
@@ -91,8 +104,11 @@ class Quantiles:
         return self.mean(means[:, None])
 
     def mean(self, scores: Array) -> Doubles:
-        """Of the values over the middle axis. It keeps its column's decimals, but only a date keeps its steps."""
-        values = self.unmapped(scores.reshape(-1, scores.shape[2])).reshape(scores.shape).mean(axis=1)
+        """Over the middle axis, mixing in no sentinel. It keeps its decimals, but only a date keeps its steps."""
+        draws = self.unmapped(scores.reshape(-1, scores.shape[2])).reshape(scores.shape)
+        values, places = draws.mean(axis=1), self.sentinels[:, 0].astype(int)
+        for place in np.unique(places).tolist():
+            values[:, place] = likeliest_mean(draws[:, :, place], self.sentinels[places == place, 1:])
         return self.rounded(values, self.steps * (self.calendars != calendars.NONE))
 
     def plausible_range(self) -> Doubles:
