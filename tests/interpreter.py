@@ -30,6 +30,13 @@ def turn_on():
             patch_language(function)
         return interpreter._LangPatchScope()  # with nothing to restore
 
+    def dot_as_tensor_cores_do(self, a, b, *others):
+        """They drop the last 13 bits of each float32."""
+        if a.data.dtype == np.float32:
+            a, b = (interpreter.TensorHandle((x.data.view("u4") & 0xFFFFE000).view("f"), x.dtype) for x in (a, b))
+        return dot(self, a, b, *others)
+
+    dot, interpreter.InterpreterBuilder.create_dot = interpreter.InterpreterBuilder.create_dot, dot_as_tensor_cores_do
     patch_language, patched = interpreter._patch_lang, set()
     interpreter._patch_lang = patch_once
     interpreter._patch_lang_tensor = patch_index_too

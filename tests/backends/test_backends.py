@@ -109,6 +109,14 @@ def test_equal_weights_all_on_do_not_overflow(tuned, n_inputs, weight):
     assert_allclose(*both_fields(tuned, states, matrix, False, exact=False), rtol=3e-3, atol=1e-5)
 
 
+def test_numbers_and_bits_meet_the_same_rounded_weights_on_a_gpu(triton_device):
+    """So an RBM of Gaussians goes up and down through one matrix."""
+    tuned, zeros, numbers = WithNumPy(triton_device), np.zeros(150, np.float32), normal((21, 70), seed=1)
+    weights = tuned.backend.weights(normal((70, 150)), two_way=True)
+    matrix = tuned.field(np.eye(70, dtype=np.uint8), weights, zeros, transposed=False, exact=False)
+    assert_allclose(tuned.field(numbers, weights, zeros, transposed=False, exact=False), numbers @ matrix, atol=5e-5)
+
+
 def test_rounded_weights_are_the_same_in_both_directions(tuned):
     weights = tuned.backend.weights(normal((70, 150)), two_way=True)
     up, down = (

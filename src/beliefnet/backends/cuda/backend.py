@@ -1,7 +1,7 @@
 """The primitives on the GPU kernels: this file allocates their arrays and launches them."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -12,7 +12,7 @@ import triton
 from torch import Tensor
 
 from beliefnet.arrays import Array, Mask
-from beliefnet.backends.cuda import categorical, draws, fields, graphs, overlap, stepping, tiling
+from beliefnet.backends.cuda import categorical, draws, fields, graphs, overlap, particles, stepping, tiling
 from beliefnet.backends.cuda.padding import SplitWeights, blank, cdiv, padded, padded_copy, padded_size, zeros
 from beliefnet.backends.interface import Primitives, Work
 from beliefnet.backends.primitives import Average, Gradient, Noise, Rule, Scale, Trainable
@@ -102,10 +102,8 @@ class CudaBackend(Primitives[SplitWeights, Field]):
         return torch.linalg.vector_norm(weights.master, 1, dim=0)[: weights.shape[1]]
 
     def field(self, states: Tensor, weights: SplitWeights, bias: Tensor, *, transposed: bool, exact: bool) -> Field:
-        if states.dtype == torch.float16:
+        if states.dtype == torch.float16 or not exact:
             return Product(states, weights.rounded, weights.remainder if exact else None, bias, transposed)
-        if not exact:
-            return Product(states, weights.master, None, bias, transposed)
         matrix = weights.master[: weights.shape[0], : weights.shape[1]].double()
         product = states.double() @ (matrix.T if transposed else matrix)
         return (product + bias).float()
@@ -132,23 +130,23 @@ class CudaBackend(Primitives[SplitWeights, Field]):
 
     def draw_scored(self, field: Field, noise: Noise, *, repeats: int = 1) -> tuple[Tensor, Tensor]:
         states, _, totals = self._respond(field, noise, n_rows=len(field) * repeats, totals=True)
-        return states, totals.sum(dim=0)
+        return states, totals
 
     def draw_into(self, states: Tensor, field: Field, noise: Noise) -> Tensor:
         assert padded(states) is states
         return self._respond(field, noise, into=states, values=True)[1]
 
     def softplus_sum(self, field: Field) -> Tensor:
-        return self._respond(field, totals=True)[2].sum(dim=0)
+        return self._respond(field, totals=True)[2]
 
     def log_probability(self, field: Field, states: Tensor, known: Tensor | None = None) -> Tensor:
         field, states = self._only_known(field, states, known)
-        return self._respond(field, targets=states, n_rows=len(states), totals=True)[2].sum(dim=0)
+        return self._respond(field, targets=states, n_rows=len(states), totals=True)[2]
 
     def compare(self, field: Field, states: Tensor, known: Tensor | None = None) -> tuple[Tensor, Tensor]:
         field, states = self._only_known(field, states, known)
         _, errors, totals = self._respond(field, targets=states, n_rows=len(states), values=True, totals=True)
-        return totals.sum(dim=0), errors
+        return totals, errors
 
     def errors(self, field: Field, states: Tensor) -> Tensor:
         return self._respond(field, targets=states, n_rows=len(states), values=True)[1]
@@ -166,6 +164,14 @@ class CudaBackend(Primitives[SplitWeights, Field]):
         n_programs, sizes = cdiv(n_rows, categorical.ROWS.value) * n_groups, (n_rows, n_groups, padded_size(n_units))
         self._launch(categorical.choose, n_programs, padded(probabilities), edges, *sequence, states, *sizes)
         return states
+
+    def particle_weights(self, gains: Sequence[Tensor], losses: Sequence[Tensor], n_rows: int) -> Tensor:
+        terms, n_particles = tuple(term.contiguous() for term in (*gains, *losses)), len(gains[0]) // n_rows
+        if n_particles > particles.MOST_PARTICLES.value:
+            return super().particle_weights(gains, losses, n_rows)
+        weights = torch.empty(len(gains[0]), dtype=torch.float32, device=self.device)
+        self._launch(particles.normalize, n_rows, terms, len(gains), weights, n_rows, n_particles)
+        return weights
 
     def sigmoid_slope(self, field: Field, kept: Tensor, keep: float) -> Tensor:
         return self.values(field) * torch.addcmul(kept, kept, kept, value=-keep)
@@ -192,7 +198,8 @@ class CudaBackend(Primitives[SplitWeights, Field]):
 
     def _launch(self, kernel: Any, n_programs: int, *arguments: Any, **options: Any) -> None:
         with graphs.turn, torch.cuda.device(self.device if self.is_real else -1):
-            kernel[(n_programs,)](*arguments, **options, OVERLAP=self.overlaps, launch_pdl=self.overlaps)
+            overlaps = {"OVERLAP": self.overlaps, "launch_pdl": self.overlaps}
+            kernel[(n_programs,)](*arguments, **options, **overlaps, enable_fp_fusion=True)
 
     def _sequence(self, noise: Noise, n_rows: int) -> tuple[Tensor, int, int]:
         if noise.on_device is None:
@@ -217,7 +224,7 @@ class CudaBackend(Primitives[SplitWeights, Field]):
         squash: bool = True,
         totals: bool = False,
     ) -> list[Tensor]:
-        """The states, values and parts of totals that were asked for; see `fields.respond`."""
+        """The states, values and totals that were asked for; see `fields.respond`."""
         n_rows, n_units = max(n_rows, len(field)), field.shape[1]
         if isinstance(field, Product) and field.values is None and len(field) == n_rows:
             source = padded(field.states), field.weights, field.remainder, field.bias
@@ -226,7 +233,7 @@ class CudaBackend(Primitives[SplitWeights, Field]):
             source, transposed, wide = (padded(self.values(field)), None, None, None), False, False
         input_width, width = padded_size(source[0].shape[1]), padded_size(n_units)
         tile = tiling.for_field(n_rows, width, input_width, wide, totals)
-        n_across = cdiv(width, tile["UNITS"])
+        n_across = cdiv(width, tile["UNITS"] * tile["span"])
         outputs = [
             blank(n_rows, n_units, torch.float16, self.device) if noise and into is None else into,
             blank(n_rows, n_units, torch.float32, self.device) if values else None,
@@ -235,7 +242,14 @@ class CudaBackend(Primitives[SplitWeights, Field]):
         sequence = self._sequence(noise, n_rows) if noise else (None, 0, 1)
         given = None if targets is None else padded(targets), *sequence
         sizes = n_rows, n_rows // len(field), 1 if targets is None else n_rows // len(targets), n_units
-        modes = transposed, squash, source[2] is not None and input_width > LONG_SUM
-        arguments = *source, *given, *outputs, *sizes, input_width, width, *modes
-        self._launch(fields.respond, n_across * cdiv(n_rows, tile["ROWS"]), *arguments, **tile)
-        return outputs
+        modes = {"TRANSPOSED": transposed, "SQUASH": squash, "LONG": source[2] is not None and input_width > LONG_SUM}
+        arguments = *source, *given, *outputs, *sizes, input_width, width
+        self._launch(fields.respond, n_across * cdiv(n_rows, tile["ROWS"]), *arguments, **modes, **tile)
+        return [*outputs[:2], self._added(outputs[2]) if totals else None]
+
+    def _added(self, parts: Tensor) -> Tensor:
+        if len(parts) == 1:
+            return parts[0]
+        totals = parts.new_empty(parts.shape[1])
+        self._launch(particles.add_parts, cdiv(len(totals), particles.ROWS.value), parts, totals, *parts.shape)
+        return totals

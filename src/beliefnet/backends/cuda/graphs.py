@@ -1,5 +1,6 @@
 """Work recorded as a CUDA graph: one launch then replays many kernels, and its independent branches overlap."""
 
+import ctypes
 import gc
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +14,7 @@ from torch import Tensor
 from beliefnet.backends.cuda.padding import padded_copy
 from beliefnet.backends.primitives import Noise
 
+NON_BLOCKING = 1  # the driver's flag for a stream that never waits for the default one
 MOST_RECORDINGS = 8  # for one piece of work; each holds copies of its arguments
 
 # Threads take turns to launch and to record: they share the streams, and Triton loads its kernels without a lock.
@@ -34,11 +36,20 @@ def keys_from(noise: Noise, first_counter: int) -> Tensor:
     return torch.from_numpy(np.concat([[first_counter], noise.keys.view(np.int64)]))
 
 
+def _private_stream(device: int) -> torch.cuda.Stream:
+    """PyTorch deals its streams from a pool of 32, so a recording on one of those could take in another thread's work."""
+    handle = ctypes.c_void_p()
+    with torch.cuda.device(device):
+        if error := ctypes.CDLL("libcuda.so.1").cuStreamCreate(ctypes.byref(handle), NON_BLOCKING):
+            raise RuntimeError(f"The CUDA driver could not create a stream: error {error}.")
+    return torch.cuda.ExternalStream(handle.value, device)
+
+
 @contextmanager
 def _on_branch(branch: tuple[int, ...]) -> Iterator[torch.cuda.Stream]:
     """Each branch keeps its stream from one recording to the next, and with it the memory that it freed."""
     if branch not in _streams:
-        _streams[branch] = torch.cuda.Stream(branch[0])
+        _streams[branch] = _private_stream(branch[0])
     parent, _thread.branch = _thread.branch, branch
     try:
         _streams[branch].wait_stream(torch.cuda.current_stream(branch[0]))

@@ -46,8 +46,11 @@ def update(
     n_down, n_across = max(1, cdiv(widths[0], tile["SOURCES"])), cdiv(len(output_bias) + is_undirected, tile["UNITS"])
     n_stored = weights.master.numel() if average else 0
     slopes = (weights.master.new_zeros if average else weights.master.new_empty)(n_stored + sum(widths))
-    shifts = weights.master.new_empty((max(n_down, n_across), sum(widths)))
-    results = slopes if average else None, slopes[n_stored:], shifts
+    shifts = (
+        weights.master.new_empty((n_down, widths[1])),
+        weights.master.new_empty((n_across * is_undirected, widths[0])),
+    )
+    results = slopes if average else None, slopes[n_stored:], *shifts
     state = input_centre, output_centre, weights.master, weights.rounded, weights.remainder, weights.mask, moments[0]
     numbers = float(rule.momentum), float(rule.weight_decay), float(rule.l1_penalty), rule.l1_by_unit
     arguments = *results, *state, rate, *numbers, *weights.shape, *widths
@@ -58,7 +61,7 @@ def update(
     if average:
         average(slopes)
         launch(updates.step_weights, n_down * n_across, *NO_PART, *NO_PART, None, 0, *arguments, **options)
-    biases = slopes[n_stored:], shifts, input_bias, output_bias, moments[1], rate, float(rule.momentum)
+    biases = slopes[n_stored:], *shifts, input_bias, output_bias, moments[1], rate, float(rule.momentum)
     sizes = len(input_bias), len(output_bias), n_down, n_across, *widths
-    n_programs = cdiv(widths[1] + len(input_bias), updates.BIASES.value)
+    n_programs = sum(cdiv(len(bias), updates.BIASES.value) for bias in (output_bias, input_bias))
     launch(updates.step_biases, n_programs, *biases, *sizes, N_MOMENTS=rule.n_moments)

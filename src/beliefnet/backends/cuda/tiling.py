@@ -18,7 +18,7 @@ def for_field(n_rows: int, n_units: int, n_inputs: int, wide: bool, totals: bool
         rows, units, depth, stages = 64, 64, 32 if wide or n_inputs < 256 else 64, 3 if wide else 4
     else:
         rows, units, depth, stages = 64, 128, 64, 3
-    return {"ROWS": rows, "UNITS": units, "DEPTH": depth, "num_warps": 4, "num_stages": stages}
+    return {"ROWS": rows, "UNITS": units, "DEPTH": depth, "span": 1, "num_warps": 4, "num_stages": stages}
 
 
 def for_update(n_rows: int) -> dict[str, int]:

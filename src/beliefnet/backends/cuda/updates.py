@@ -10,6 +10,7 @@ from beliefnet.backends import primitives
 from beliefnet.backends.cuda import padding
 from beliefnet.backends.cuda.factors import BOOST, weigh
 from beliefnet.backends.cuda.overlap import await_inputs
+from beliefnet.backends.cuda.precision import to_tf32
 
 ADAM_MEMORY, ADAM_EPSILON = tl.constexpr(primitives.ADAM_MEMORY), tl.constexpr(primitives.ADAM_EPSILON)
 LARGEST_WEIGHT, L1_KNEE = tl.constexpr(padding.LARGEST_WEIGHT), tl.constexpr(primitives.L1_KNEE)
@@ -55,7 +56,8 @@ def step_weights(
     prepared_width,
     stored,
     bias_slopes,
-    shifts,
+    output_shifts,
+    input_shifts,
     input_centres,
     output_centres,
     master,
@@ -82,8 +84,8 @@ def step_weights(
     """Given `stored`, one call with factors writes the gradient there, and one without takes the step.
 
     `prepared` may hold the errors of both parts, from `factors.prepare`.
-    `bias_slopes` and each row of `shifts` hold the outputs and then the inputs. A shift is how far
-    this tile's step moved a field at the centres.
+    `bias_slopes` holds the outputs and then the inputs. A shift is how far this tile's step moved a field at the
+    centres: the outputs have a row of those for each block of inputs, and the inputs likewise.
     """
     n_across = tl.cdiv(n_units + UNDIRECTED, UNITS)
     tile, block = tl.program_id(0) % n_across, tl.program_id(0) // n_across
@@ -116,6 +118,7 @@ def step_weights(
                 if second is not None:
                     error += weigh(second, second_weights, row - n_first, n_second, unit, output_centre, n_units, width)
                 error = tl.clamp(error, -6e4, 6e4).to(state.dtype)
+            state, error = to_tf32(state), to_tf32(error)
             product, error_total = tl.dot(tl.trans(state), error, product), tl.dot(ones, error, error_total)
         gradient = (product - input_centre * error_total) * (1 / BOOST)
         if block == 0:
@@ -140,16 +143,20 @@ def step_weights(
         tl.store(rounded + cell, weights.to(tl.float16), inside)
         tl.store(remainder + cell, (weights - weights.to(tl.float16)).to(tl.float16), inside)
         shift = tl.sum(change * input_centre, 0, keep_dims=True)
-        tl.store(shifts + block * (width + input_width) + unit, shift, unit < width)
+        tl.store(output_shifts + block.to(tl.int64) * width + unit, shift, unit < width)
         if UNDIRECTED:
             input_shift = tl.sum(change * output_centre, 1, keep_dims=True)
-            tl.store(shifts + tile * (width + input_width) + width + source, input_shift, source < input_width)
+            tl.store(input_shifts + tile.to(tl.int64) * input_width + source, input_shift, source < input_width)
 
 
-@triton.jit(do_not_specialize=["n_inputs", "n_units", "n_down", "n_across"], do_not_specialize_on_alignment=["rate"])
+@triton.jit(
+    do_not_specialize=["n_inputs", "n_units", "n_down", "n_across"],
+    do_not_specialize_on_alignment=["rate", "input_bias", "output_bias"],
+)
 def step_biases(
     bias_slopes,
-    shifts,
+    output_shifts,
+    input_shifts,
     input_bias,
     output_bias,
     moments,
@@ -164,16 +171,27 @@ def step_biases(
     N_MOMENTS: tl.constexpr,
     OVERLAP: tl.constexpr,
 ):
-    place = tl.program_id(0) * BIASES + tl.arange(0, BIASES)
-    is_output, is_input = place < n_units, (place >= width) & (place < width + n_inputs)
-    inside, n_parts = is_output | is_input, tl.where(is_output, n_down, n_across)
-    bias = tl.where(is_output, output_bias + place, input_bias + place - width)
+    """The first programs take the outputs, and any others the inputs."""
+    first, bias, shifts, size, stride, n_parts, start = (
+        tl.program_id(0) * BIASES,
+        output_bias,
+        output_shifts,
+        n_units,
+        width,
+        n_down,
+        0,
+    )
+    if first >= n_units:
+        first, bias, shifts = first - tl.cdiv(n_units, BIASES) * BIASES, input_bias, input_shifts
+        size, stride, n_parts, start = n_inputs, input_width, n_across, width
+    unit = first + tl.arange(0, BIASES)
+    place, inside = start + unit, unit < size
     await_inputs(OVERLAP)
-    old, gradient, step_size = tl.load(bias, inside), tl.load(bias_slopes + place, inside, other=0), tl.load(rate)
-    loaded = load_moments(moments + place, width + input_width, inside, N_MOMENTS)
+    old, gradient = tl.load(bias + unit, inside), tl.load(bias_slopes + place, inside, other=0)
+    step_size, loaded = tl.load(rate), load_moments(moments + place, width + input_width, inside, N_MOMENTS)
     moved = tl.zeros((PARTS, BIASES), tl.float32)
-    for start in range(0, tl.maximum(n_down, n_across), PARTS):
-        part = (start + tl.arange(0, PARTS))[:, None]
-        moved += tl.load(shifts + part * (width + input_width) + place, inside & (part < n_parts), other=0)
+    for first_part in range(0, n_parts, PARTS):
+        part = (first_part + tl.arange(0, PARTS))[:, None]
+        moved += tl.load(shifts + part.to(tl.int64) * stride + unit, inside & (part < n_parts), other=0)
     step = step_along(gradient, loaded, moments + place, width + input_width, inside, momentum, N_MOMENTS)
-    tl.store(bias, old + step_size * step - tl.sum(moved, 0), inside)
+    tl.store(bias + unit, old + step_size * step - tl.sum(moved, 0), inside)
