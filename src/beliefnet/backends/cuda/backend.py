@@ -67,8 +67,8 @@ class CudaBackend(Primitives[SplitWeights, Field]):
 
     def __init__(self, name: str) -> None:
         self.name, self.device = name, _find(name)
-        self.is_real = self.device.type == "cuda"
-        self.overlaps = self.is_real and torch.cuda.get_device_capability(self.device) >= overlap.FIRST_CAPABILITY
+        self.is_real, self.card = self.device.type == "cuda", tiling.card_of(self.device)
+        self.overlaps = self.card.capability >= overlap.FIRST_CAPABILITY
 
     @property
     def xp(self) -> ModuleType:
@@ -187,7 +187,7 @@ class CudaBackend(Primitives[SplitWeights, Field]):
     def update(
         self, layer: Trainable[SplitWeights], parts: Gradient, rule: Rule, rate: Scale, average: Average | None = None
     ) -> None:
-        stepping.update(self._launch, layer, self._in_two_parts(parts), rule, rate, average)
+        stepping.update(self._launch, self.card, layer, self._in_two_parts(parts), rule, rate, average)
 
     def together(self, *works: Callable[[], Any]) -> list[Any]:
         return graphs.together(works)
@@ -232,7 +232,7 @@ class CudaBackend(Primitives[SplitWeights, Field]):
         else:  # particles share a field that is computed once
             source, transposed, wide = (padded(self.values(field)), None, None, None), False, False
         input_width, width = padded_size(source[0].shape[1]), padded_size(n_units)
-        tile = tiling.for_field(n_rows, width, input_width, wide, totals)
+        tile = tiling.for_field(n_rows, width, input_width, wide, totals, self.card)
         n_across = cdiv(width, tile["UNITS"] * tile["span"])
         outputs = [
             blank(n_rows, n_units, torch.float16, self.device) if noise and into is None else into,

@@ -33,7 +33,13 @@ def _prepared(launch: Launch, parts: Sequence[Any], centre: Tensor) -> Tensor:
 
 
 def update(
-    launch: Launch, layer: Trainable, gradient: Gradient, rule: Rule, rate: Scale, average: Average | None
+    launch: Launch,
+    card: tiling.Card,
+    layer: Trainable,
+    gradient: Gradient,
+    rule: Rule,
+    rate: Scale,
+    average: Average | None,
 ) -> None:
     weights, input_bias, output_bias, input_centre, output_centre, moments = layer
     dtype = torch.promote_types(gradient[0].states.dtype, gradient[-1].states.dtype)
@@ -42,7 +48,11 @@ def update(
     if n_rows > tiling.FEW_ROWS or n_rows < sum(len(part.errors) for part in gradient):
         prepared = _prepared(launch, parts, output_centre), padded_size(len(output_bias) + 1)
 
-    widths, is_undirected, tile = weights.master.shape, int(len(input_bias) > 0), tiling.for_update(n_rows)
+    widths, is_undirected, tile = (
+        weights.master.shape,
+        int(len(input_bias) > 0),
+        tiling.for_update(n_rows, dtype.itemsize, card),
+    )
     n_down, n_across = max(1, cdiv(widths[0], tile["SOURCES"])), cdiv(len(output_bias) + is_undirected, tile["UNITS"])
     n_stored = weights.master.numel() if average else 0
     slopes = (weights.master.new_zeros if average else weights.master.new_empty)(n_stored + sum(widths))
