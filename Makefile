@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint lowest benchmark gpu-check
+.PHONY: demo test lint kernels lowest benchmark gpu-check
 
 demo: .venv/with-base
 	$(BIN)/beliefnet demo
@@ -16,6 +16,10 @@ lint: .venv/with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Compiles the GPU kernels for the card with the least shared memory, and for Hopper. It needs no GPU.
+kernels: .venv/with-test
+	echo 86 90 | OMP_NUM_THREADS=1 xargs --max-args 1 --max-procs 2 $(BIN)/python tests/compile_kernels.py
 
 # The oldest releases that pyproject.toml allows, under the tests that need neither PyTorch nor a browser.
 # pytest 9 warns of the way in which scikit-learn 1.6 lists its checks.
@@ -43,7 +47,7 @@ benchmark: .venv/with-benchmark
 gpu-check: export PYTHONPATH := src:$(PYTHONPATH)
 gpu-check:
 	$(PYTHON) -c 'from beliefnet.backends import backend_for; backend_for("cuda")'
-	$(PYTHON) -m pytest -k cuda
+	$(PYTHON) -m pytest -k "cuda or agreement" --ignore tests/report $(PYTEST_OPTIONS)
 	$(PYTHON) benchmarks/gpu.py
 
 $(BIN)/pip:

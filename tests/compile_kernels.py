@@ -2,8 +2,8 @@
 
 python tests/compile_kernels.py 86
 
-The estimators run as on that card, but each launch only compiles its kernel, and its results are constants. It fails for
-any warning of the compiler, and for a kernel that takes more than its share of the card's shared memory.
+The estimators run as on that card, but each launch only compiles its kernel, and its results are constants.
+It fails for any warning of the compiler, and for a kernel that takes more than its share of shared memory.
 """
 
 import sys

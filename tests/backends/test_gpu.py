@@ -1,7 +1,11 @@
 """Whole estimators on the GPU kernels: on a GPU if there is one, and otherwise under Triton's interpreter."""
 
+import os
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +15,7 @@ from oracle import Truth, mixed_table
 
 from beliefnet import DBN, RBM, DBNClassifier, DBNRegressor, HelmholtzMachine, JointDBNClassifier, load
 from beliefnet.backends import backend_for
+from beliefnet.backends.primitives import Factors, Rule, Trainable
 from beliefnet.backends.randomness import seeded_noise
 from beliefnet.inference import annealing, mixture
 from beliefnet.training import fitting
@@ -91,6 +96,19 @@ def test_running_out_of_memory_names_the_settings(digits, triton_device, monkeyp
         HelmholtzMachine((5000, 5), n_particles=10**6, pretrain=False, device=triton_device).fit(digits)
 
 
+def test_the_compile_check_fails_for_a_kernel_that_is_too_large():
+    script = """if True:
+    import compile_kernels as check, numpy as np
+    check.tiling.Card.pipeline = lambda *_: {"DEPTH": 256, "num_stages": 6}
+    model = check.RBM.from_parameters([np.ones((9, 9))], [np.ones(9)] * 2)
+    check.main(86, [lambda: model.set_params(device="cuda").gibbs(np.eye(9), 1)])"""
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    options = {"env": environment, "cwd": Path(__file__).parents[1], "capture_output": True, "text": True}
+    result = subprocess.run([sys.executable, "-c", script], **options)
+    assert result.returncode == 1
+    assert "bytes of shared memory: [('respond', " in result.stderr
+
+
 @needs_gpu
 def test_cuda_replays_draw_fresh_noise_and_the_same_as_plain_calls():
     backend, replayed, plain = backend_for("cuda"), seeded_noise(0), seeded_noise(0)
@@ -137,9 +155,30 @@ def test_cuda_and_cpu_agree_on_a_likelihood(digits):
 
 
 @needs_gpu
-def test_cuda_fits_in_threads_match_fits_in_turn(digits):
-    def train(seed):
-        return HelmholtzMachine((40, 20), n_iter=20, device="cuda", random_state=seed).fit(digits).weights_[0]
+def test_cuda_fits_in_threads_match_fits_in_turn():
+    """The threads use every stream of PyTorch's pool, while others of them record."""
+    rows = np.random.default_rng(0).random((5000, 784)) < 0.13
 
-    with ThreadPoolExecutor(4) as pool:
-        assert_array_equal(list(pool.map(train, range(4))), list(map(train, range(4))))
+    def train(seed):
+        model = DBN((500, 500), fine_tune_iter=2, tempering=False) if seed % 2 else HelmholtzMachine((200, 200))
+        with torch.cuda.stream(torch.cuda.Stream()):
+            return model.set_params(n_iter=2, device="cuda", random_state=seed).fit(rows).weights_[0]
+
+    with ThreadPoolExecutor(8) as pool:
+        for ours, theirs in zip(list(pool.map(train, range(40))), map(train, range(40)), strict=True):
+            assert_array_equal(ours, theirs)
+
+
+@needs_gpu
+def test_cuda_updates_a_matrix_of_two_million_inputs():
+    n_inputs, backend, rule = 2**21, backend_for("cuda"), Rule(False, 0.0, 0.0)
+    states = (np.arange(n_inputs) % 3 == 0).astype(np.uint8)[None]
+    weights = backend.weights(np.zeros((n_inputs, 2), np.float32), two_way=True)
+    arrays = [backend.array(np.zeros(size, np.float32)) for size in (n_inputs, 2) * 2]
+    gradient = [Factors(backend.array(states), backend.array(np.float32([[1, -2]])), 1.0)]
+    torch.cuda.reset_peak_memory_stats()
+    before, rate = torch.cuda.memory_allocated(), backend.array(np.float32([0.5]))[0]
+    backend.update(Trainable(weights, *arrays, backend.moments(weights, rule)), gradient, rule, rate)
+    assert torch.cuda.max_memory_allocated() - before < 32 * n_inputs
+    assert_array_equal(backend.matrix(weights), states.T * [0.5, -1])
+    assert_array_equal(backend.numpy(arrays[0]), states[0] / 2)
