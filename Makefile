@@ -43,11 +43,11 @@ benchmark: .venv/with-benchmark
 	$(BIN)/python benchmarks/tables.py $(DATA)
 	$(BIN)/python benchmarks/sequences.py $(DATA)/sequences --peer-seconds 0
 
-# With the Python at hand, which needs PyTorch, Triton, JAX and pytest. It installs nothing.
+# With the Python at hand, which needs PyTorch, Triton, JAX, pytest, Hypothesis and Polars. It installs nothing.
 gpu-check: export PYTHONPATH := src:$(PYTHONPATH)
 gpu-check:
 	$(PYTHON) -c 'from beliefnet.backends import backend_for; backend_for("cuda")'
-	$(PYTHON) -m pytest -k "cuda or agreement" --ignore tests/report $(PYTEST_OPTIONS)
+	$(PYTHON) -m pytest -k "cuda or agreement" --ignore tests/report
 	$(PYTHON) benchmarks/gpu.py
 
 $(BIN)/pip:

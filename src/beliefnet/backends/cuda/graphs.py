@@ -37,7 +37,7 @@ def keys_from(noise: Noise, first_counter: int) -> Tensor:
 
 
 def _private_stream(device: int) -> torch.cuda.Stream:
-    """PyTorch deals its streams from a pool of 32, so a recording on one of those could take in another thread's work."""
+    """PyTorch deals its streams from a pool of 32, so a recording on one could take in another thread's work."""
     handle = ctypes.c_void_p()
     with torch.cuda.device(device):
         if error := ctypes.CDLL("libcuda.so.1").cuStreamCreate(ctypes.byref(handle), NON_BLOCKING):

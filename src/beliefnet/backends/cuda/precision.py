@@ -14,7 +14,7 @@ def to_tf32(values):
 
 @triton.jit
 def add_product(states, weights, total):
-    """total + states @ weights, for float16 weights. States of float32 go in two parts, which keeps 22 of their bits."""
+    """total + states @ weights, for float16 weights. States of float32 go in two parts, which keep 22 bits."""
     if states.dtype == tl.float32:
         upper, weights = to_tf32(states), weights.to(tl.float32)
         total = tl.dot(states - upper, weights, total)
