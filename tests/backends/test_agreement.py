@@ -67,7 +67,7 @@ def save_with_strong_weights(model, path, monkeypatch):
             CpuBackend, "matrix", lambda *x: np.sign(w := matrix(*x)) * rng.integers(32, size=w.shape).astype("f") / 64
         )
         model.save(path)
-    monkeypatch.setattr(tiles, "step_for", lambda *_: 2.0**-10)
+    monkeypatch.setattr(tiles, "FINEST_STEP", 2.0**-10)
 
 
 @pytest.mark.parametrize("table", TABLES)

@@ -86,7 +86,7 @@ def test_rounded_field_is_within_its_bound(tuned, shape, transposed):
     states, matrix = bits((21, shape[transposed])), normal(shape, 0.1)
     step = np.abs(matrix).max() / 1024
     if tuned.backend.name == "cpu":
-        step = tuned.backend.weights(matrix, two_way=True).rounded.step
+        step = tuned.backend.weights(matrix, two_way=True).rounded.scale[0]
     error = np.abs(np.subtract(*both_fields(tuned, states, matrix, transposed, exact=False)))
     n_on = states.sum(axis=1, keepdims=True)
     assert step <= 1 / 128

@@ -7,6 +7,7 @@ back end may replace by a fused kernel.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import ModuleType
 from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeGuard, TypeVar
 
@@ -19,6 +20,19 @@ from beliefnet.backends.primitives import Average, Cells, Factors, Gradient, Noi
 
 F = TypeVar("F", bound=primitives.Field)
 Work = TypeVar("Work", bound=Callable[..., Sequence[Array]])
+Step: TypeAlias = Callable[..., Sequence[Any]]  # (noise, *state, *parts) to the next state; its arrays may be None
+Scan: TypeAlias = Callable[..., Sequence[Any]]  # (noise, n_steps, state, *arrays) to the last state
+
+
+def scan(step: Step, noise: Noise, n_steps: int, state: Sequence[Any], *arrays: Any) -> Sequence[Any]:
+    """Take steps, each on the state that the last one gave and on the next of equal parts of the arrays' rows."""
+    for done in range(n_steps):
+        state = step(noise, *state, *parts_of(arrays, done, done + 1, n_steps))
+    return state
+
+
+def parts_of(arrays: Sequence[Any], first: int, end: int, n_parts: int) -> list[Any]:
+    return [x if x is None else x[first * len(x) // n_parts : end * len(x) // n_parts] for x in arrays]
 
 
 class Primitives(ABC, Generic[W, F]):
@@ -60,6 +74,14 @@ class Primitives(ABC, Generic[W, F]):
         `work` must not read a value back, and must change nothing but the contents of arrays.
         """
         return work
+
+    def scanned(self, step: Step) -> Scan:
+        """The `scan` of a step that obeys the rules of `replayed`, and which is recorded where that is faster."""
+        return partial(scan, step)
+
+    def unscanned(self) -> None:
+        """Called in a step, this keeps `scanned` from recording it."""
+        return
 
     # Weights
 

@@ -48,7 +48,7 @@ class Noise:
 
     keys: Keys
     counter: int = 0
-    on_device: Any = None  # a GPU's copy of the keys
+    on_device: Any = None  # what a back end's kernels read it from, where that is not these two
 
     def next_counter(self) -> int:
         self.counter += 1

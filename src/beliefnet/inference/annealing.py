@@ -8,13 +8,15 @@ mode's mass over its share. States stay on the back end, and log-weights come ba
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 from sklearn.exceptions import ConvergenceWarning
 
+from beliefnet.backends.interface import Scan
 from beliefnet.backends.primitives import Array, Noise, stretch
 from beliefnet.backends.randomness import systematic_picks
 from beliefnet.inference import blas
@@ -131,7 +133,8 @@ class Path:
         Labels are dear, so they are drawn once in a block of temperatures: at each one only near the model, where the
         components melt into each other.
         """
-        ladder, cool = self.backend.array(betas.astype(np.float32)), self.backend.replayed(self._cool)
+        ladder = self.backend.array(betas.astype(np.float32))
+        cool = self.backend.replayed(partial(self._cool, self.backend.scanned(self._sweep)))
         log_weights: Any = 0.0
         first, last = 0, len(betas) - 1
         while first < last:
@@ -164,22 +167,25 @@ class Path:
         """p(z | v, h) under the mixture, as a NumPy array."""
         return self.backend.numpy(self.label_units.mean(self.log_shares + self._log_components(visible, hidden)))
 
-    def _cool(self, noise: Noise, visible: Array, hidden: Array, betas: Array) -> list[Array]:
+    def _cool(self, sweeps: Scan, noise: Noise, visible: Array, hidden: Array, betas: Array) -> Sequence[Array]:
         """The first step sums over the label and then draws it. The others keep it."""
-        backend, down, up, labels = self.backend, self.rbm.down, self.rbm.up, self.label_units
+        backend, down, labels = self.backend, self.rbm.down, self.label_units
         log_components, rises = self._log_components(visible, hidden), betas[1:] - betas[:-1]
         before, after = (self.log_shares + (1 - beta) * log_components for beta in (betas[0], betas[1]))
         label = labels.draw(after, noise)
         bases, normalizer = [self._base(side, label) for side in (0, 1)], backend.dot(label, self.log_normalizers)
         total = labels.log_normalizer(after) - labels.log_normalizer(before)
         total, bias_gap = total + rises[0] * backend.dot(label, log_components), down.bias - bases[0]
-        for step in range(len(rises)):
-            field, gap = backend.blend(up.field(visible, exact=False), bases[1], betas[step + 1], hidden)
-            total += rises[step] * (gap + backend.dot(visible, bias_gap) + normalizer)
-            hidden = up.units.draw(field, noise)
-            field, _ = backend.blend(down.field(hidden, exact=False), bases[0], betas[step + 1])
-            visible = self._clamped(down.units.draw(field, noise))
-        return [visible, hidden, total]
+        return sweeps(noise, len(rises), (visible, hidden, total, *bases, bias_gap, normalizer), betas[1:], rises)[:3]
+
+    def _sweep(self, noise: Noise, visible: Array, hidden: Array, total: Array, *given: Array) -> Sequence[Array]:
+        """One temperature of a block, whose labels fix the first four of the `given`."""
+        (*bases, bias_gap, normalizer, beta, rise), backend, down, up = given, self.backend, self.rbm.down, self.rbm.up
+        field, gap = backend.blend(up.field(visible, exact=False), bases[1], beta[0], hidden)
+        total = total + rise * (gap + backend.dot(visible, bias_gap) + normalizer)
+        hidden = up.units.draw(field, noise)
+        field, _ = backend.blend(down.field(hidden, exact=False), bases[0], beta[0])
+        return self._clamped(down.units.draw(field, noise)), hidden, total, *given[:4]
 
     def _base(self, side: int, labels: Array) -> Array:
         """The field of the visible or the hidden units in each chain's component."""

@@ -15,6 +15,8 @@ from numba.core.typing import Signature
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from beliefnet.jit.threads import recording, team_for
+
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 CACHE_LINE = 64
@@ -37,12 +39,21 @@ class _Kept(threading.local):
 _kept = _Kept()
 
 
-def in_arena(function: Callable[..., int], *arguments: object) -> None:
-    """Call `function(arena, *arguments)`. It must do nothing but return the bytes that it needs if there are fewer."""
-    if n_bytes := function(_kept.arena, *arguments):
+def in_arena(kernel: Callable[..., Any], work: int, *arguments: object) -> None:
+    """Run a `parallel` kernel as one task, which leads jobs of its own, with an arena and a team before the arguments.
+
+    It must do nothing but return the bytes that it needs if there are fewer. Without any, it must return the most that
+    it could need for arguments of these shapes.
+    """
+    team = team_for(0)
+    if tape := recording.tape:
+        with tape.paused() as untraced:
+            n_bytes = kernel(1, 0, _Kept.arena, team, *untraced(arguments))
+        kernel(1, work, tape.empty(n_bytes, np.uint8), team, *arguments)
+    elif n_bytes := kernel(1, work, _kept.arena, team, *arguments):
         arena = aligned_empty((n_bytes,), np.uint8)
         _kept.arena = arena if n_bytes <= MOST_KEPT else _kept.arena
-        function(arena, *arguments)
+        kernel(1, work, arena, team, *arguments)
 
 
 @intrinsic

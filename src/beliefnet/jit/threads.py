@@ -16,13 +16,16 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from beliefnet.jit import native
 from beliefnet.jit.cache import KernelCache
-from beliefnet.jit.native import atomic_add, atomic_read, atomic_swap, binder, call_task, yield_processor
+from beliefnet.jit.compilers import KernelCompiler
+from beliefnet.jit.native import atomic_add, atomic_read, atomic_swap, call_task, yield_processor
 
 Board: TypeAlias = NDArray[np.int64]
 Function = TypeVar("Function", bound=Callable[..., object])
 Arguments = ParamSpec("Arguments")
-Kernel: TypeAlias = Callable[Concatenate[int, int, Arguments], None]
+Kernel: TypeAlias = Callable[Concatenate[int, int, Arguments], int | None]
+Bound: TypeAlias = tuple[int, int, int]  # a job with its arguments: see `native.binder`
 
 _RANKS_HERE = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))  # torchrun's processes share the cores
 N_THREADS = max(1, min(numba.config.NUMBA_NUM_THREADS, joblib.cpu_count() // _RANKS_HERE))
@@ -35,9 +38,11 @@ SIZE, TAKEN, INSIDE, OPEN_JOB, NEXT_TASK = range(0, 5 * LINE, LINE)
 N_JOBS, FUNCTION, ARGUMENTS, N_TASKS, N_SHARES = range(OPEN_JOB + 1, OPEN_JOB + 6)
 
 # Kernels never allocate. Without reference counts, threads do not fight over them.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": KernelCompiler}
 inlined: Callable[[Function], Function] = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-pasted: Callable[[Function], Function] = numba.njit(inline="always", **_OPTIONS)  # compiles sooner, if used once
+pasted: Callable[[Function], Function] = numba.njit(
+    inline="always", **_OPTIONS
+)  # if it returns a slice; slow to compile
 called: Callable[[Function], Function] = numba.njit(no_cpython_wrapper=True, **_OPTIONS)  # for large ones that recur
 
 
@@ -61,14 +66,15 @@ def _work(board: Board, thread: int) -> None:
             call_task(board[FUNCTION], board[ARGUMENTS], task, thread)
 
 
-@inlined
-def lead(board: Board, n_tasks: int, work: int, bound: tuple[int, int]) -> None:
-    """Run all the tasks of a `job`, with whichever helpers join in."""
-    (function, arguments), n_shares = bound, min(board[SIZE], n_tasks, work // WORK_PER_THREAD)
+@called
+def lead(board: Board, n_tasks: int, work: int, bound: Bound) -> int:
+    """Run all the tasks of a `job`, with whichever helpers join in. A lone task may have a result."""
+    (function, arguments, _), n_shares = bound, min(board[SIZE], n_tasks, work // WORK_PER_THREAD)
     if n_shares <= 1 or atomic_swap(board, TAKEN, 1):
+        result = 0
         for task in range(n_tasks):
-            call_task(function, arguments, task, 0)
-        return
+            result = call_task(function, arguments, task, 0)
+        return result
     board[FUNCTION], board[ARGUMENTS], board[N_TASKS], board[N_SHARES] = function, arguments, n_tasks, n_shares
     for share in range(n_shares):
         board[NEXT_TASK + share * LINE] = share * n_tasks // n_shares
@@ -79,6 +85,7 @@ def lead(board: Board, n_tasks: int, work: int, bound: tuple[int, int]) -> None:
     while atomic_read(board, INSIDE):
         yield_processor()
     atomic_swap(board, TAKEN, 0)
+    return 0
 
 
 @serial
@@ -100,10 +107,11 @@ def _help(board: Board, thread: int) -> None:
 
 class _Team:
     def __init__(self) -> None:
+        self.board = np.empty(NEXT_TASK + N_THREADS * LINE, np.int64)
         self.reset()
 
     def reset(self) -> None:
-        self.board = np.zeros(NEXT_TASK + N_THREADS * LINE, np.int64)
+        self.board[:] = 0  # in place, since tapes hold its address
         self.board[SIZE] = N_THREADS  # not a constant of the kernels, which are cached
         self.wanted = threading.Event()
         self.unstarted = iter(range(1, N_THREADS))
@@ -132,26 +140,42 @@ def team_for(work: int) -> Board:
     return _team.board
 
 
-def job(kernel: Kernel[...]) -> Callable[[tuple[object, ...]], tuple[int, int]]:
+def job(kernel: Kernel[...]) -> Callable[[tuple[object, ...]], Bound]:
     """For compiled code: `lead(team, n_tasks, work, job(kernel)(arguments))` runs `kernel(task, thread, *arguments)`.
 
     `work` is the job's rough cost in cycles. `thread` may pick scratch memory, never a result.
     """
-    return binder(inlined(kernel))
+    return native.binder(inlined(kernel))
 
 
-def _launch(board: Board, n_tasks: int, work: int, *arguments: object) -> None:
-    lead(board, n_tasks, work, bind(arguments))  # type: ignore[name-defined]  # noqa: F821
+class _Recording(threading.local):
+    tape: Any = None  # while there is one, this thread's kernels go on it and do not run
+    xp: Any = np  # or the tape's stand-in
+
+
+recording = _Recording()
+
+
+def _launch(board: Board, n_tasks: int, work: int, *arguments: object) -> int:
+    """A board without threads only takes the job down, from its second word on. The result is then a size in bytes."""
+    bound = bind(arguments)  # type: ignore[name-defined]  # noqa: F821
+    if board[SIZE]:
+        return lead(board, n_tasks, work, bound)
+    board[1] = bound[0]
+    native.copy_bytes(native.address_of(board, 2), bound[1], min(bound[2], 8 * (len(board) - 2)))
+    return bound[2]  # type: ignore[no-any-return]
 
 
 def parallel(kernel: Kernel[Arguments]) -> Kernel[Arguments]:
     """Make a kernel a `job` that Python can call, as `run(n_tasks, work, *arguments)`."""
     # A copy of _launch with its own `bind`, under the kernel's name, by which the cache finds its source.
-    copy = FunctionType(_launch.__code__, {"__name__": kernel.__module__, "lead": lead, "bind": job(kernel)})
+    copy = FunctionType(_launch.__code__, globals() | {"__name__": kernel.__module__, "bind": job(kernel)})
     copy.__qualname__ = f"launch_{kernel.__name__}"
     launch = serial(copy)
 
-    def run(n_tasks: int, work: int, *arguments: object) -> None:
-        launch(team_for(work), n_tasks, work, *arguments)
+    def run(n_tasks: int, work: int, *arguments: object) -> Any:
+        if recording.tape:
+            return recording.tape.note(launch, n_tasks, work, arguments)
+        return launch(team_for(work), n_tasks, work, *arguments)
 
     return cast(Kernel[Arguments], run)

@@ -191,6 +191,10 @@ def nonzero_bits(_: object, vector: Vector) -> Any:
     return types.int64(vector), emit
 
 
+def _count(lanes: Any) -> Any:
+    return lanes.lanes if isinstance(lanes, Vector) else lanes.literal_value
+
+
 class _Place:
     """The elements of a C-ordered array from a tuple of indices onward, along its last axis."""
 
@@ -198,13 +202,15 @@ class _Place:
         self, context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value], lanes: int
     ) -> None:
         array_type, index_type = signature.args[:2]
-        array = context.make_array(array_type)(context, builder, values[0])
+        model = context.data_model_manager[array_type]  # `make_array` would copy it to the stack, for LLVM to undo
+        shape, strides = (cgutils.unpack_tuple(builder, model.get(builder, values[0], x)) for x in ("shape", "strides"))
         index = zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True)
         indices = [context.cast(builder, value, source, types.intp) for value, source in index]
-        self.first = cgutils.get_item_pointer(context, builder, array_type, array, indices)
+        data = model.get(builder, values[0], "data")
+        self.first = cgutils.get_item_pointer2(context, builder, data, shape, strides, array_type.layout, indices)
         self.type = ir.VectorType(context.get_data_type(array_type.dtype), lanes)
         self.pointer = builder.bitcast(self.first, self.type.as_pointer())
-        self.width = cgutils.unpack_tuple(builder, array.shape)[-1]
+        self.width = shape[-1]
         self.builder, self.room = builder, builder.sub(self.width, indices[-1])
 
     def fits(self) -> Any:
@@ -221,7 +227,7 @@ class _Place:
 @_operation
 def load(_: object, array: types.Array, index: Any, lanes: Any) -> Any:
     """From `array[index]` onward, so many `lanes`, or as many as that vector has. They must all exist."""
-    n_lanes = lanes.lanes if isinstance(lanes, Vector) else lanes.literal_value
+    n_lanes = _count(lanes)
 
     def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
         place = _Place(context, builder, signature, values, n_lanes)
@@ -243,9 +249,10 @@ def store(_: object, array: types.Array, index: Any, vector: Vector) -> Any:
 @_operation
 def load_clipped(_: object, array: types.Array, index: Any, lanes: Any) -> Any:
     """Like `load`, with zeros in the lanes past the end of the row."""
+    n_lanes = _count(lanes)
 
     def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> ir.Value:
-        place = _Place(context, builder, signature, values, lanes.literal_value)
+        place = _Place(context, builder, signature, values, n_lanes)
         result = cgutils.alloca_once(builder, place.type)
         with builder.if_else(place.fits(), likely=True) as (whole, clipped):
             with whole:
@@ -255,7 +262,7 @@ def load_clipped(_: object, array: types.Array, index: Any, lanes: Any) -> Any:
                 builder.store(place.masked("load", place.type, *arguments), result)
         return builder.load(result, typ=place.type)
 
-    return Vector(array.dtype, lanes.literal_value)(array, index, lanes), emit
+    return Vector(array.dtype, n_lanes)(array, index, lanes), emit
 
 
 @_operation

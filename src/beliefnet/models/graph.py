@@ -67,14 +67,14 @@ class Links(Layer[U]):
 
         Without `chances` each takes its mean, and passes that on.
         """
-        field = 0 * self.bias[None] if field is None else field
+        field = self.backend.xp.zeros_like(self.bias)[None] if field is None else field
         if fuses_links(self.backend):
             return Drawn(*self.backend.draw_in_turn(self._turns, self.weights, self.bias, field, chances, clues))
         return self._by_level(field + self.bias, chances, clues)
 
     def rows_from(self, first: int) -> Array:
         """The weights as they are now, from that parent on, with nothing read back from the device."""
-        backend, zero = self.backend, 0 * self.bias
+        backend, zero = self.backend, self.backend.xp.zeros_like(self.bias)
         return backend.values(backend.field(self._each_unit[first:], self.weights, zero, transposed=False, exact=True))
 
     def _by_level(self, field: Array, chances: Array | None, clues: Clues | None) -> Drawn:

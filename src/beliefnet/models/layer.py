@@ -72,6 +72,8 @@ class Layer(Generic[U]):
         return np.array(self.backend.numpy(self.bias))
 
     def field(self, inputs: Array, *, exact: bool = True) -> Field:
+        if not self.units.is_replayable:
+            self.backend.unscanned()
         return self.backend.field(inputs, self.weights, self.bias, transposed=self.transposed, exact=exact)
 
     def mean(self, inputs: Array, *, exact: bool = True) -> Array:

@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from beliefnet.backends.interface import Scan
 from beliefnet.backends.primitives import Array, Field, Noise
 from beliefnet.caching import cached
 from beliefnet.models.batch import Batch
@@ -167,21 +168,26 @@ class BoltzmannPrior(Prior):
         return new if known is None else self.down.units.clamp(known, visible, new)
 
     def gibbs(self, states: Array, n_sweeps: int, noise: Noise, known: Array | None = None) -> Array:
-        for _ in range(n_sweeps % SWEEPS_IN_A_REPLAY):
-            states = self.sweep(states, noise, known)
+        (states,) = _sweeps(self._scan, n_sweeps % SWEEPS_IN_A_REPLAY, noise, states, known)
         for _ in range(n_sweeps // SWEEPS_IN_A_REPLAY):
             (states,) = self._many_sweeps(noise, states, known)
         return states
 
     @cached
+    def _scan(self) -> Scan:
+        return self.up.backend.scanned(partial(_sweep, BoltzmannPrior(self.up, self.down)))  # no reference cycle
+
+    @cached
     def _many_sweeps(self) -> Callable[..., Sequence[Array]]:
-        return self.up.backend.replayed(partial(_sweeps, BoltzmannPrior(self.up, self.down)))  # no reference cycle
+        return self.up.backend.replayed(partial(_sweeps, self._scan, SWEEPS_IN_A_REPLAY))
 
 
-def _sweeps(rbm: BoltzmannPrior, noise: Noise, visible: Array, known: Array | None) -> list[Array]:
-    for _ in range(SWEEPS_IN_A_REPLAY):
-        visible = rbm.sweep(visible, noise, known)
-    return [visible]
+def _sweep(rbm: BoltzmannPrior, noise: Noise, visible: Array, known: Array | None) -> tuple[Array, Array | None]:
+    return rbm.sweep(visible, noise, known), known
+
+
+def _sweeps(scan: Scan, n_sweeps: int, noise: Noise, visible: Array, known: Array | None) -> Sequence[Array]:
+    return scan(noise, n_sweeps, (visible, known))[:1]
 
 
 def _summed_out(states: Array, layer: Layer[Units], other: Layer[Units], field: Field | None) -> Array:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+from beliefnet.backends.interface import Scan
 from beliefnet.backends.primitives import Array, Average, Factors, Noise
 from beliefnet.models.batch import Batch
 from beliefnet.models.units import Units
@@ -37,19 +38,30 @@ class Learner(ABC):
         raise NotImplementedError
 
 
+def steps_of(learner: Learner, stage: Stage, average: Average | None) -> Scan:
+    """A scan without a state, over the rates, how far to move the centres if at all, and the arrays of a batch."""
+    update = learner.optimizer.stepper(average)
+
+    def step(noise: Noise, rate: Array, centring: Array | None, *arrays: Any) -> tuple[()]:
+        update(learner.gradients(Batch(*arrays), stage, noise), rate[0], centring)
+        return ()
+
+    return learner.optimizer.backend.scanned(step)
+
+
 def take_round(
-    learner: Learner, stage: Stage, average: Average | None, noise: Noise, controls: Array, *arrays: Any
+    learner: Learner, stage: Stage, average: Average | None, steps: Scan, noise: Noise, controls: Array, *arrays: Any
 ) -> list[Array]:
     """A step for each of the rates that `controls` ends in. The arrays are those of the steps' batches, joined."""
-    rows, centring, rescaling, rates = Batch(*arrays), controls[0], controls[1], controls[2:]
+    rows, centring, rescaling, rates = Batch(*arrays), controls[:1], controls[1], controls[2:]
     size, chains, units = len(rows.states) // len(rates), learner.chains, learner.learned_units
-    update = learner.optimizer.stepper(average)
+    learner.optimizer.read_norms()
     if chains and stage.tempering and stage.persistent:
         due = rows.at(slice(chains.n_due(len(rates), stage.learning_rate)))
         chains.renew(learner.top_states(due, noise), noise)
-    for step in range(len(rates)):
-        batch = rows.at(slice(step * size, (step + 1) * size))
-        update(learner.gradients(batch, stage, noise), rates[step], None if step else centring)
+    steps(noise, 1, (), rates[:1], centring, *rows.at(slice(size)))
+    steps(noise, len(rates) - 1, (), rates[1:], None, *rows.at(slice(size, None)))
+    batch = rows.at(slice(-size, None))
     if units and units.log_scale is not None:
         (states, errors, row_weights), known = learner.residuals(batch, stage, noise)
         change = units.scale_step(states, errors, known, row_weights)

@@ -19,7 +19,7 @@ from beliefnet.ranks import current_ranks
 from beliefnet.training import snapshots
 from beliefnet.training.balancing import Balancer
 from beliefnet.training.callbacks import Callbacks, Record
-from beliefnet.training.learner import Learner, take_round
+from beliefnet.training.learner import Learner, steps_of, take_round
 from beliefnet.training.loader import Data, Loader, Strides
 from beliefnet.training.monitor import Monitor
 from beliefnet.training.optimizer import MEMORY_OF_CENTRES
@@ -109,7 +109,8 @@ class Loop:
         per_round, n_steps = min(max(room, 1), STEPS_IN_A_ROUND), stage.n_epochs * n_batches
         per_record = max(1, min(stage.n_epochs // FEWEST_RECORDS, math.ceil(STEPS_FOR_A_RECORD / n_batches)))
         per_record = per_record if stage.keeps_history else stage.n_epochs
-        take_steps = loader.backend.replayed(partial(take_round, learner, stage, ranks.average))
+        steps = steps_of(learner, stage, ranks.average)
+        take_steps = loader.backend.replayed(partial(take_round, learner, stage, ranks.average, steps))
         rows_in_a_step = ranks.size * batch_size
         monitor = Monitor(learner, stage, data, self.seed, current_network)
 

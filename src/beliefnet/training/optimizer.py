@@ -85,6 +85,8 @@ class Optimizer:
         self.rule, self.centered, self.squared_l1_penalty = rule, stage.centered, stage.squared_l1_penalty
         directed = rule._replace(weight_decay=stage.directed_decay, l1_penalty=stage.directed_l1_penalty)
         lateral = directed._replace(l1_penalty=stage.lateral_l1_penalty)
+        if self.squared_l1_penalty and (first := self.slots[0]).rbm:
+            rule = rule._replace(l1_by_unit=self.backend.xp.zeros_like(first.layer.bias))
         self.rules = [rule if slot.rbm else lateral if slot.layer is self.links else directed for slot in self.slots]
 
     def count(self, rates: Array) -> Array:
@@ -102,19 +104,18 @@ class Optimizer:
         if not hasattr(self, "rule"):
             raise RuntimeError("The optimizer has no settings yet. Call optimizer.follow(stage) before the first step.")
         controls = np.append(self.count(np.array([rate])), 1 / min(self.n_steps, MEMORY_OF_CENTRES))
+        self.read_norms()
         self.stepper(None)(gradients, *self.backend.array(controls.astype(np.float32)))
 
-    def _with_squared_l1(self, slot: Slot, rule: Rule) -> Rule:
+    def read_norms(self) -> None:
         """The slope of a unit's squared L1 norm is that of an L1 penalty which grows with the norm."""
-        if not (slot.rbm and self.squared_l1_penalty):
-            return rule
-        norms = self.backend.l1_norms(slot.layer.weights)
-        return rule._replace(l1_by_unit=norms * (self.squared_l1_penalty / slot.layer.shape[0]))
+        if (l1_by_unit := self.rules[0].l1_by_unit) is not None:
+            layer = self.slots[0].layer
+            l1_by_unit[...] = self.backend.l1_norms(layer.weights) * (self.squared_l1_penalty / layer.shape[0])
 
     def stepper(self, average: Average | None) -> Callable[..., None]:
-        """Gives `step(gradients, rate, share)` for one round. A share first moves the centres that far to the means."""
-        rules = map(self._with_squared_l1, self.slots, self.rules)
-        parts = [(slot, slot.trainable(self.centered), rule) for slot, rule in zip(self.slots, rules, strict=True)]
+        """Gives `step(gradients, rate, share)` for one stage. A share first moves the centres that far to the means."""
+        parts = [(slot, slot.trainable(self.centered), rule) for slot, rule in zip(self.slots, self.rules, strict=True)]
 
         def update(
             slot: Slot, trainable: Trainable[Weights], rule: Rule, gradient: Gradient, rate: Scale, share: Scale | None

@@ -76,8 +76,8 @@ def where(task: int, thread: int, known: Bits, kept: States, others: States, res
 
 
 @inlined
-def row_seed(noise: Position, row: int, n_rows: int) -> Any:
-    keys, counter = noise
+def row_seed(noise: Position, row: int, n_rows: int, n_later: int = 0) -> Any:
+    keys, counter = noise[0], noise[1][0] + noise[2] + n_later
     run = shared_row(row, len(keys), n_rows)
     return seed_of(keys[run], counter, np.uint64(row - run * int(n_rows / len(keys))))
 

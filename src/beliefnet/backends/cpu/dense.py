@@ -10,7 +10,7 @@ import numpy as np
 
 from beliefnet.arrays import Bits, Floats, Indices
 from beliefnet.backends.cpu.products import LIST_SLACK, TILE, append_places
-from beliefnet.jit import Board, Vector, called, carve, job, lead, serial, vectors
+from beliefnet.jit import Board, Vector, called, carve, job, lead, parallel, vectors
 from beliefnet.jit.vectors import absolute, full, load, load_clipped, nonzero_bits, store_clipped, zeros_like
 
 GROUP, STRIP = 4, vectors.REGISTER_LANES // 8  # rows and columns whose sums take half of the registers
@@ -86,8 +86,10 @@ def _sum_fields(task: int, thread: int, packed: Packed, tiles: Floats, bias: Flo
         fill_group(packed, group, tiles[tile], len(offsets), offsets, field[group * GROUP :], tile * TILE)
 
 
-@serial
-def multiply(arena: Bits, team: Board, states: Floats, tiles: Floats, bias: Floats, field: Floats) -> int:
+@parallel
+def multiply(
+    task: int, thread: int, arena: Bits, team: Board, states: Floats, tiles: Floats, bias: Floats, field: Floats
+) -> int:
     n_rows, n_inputs = states.shape
     places, used = carve(arena, 0, ((n_rows + GROUP - 1) // GROUP, n_inputs + LIST_SLACK), np.uint32)
     if used > len(arena):

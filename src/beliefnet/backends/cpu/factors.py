@@ -7,7 +7,7 @@ import numpy as np
 from beliefnet.arrays import Array, Bits, Floats, Indices
 from beliefnet.backends.cpu.dense import GROUP
 from beliefnet.backends.cpu.products import INT16_PER_NORM, LIST_SLACK, TILE, append_places
-from beliefnet.jit import Board, Vector, called, carve, inlined, job, lead, pasted
+from beliefnet.jit import Board, Vector, called, carve, inlined, job, lead
 from beliefnet.jit.functions import shared_row
 from beliefnet.jit.threads import SIZE
 from beliefnet.jit.vectors import convert, full, load, load_clipped, nonzero_bits, rint, sqrt, store, store_clipped
@@ -22,7 +22,7 @@ Pair = tuple[Array, Array]  # for the inputs, and for the outputs
 Shared = tuple[Parts, Indices, Pair, Pair]  # the parts, their kept rows, the centres, and the biases' gradients
 
 
-@pasted
+@inlined
 def _errors_of(parts: Parts) -> Errors:
     return (len(parts[0][0]), parts[0][1], parts[0][2]), (len(parts[1][0]), parts[1][1], parts[1][2])
 
@@ -158,7 +158,7 @@ def _kept_rows(arena: Bits, used: int, parts: Parts) -> tuple[Array, int, int]:
     return kept, keep_rows(_errors_of(parts), kept) if used <= len(arena) else len(parts[0][0]) + len(parts[1][0]), used
 
 
-@pasted
+@inlined
 def of_bits(arena: Bits, used: int, team: Board, parts: Parts, centres: Pair, totals: Pair) -> tuple[Any, int, int]:
     """The factors, their rows, and the bytes used. If those fit, the `totals` now hold each bias's gradient."""
     (kept, n_rows, used), n_inputs, n_across = _kept_rows(arena, used, parts), len(centres[0]), len(totals[1]) // TILE
@@ -174,7 +174,7 @@ def of_bits(arena: Bits, used: int, team: Board, parts: Parts, centres: Pair, to
     return (lists, rounded, steps), n_rows, used
 
 
-@pasted
+@inlined
 def of_numbers(arena: Bits, used: int, team: Board, parts: Parts, centres: Pair, totals: Pair) -> tuple[Any, int, int]:
     (kept, n_rows, used), n_inputs, n_across = _kept_rows(arena, used, parts), len(centres[0]), len(totals[1]) // TILE
     n_groups = (n_inputs + GROUP - 1) // GROUP

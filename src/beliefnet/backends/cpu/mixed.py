@@ -128,7 +128,7 @@ def draw(
     task: int, thread: int, source: Source, units: Units, noise: Position, states: States, scratch: Scratch
 ) -> None:
     """If it `observes`, the field is rows of data. Each type takes the counters that it would take on its own."""
-    (field, observes), (edges, log_scale), (keys, counter) = source, units, noise
+    (field, observes), (edges, log_scale), keys, counter = source, units, noise[0], noise[1][0] + noise[2]
     first_row, values, words = task * LANES, scratch[0][thread, 0], scratch[1][thread]
     gather(field, first_row, len(states), values)
     for lane in range(words.shape[1]):

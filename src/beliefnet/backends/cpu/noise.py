@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from beliefnet.arrays import Keys
+from beliefnet.arrays import Indices, Keys
 from beliefnet.backends import randomness
 from beliefnet.jit import Vector, inlined
 from beliefnet.jit.vectors import convert, reinterpret
 
-Position = tuple[Keys, int]  # in the sequence: the keys and the counter of a `Noise`
+Position = tuple[Keys, Indices, int]  # in the sequence: keys, and a counter as the sum of an origin and a distance
 
 mix, unit_bits, GOLDEN = inlined(randomness.mix), inlined(randomness.unit_bits), randomness.GOLDEN
 

@@ -110,7 +110,7 @@ def draw_rectified(
     _, rows, starts = patch(task, *field.shape)
     held = scratch[thread]
     for row in rows:
-        seed, side_seed = row_seed(noise, row, len(field)), row_seed((noise[0], noise[1] + 1), row, len(field))
+        seed, side_seed = row_seed(noise, row, len(field)), row_seed(noise, row, len(field), 1)
         for side in range(1, len(sides) if len(sides) > 2 else 1):
             for start in starts:
                 store(held, (side, start), side_of(load_clipped(field, (row, start), LANES), sides, side, start)[2])
@@ -136,7 +136,7 @@ def fill_normal(task: int, thread: int, noise: Position, values: Floats) -> None
     """The angles take the next counter."""
     _, rows, starts = patch(task, *values.shape)
     for row in rows:
-        radii, angles = row_seed(noise, row, len(values)), row_seed((noise[0], noise[1] + 1), row, len(values))
+        radii, angles = row_seed(noise, row, len(values)), row_seed(noise, row, len(values), 1)
         for start in starts:
             value = sqrt(-2 * log(uniform(radii, start))) * cos_of_turn(uniform(angles, start))
             store_clipped(values, (row, start), value)

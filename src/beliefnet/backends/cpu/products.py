@@ -6,8 +6,8 @@ instead be given as a table of partial sums, in which one row stands for up to f
 
 import numpy as np
 
-from beliefnet.arrays import Array, Bits, Floats, Indices
-from beliefnet.jit import Board, Vector, carve, inlined, job, lead, parallel, pasted, serial
+from beliefnet.arrays import Array, Bits, Doubles, Floats, Indices
+from beliefnet.jit import Board, Vector, carve, inlined, job, lead, parallel
 from beliefnet.jit.threads import SIZE
 from beliefnet.jit.vectors import convert, full, load, load_clipped, nonzero_bits, store, store_clipped, zeros_like
 
@@ -25,7 +25,8 @@ PLACES = np.array([bits + [0] * (8 - len(bits)) for bits in _SET_BITS], np.uint8
 N_PLACES = np.array([len(bits) for bits in _SET_BITS], np.uint8)
 LIST_SLACK = 1 + TILE  # a list's length comes first, and appending writes past its end
 
-Product = tuple[Bits, Array, bool, float, Floats, Floats]  # the arguments of `multiply`, from the states on
+# The states; the tiles, whether they are a table, and the worth of a unit in them; the bias, and the field to fill.
+Product = tuple[Bits, Array, bool, Doubles, Floats, Floats]
 
 
 @inlined
@@ -75,14 +76,14 @@ def sum_listed(tiles: Array, tile: int, lists: Indices, owner: int, like: Vector
     return total
 
 
-@pasted
+@inlined
 def _fill_field(tiles: Array, tile: int, lists: Indices, scale: float, offset: Vector, field: Floats) -> None:
     for row in range(len(field)):
         store_clipped(field, (row, tile * TILE), sum_listed(tiles, tile, lists, row, offset) * scale + offset)
 
 
-@parallel
-def fill_table(task: int, thread: int, tiles: Array, table: Floats) -> None:
+@job
+def _fill_table(task: int, thread: int, tiles: Array, table: Floats) -> None:
     """For each SUMMED rows of a tile, the sum of every subset of them."""
     for first in range(0, table.shape[1], N_PATTERNS):
         store(table, (task, first, 0), full(TILE, np.float32(0)))
@@ -90,6 +91,13 @@ def fill_table(task: int, thread: int, tiles: Array, table: Floats) -> None:
             row = load(tiles, (task, min(first // N_PATTERNS * SUMMED + bit, tiles.shape[1] - 1), 0), TILE)
             for without in range(first, first + (1 << bit)):
                 store(table, (task, without + (1 << bit), 0), load(table, (task, without, 0), TILE) + row)
+
+
+@parallel
+def fill_table(task: int, thread: int, team: Board, tiles: Array, table: Floats, is_stale: Indices) -> None:
+    if is_stale[0]:
+        lead(team, len(tiles), tiles.size, _fill_table((tiles, table)))
+        is_stale[0] = 0
 
 
 @job
@@ -114,15 +122,14 @@ def _sum_fields(
             list_units_on(states, row, units_on, row - first_row, is_table)
     rows = field[first_row:end_row]
     if len(bias) - tile * TILE > HALF_TILE:
-        _fill_field(tiles, tile, units_on, scale, load_clipped(bias, (tile * TILE,), TILE), rows)
+        _fill_field(tiles, tile, units_on, scale[0], load_clipped(bias, (tile * TILE,), TILE), rows)
     else:
-        _fill_field(tiles, tile, units_on, scale, load_clipped(bias, (tile * TILE,), HALF_TILE), rows)
+        _fill_field(tiles, tile, units_on, scale[0], load_clipped(bias, (tile * TILE,), HALF_TILE), rows)
 
 
-@serial
-def multiply(
-    arena: Bits, team: Board, states: Bits, tiles: Array, is_table: bool, scale: float, bias: Floats, field: Floats
-) -> int:
+@parallel
+def multiply(task: int, thread: int, arena: Bits, team: Board, product: Product) -> int:
+    states, tiles, is_table, _, _, field = product
     (n_rows, n_inputs), n_threads, per_row = states.shape, team[SIZE], SUMMED if is_table else 1
     by_rows = tiles.size * tiles.itemsize <= SHARED_BYTES * per_row and n_rows >= FEWEST_ROWS_TO_SHARE
     n_bands, most_rows = 1 if by_rows else min(n_threads, len(tiles)), ROWS_PER_BLOCK * per_row
@@ -134,6 +141,6 @@ def multiply(
         return used
     for thread in range(n_threads):
         listed_blocks[thread, 0] = 0
-    arguments = (states, tiles, is_table, scale, bias, field), n_bands, n_blocks, (lists, listed_blocks)
+    arguments = product, n_bands, n_blocks, (lists, listed_blocks)
     lead(team, len(tiles) * n_blocks, field.size * n_inputs // 64, _sum_fields(arguments))
     return 0

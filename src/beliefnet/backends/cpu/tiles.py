@@ -1,19 +1,23 @@
 """A weight matrix in the kernels' layout, and the copies that are made from it when needed."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from beliefnet.arrays import Array, Floats, Mask
+from beliefnet.arrays import Array, Doubles, Floats, Indices, Mask
 from beliefnet.backends.cpu.products import INT16_PER_NORM, N_PATTERNS, SUMMED, TILE, fill_table
 from beliefnet.caching import cached
-from beliefnet.jit import called, parallel, serial
+from beliefnet.jit import Board, called, job, lead, parallel
 from beliefnet.jit.arena import aligned_empty, aligned_zeros
+from beliefnet.jit.threads import recording, team_for
 from beliefnet.jit.vectors import convert, full, lane_sum, load, rint, store, transpose_square
 
 SQUARE = 16
-COARSEST_STEP = 1 / 128  # weights too large for this step are used as float32
+FINEST_STEP, COARSEST_STEP = 2.0**-45, 1 / 128  # weights too large for that step are used as float32
 MOST_INPUTS_OF_A_TABLE, MOST_WEIGHTS_OF_A_TABLE = 800, 2**21  # a tile of it must fit the second-level cache
+
+STEP, IS_FINE, FINEST = range(3)  # the entries of a `scale`
 
 Buffers = tuple[Array, Array, Floats, Floats]  # the int16 tiles, their transpose, and sums of squares of both
 
@@ -32,7 +36,7 @@ def tiled(matrix: Array) -> Floats:
     return tiles
 
 
-@serial
+@called
 def step_for(by_column: Floats, by_row: Floats) -> float:
     """The finest step at which no run overflows, out of a few for each octave, so that it seldom changes."""
     largest = 1e-20
@@ -64,13 +68,27 @@ def round_square(tiles: Floats, tile: int, block: int, per_step: float, buffers:
                 transpose_square(forward, source, backward, target, SQUARE)
 
 
-@parallel
-def round_tiles(task: int, thread: int, tiles: Floats, per_step: float, buffers: Buffers) -> None:
+@job
+def _round_tiles(task: int, thread: int, tiles: Floats, per_step: float, buffers: Buffers) -> None:
     round_square(tiles, task // len(buffers[2]), task % len(buffers[2]), per_step, buffers)
 
 
 @parallel
-def transpose_tiles(task: int, thread: int, tiles: Floats, backward: Floats) -> None:
+def refresh(
+    task: int, thread: int, team: Board, tiles: Floats, rounded: tuple[Doubles, Buffers], stale: Indices
+) -> None:
+    """After the tiles were changed and rounded with the old step: round them again if that is no longer right."""
+    scale, buffers = rounded
+    for which in range(len(stale)):
+        stale[which] = 1
+    step = max(step_for(buffers[2], buffers[3]), scale[FINEST])
+    if scale[STEP] != 0 and step != scale[STEP]:
+        scale[STEP], scale[IS_FINE] = step, 1.0 if step <= COARSEST_STEP else 0.0
+        lead(team, len(tiles) * len(buffers[2]), tiles.size // 2, _round_tiles((tiles, 1 / step, buffers)))
+
+
+@job
+def _transpose_tiles(task: int, thread: int, tiles: Floats, backward: Floats) -> None:
     tile, block = task // len(backward), task % len(backward)
     first, end = block * TILE, min((block + 1) * TILE, tiles.shape[1])
     n_whole = (end - first) // SQUARE * SQUARE
@@ -82,27 +100,34 @@ def transpose_tiles(task: int, thread: int, tiles: Floats, backward: Floats) -> 
             backward[block, tile * TILE + column, row] = tiles[tile, first + row, column]
 
 
-class Rounded(NamedTuple):
-    """Whole multiples of `step` as int16 tiles, and their transpose. No run of them can overflow."""
+@parallel
+def transpose_tiles(task: int, thread: int, team: Board, tiles: Floats, backward: Floats, is_stale: Indices) -> None:
+    if is_stale[0]:
+        lead(team, len(tiles) * len(backward), tiles.size // 2, _transpose_tiles((tiles, backward)))
+        is_stale[0] = 0
 
-    step: float
+
+class Rounded(NamedTuple):
+    """Whole multiples of a step as int16 tiles, and their transpose. No run of them can overflow."""
+
+    scale: Doubles
     buffers: Buffers
 
 
-_NO_TILES, _NO_SUMS = np.empty((0, 0, 0), np.int16), np.empty((0, 0), np.float32)
-NOT_ROUNDED = Rounded(0.0, (_NO_TILES, _NO_TILES, _NO_SUMS, _NO_SUMS))
+_NO_TILES, _NO_SUMS, _UNSCALED = np.empty((0, 0, 0), np.int16), np.empty((0, 0), np.float32), np.ones(1)
+NOT_ROUNDED = Rounded(np.zeros(3), (_NO_TILES, _NO_TILES, _NO_SUMS, _NO_SUMS))
+TABLE, TRANSPOSED_TABLE, TRANSPOSED = range(3)  # the copies that are filled when they are needed
 
 
 class TiledWeights:
-    """The float32 master copy. Call `changed` after writing to `tiles`."""
-
-    tables: dict[bool, Array]
+    """The float32 master copy. All that a step changes lies in arrays, so that a replay can keep it up to date."""
 
     def __init__(self, matrix: Array, two_way: bool, mask: Mask | None) -> None:
         self.shape, self.two_way, self.mask = matrix.shape, two_way, mask
         self.tiles = tiled(matrix if mask is None else matrix * mask)
-        self.tables = {}
         self.mask_tiles = self.tiles[:0] if mask is None else tiled(mask)
+        self._copies: dict[int, Floats] = {}
+        self._stale, self._n_roundings = np.ones(3, np.int64), np.zeros(1, np.int64)
 
     def __reduce__(self) -> tuple[object, ...]:
         return TiledWeights, (self.matrix(), self.two_way, self.mask)
@@ -113,59 +138,68 @@ class TiledWeights:
             matrix[:, first : first + TILE] = tile[:, : self.shape[1] - first]
         return matrix
 
-    def changed(self, refreshed: Rounded) -> None:
-        """Whoever changed the tiles has also rounded them anew into `refreshed`, which was `rounded_in_use`."""
-        self.tables = {}
-        self.__dict__.pop("transposed", None)
-        if not refreshed.step or step_for(*refreshed.buffers[2:]) != refreshed.step:
-            self.__dict__.pop("rounded", None)
+    def overwrite(self, matrix: Array) -> None:
+        self.tiles[...], self._stale[...] = tiled(matrix), 1
+        self.__dict__.pop("rounded", None)
+        self._n_roundings += 1
 
-    def for_bits(self, transposed: bool, exact: bool) -> tuple[Array, bool, float]:
+    def changed(self, rounded: Rounded) -> None:
+        """Whoever changed the tiles has also rounded them anew into what was `rounded_in_use`."""
+        refresh(1, 0, team_for(0), self.tiles, rounded[:], self._stale)
+        if recording.tape and rounded is not NOT_ROUNDED:
+            recording.tape.unsettle(rounded.scale)
+
+    def for_bits(self, transposed: bool, exact: bool) -> tuple[Array, bool, Doubles]:
         """The tiles to add up, whether they are a table of partial sums, and the worth of a unit in them.
 
         The choice never depends on the rows, so that a row's sum is the same in any company.
         """
-        if not exact and (rounded := self.rounded):
-            return rounded.buffers[transposed], False, rounded.step
+        if not exact:
+            scale, buffers = self.rounded
+            if recording.tape:
+                recording.tape.assume(self._n_roundings, 0), recording.tape.assume(scale, IS_FINE)
+            if scale[IS_FINE]:
+                return buffers[transposed], False, scale
         tiles, n_inputs = self.floats(transposed), self.shape[transposed]
         if not exact or n_inputs > MOST_INPUTS_OF_A_TABLE or tiles.size > MOST_WEIGHTS_OF_A_TABLE:
-            return tiles, False, 1.0
-        if (table := self.tables.get(transposed)) is None:
-            table = aligned_empty((len(tiles), -(-n_inputs // SUMMED) * N_PATTERNS, TILE), np.float32)
-            fill_table(len(tiles), tiles.size, tiles, table)
-            self.tables[transposed] = table
-        return table, True, 1.0
+            return tiles, False, _UNSCALED
+        shape = len(tiles), -(-n_inputs // SUMMED) * N_PATTERNS, TILE
+        return self._copy(TRANSPOSED_TABLE if transposed else TABLE, shape, fill_table, tiles), True, _UNSCALED
 
     def floats(self, transposed: bool) -> Floats:
-        return self.transposed if transposed else self.tiles
+        if not transposed:
+            return self.tiles
+        shape = n_tiles(self.shape[0]), len(self.tiles) * TILE, TILE
+        return self._copy(TRANSPOSED, shape, transpose_tiles, self.tiles)
 
     @property
     def rounded_in_use(self) -> Rounded:
-        return self.__dict__.get("rounded") or NOT_ROUNDED
+        if recording.tape:
+            recording.tape.assume(self._n_roundings, 0)
+        return self.__dict__.get("rounded", NOT_ROUNDED)
 
     @cached
-    def transposed(self) -> Floats:
-        transpose_tiles(len(self.tiles) * len(self._turned), self.tiles.size // 2, self.tiles, self._turned)
-        return self._turned
+    def rounded(self) -> Rounded:
+        if recording.tape:
+            raise NotImplementedError("A recording runs no kernel, so it cannot round weights.")
+        rounded = Rounded(np.array([np.inf, 0, FINEST_STEP]), self._new_buffers())
+        for _ in range(2):  # the first pass finds the sums of squares
+            refresh(1, self.tiles.size // 2, team_for(0), self.tiles, rounded[:], self._stale[:0])
+        self._n_roundings += 1
+        return rounded
 
-    @cached
-    def _turned(self) -> Floats:
-        return aligned_zeros((n_tiles(self.shape[0]), len(self.tiles) * TILE, TILE), np.float32)
-
-    @cached
-    def rounded(self) -> Rounded | None:
-        buffers, job = self._new_buffers(), (len(self.tiles) * n_tiles(self.shape[0]), self.tiles.size // 2, self.tiles)
-        round_tiles(*job, 0.0, buffers)
-        if not (step := step_for(*buffers[2:])) <= COARSEST_STEP:
-            return None
-        round_tiles(*job, 1 / step, buffers)
-        return Rounded(step, buffers)
+    def _copy(self, which: int, shape: tuple[int, ...], fill: Callable[..., object], source: Floats) -> Floats:
+        if (copy := self._copies.get(which)) is None:
+            copy = self._copies.setdefault(which, aligned_zeros(shape, np.float32))
+        if self._stale[which] or recording.tape:
+            fill(1, source.size, team_for(0), source, copy, self._stale[which:])
+        return copy
 
     def _new_buffers(self) -> Buffers:
         n_across, n_down = len(self.tiles), n_tiles(self.shape[0])
         return (
             aligned_zeros((n_across, n_down * TILE, TILE), np.int16),
             aligned_empty((n_down * self.two_way, n_across * TILE, TILE), np.int16),
-            np.empty((n_down, n_across * TILE), np.float32),
-            np.empty((n_across * self.two_way, self.shape[0]), np.float32),
+            np.zeros((n_down, n_across * TILE), np.float32),
+            np.zeros((n_across * self.two_way, self.shape[0]), np.float32),
         )

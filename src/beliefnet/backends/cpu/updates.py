@@ -12,14 +12,14 @@ from beliefnet.backends.cpu.factors import NEGLIGIBLE, Parts
 from beliefnet.backends.cpu.products import HALF_TILE, TILE, sum_listed
 from beliefnet.backends.cpu.tiles import Buffers, round_square
 from beliefnet.backends.primitives import ADAM_EPSILON, ADAM_MEMORY, L1_KNEE
-from beliefnet.jit import Board, Vector, called, carve, inlined, job, lead, pasted, serial
+from beliefnet.jit import Board, Vector, called, carve, inlined, job, lead, parallel
 from beliefnet.jit.threads import SIZE
 from beliefnet.jit.vectors import absolute, convert, lane_sum, load, load_clipped, sqrt, store, store_clipped
 
 FUSED, STORE, LOAD = range(3)  # several ranks store the gradient, average it, and load it again for the step
 
-# The learning rate, the momentum, the weight decay, the L1 penalty, and any more of that for each column of the tiles.
-Rates = tuple[float, float, float, float, Floats]
+# The learning rate (one number), the momentum, the weight decay, the L1 penalty, and any more of that for each output.
+Rates = tuple[Floats, float, float, float, Floats]
 
 
 @inlined
@@ -36,7 +36,7 @@ def step_along(gradient: Vector, moments: Floats, tile: int, row: int, rate: flo
     return velocity * rate / (sqrt(squares) + ADAM_EPSILON)
 
 
-@pasted
+@inlined
 def bits_row(factors: Any, square: Floats, tile: int, row: int, like: Vector) -> Vector:
     lists, rounded, steps = factors
     return sum_listed(rounded, tile, lists, row, like) * load(steps, (tile * TILE,), like)
@@ -76,8 +76,8 @@ def _updater(prepare: Callable, product_row: Callable, narrows: bool) -> Callabl
     def step_square(tile: int, block: int, square: Floats, output_centre: Vector, arguments: Any) -> None:
         """Step as many columns as `output_centre` has lanes, and note how that moved the fields at the centres."""
         factors, error_totals, centres, tiles, mask, moments, rule, shifts, stored, half = arguments
-        rate, momentum, weight_decay, l1_for_all, l1_by_unit = rule
-        l1_of_each = load(l1_by_unit, (tile * TILE,), output_centre) if len(l1_by_unit) else output_centre * 0
+        rate, (_, momentum, weight_decay, l1_for_all, l1_by_unit) = rule[0][0], rule
+        l1_of_each = load_clipped(l1_by_unit, (tile * TILE,), output_centre)
         error_total, output_shift = load(error_totals, (tile * TILE,), output_centre), output_centre * 0
         for row in range(block * TILE, min((block + 1) * TILE, tiles.shape[1])):
             weights, centre = load(tiles, (tile, row, 0), output_centre), centres[0][row]
@@ -111,9 +111,9 @@ def _updater(prepare: Callable, product_row: Callable, narrows: bool) -> Callabl
         if step and half != STORE:
             round_square(tiles, tile, block, 1 / step, rounded)
 
-    @pasted
+    @inlined
     def update(arena: Bits, team: Board, parts: Parts, layer: Any, rule: Rates, slopes: Floats, half: int) -> int:
-        tiles, mask, step, rounded, input_bias, output_bias, input_centre, output_centre, moments = layer
+        tiles, mask, scale, rounded, input_bias, output_bias, input_centre, output_centre, moments = layer
         n_across, n_down, centres = len(tiles), (tiles.shape[1] + TILE - 1) // TILE, (input_centre, output_centre)
         bias_slopes, used = carve(arena, 0, (n_across * TILE + len(input_bias),), np.float32)
         input_shifts, used = carve(arena, used, (n_across if len(input_bias) else 0, tiles.shape[1]), np.float32)
@@ -129,11 +129,11 @@ def _updater(prepare: Callable, product_row: Callable, narrows: bool) -> Callabl
         stored, shifts = carve(slopes, 0, tiles.shape, np.float32)[0], (input_shifts, output_shifts)
         arguments = factors, totals[1], centres, tiles, mask, moments[0], rule, shifts, stored, half
         work = tiles.size * (64 + n_rows) // 64
-        lead(team, n_across * n_down, work, step_weights((arguments, step, rounded, squares)))
+        lead(team, n_across * n_down, work, step_weights((arguments, scale[0], rounded, squares)))
         if half != STORE:
             for side in range(2):
                 bias = (input_bias, output_bias)[side]
-                step_bias(bias, totals[side], shifts[side], moments[1 + side], rule[0], rule[1])
+                step_bias(bias, totals[side], shifts[side], moments[1 + side], rule[0][0], rule[1])
         return 0
 
     return update
@@ -142,12 +142,16 @@ def _updater(prepare: Callable, product_row: Callable, narrows: bool) -> Callabl
 _with_bits, _with_numbers = _updater(factors.of_bits, bits_row, True), _updater(factors.of_numbers, numbers_row, False)
 
 
-@serial
-def with_bits(arena: Bits, team: Board, parts: Parts, layer: Any, rule: Rates, slopes: Floats, half: int) -> int:
+@parallel
+def with_bits(
+    task: int, thread: int, arena: Bits, team: Board, parts: Parts, layer: Any, rule: Rates, slopes: Floats, half: int
+) -> int:
     """Numba cannot find a closure again in its cache, so each has a function of its own around it."""
     return _with_bits(arena, team, parts, layer, rule, slopes, half)
 
 
-@serial
-def with_numbers(arena: Bits, team: Board, parts: Parts, layer: Any, rule: Rates, slopes: Floats, half: int) -> int:
+@parallel
+def with_numbers(
+    task: int, thread: int, arena: Bits, team: Board, parts: Parts, layer: Any, rule: Rates, slopes: Floats, half: int
+) -> int:
     return _with_numbers(arena, team, parts, layer, rule, slopes, half)

@@ -20,6 +20,10 @@ class Units(ABC):
 
     backend: Backend
     are_bits: ClassVar[bool] = False  # each is 0 or 1, whatever the others are, so that their states can be listed
+    is_replayable: ClassVar[bool] = True  # it never reads a value back; a type from elsewhere must say so itself
+
+    def __init_subclass__(cls) -> None:
+        cls.is_replayable = vars(cls).get("is_replayable", cls.__module__.startswith("beliefnet."))
 
     @abstractmethod
     def mean(self, field: Field) -> Array:
@@ -170,7 +174,7 @@ class ScalarUnits(Units):
 
     def draw_into(self, states: Array, field: Field, noise: Noise) -> Array:
         """Overwrite the result of an earlier `draw` with a new one, and return the means."""
-        states[...] = self.draw(field, noise)
+        self.backend.xp.asarray(states)[...] = self.draw(field, noise)
         return self.mean(field)
 
     def shifted_log_normalizers(self, field: Array, shifts: Array, scales: Array) -> Array:

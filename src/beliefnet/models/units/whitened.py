@@ -94,7 +94,7 @@ class Whitened(Units):
     @property
     def spreads(self) -> Array:
         """Of the whitened values, given the field, as one row."""
-        return self.backend.xp.exp(-self.log_scale)[None]
+        return self.backend.xp.exp(self.backend.xp.negative(self.log_scale))[None]
 
     def mean(self, field: Field) -> Array:
         return self.inner.mean(field)
