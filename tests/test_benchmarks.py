@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 import beliefnet
 
 torch = pytest.importorskip("torch")
+pytest.importorskip("constriction")
 ONLY_COPY = {"save", "to_torch", "from_parameters", "from_network", "from_weights"}  # their baselines would
 
 

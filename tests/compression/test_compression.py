@@ -20,6 +20,7 @@ from scipy.special import expit
 
 from beliefnet import HelmholtzMachine, load
 from beliefnet.compression import integers
+from beliefnet.compression.stack import Stack
 
 STORED = Path(__file__).parents[1] / "models"
 TRUTH = Truth.random((9, 4, 3), boltzmann_top=False)
@@ -159,21 +160,22 @@ def test_streams_of_version_1_still_open(n_particles):
     pd.testing.assert_frame_equal(rows, pd.read_csv(STORED / "stream-1-rows.csv"))
 
 
-def test_without_constriction_only_compression_says_what_it_lacks(tmp_path):
-    TINY.save(tmp_path / "model")
-    np.save(tmp_path / "rows.npy", ROWS[:5])
-    code = """
-import sys
-sys.modules["constriction"] = None  # as if it were not installed
-import numpy as np, beliefnet
-from beliefnet.cli.app import main
-for name in beliefnet.__all__:
-    getattr(beliefnet, name)
-print(beliefnet.load("model").transform(np.load("rows.npy")).shape)
-sys.argv = "beliefnet compress model rows.npy -o rows.bits".split()
-main()
-"""
-    result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
-    assert (result.returncode, result.stdout, (tmp_path / "rows.bits").exists()) == (1, "(5, 3)\n", False)
-    (line,) = result.stderr.splitlines()
-    assert line.startswith("error: Compression needs the package constriction, which is not installed")
+def test_the_stack_has_the_words_of_constriction():
+    library, rng = pytest.importorskip("constriction").stream, np.random.default_rng(0)
+    words = rng.integers(1, 2**32, 50, np.uint32)
+    ours, theirs, model = Stack(words), library.stack.AnsCoder(words), library.model
+    bit, group, uniform = model.Bernoulli(perfect=False), model.Categorical(perfect=False), model.Uniform()
+    for size in 2, 3, 21, 500:
+        field = (rng.normal(size=(300, size)) * rng.choice([300, 3_000, 30_000], (300, 1))).astype(np.int32)
+        sizes, shares = rng.integers(2, 10_000, 300, np.int32), integers.sigmoid(field[:, 0]) / integers.ONE
+        for push, pop, given_, family, parameters, n_values in (
+            (ours.push_bits, ours.pop_bits, field[:, 0], bit, shares, 2),
+            (ours.push_choice, ours.pop_choice, field, group, integers.odds(field), size),
+            (ours.push_uniform, ours.pop_uniform, sizes, uniform, sizes, sizes),
+        ):
+            symbols = rng.integers(n_values, size=300, dtype=np.int32)
+            push(symbols.astype(np.uint8) if family is bit else symbols, given_)
+            theirs.encode_reverse(symbols, family, parameters)
+            assert_array_equal(ours.words(), theirs.get_compressed())
+            assert_array_equal(pop(given_[::-2]), theirs.decode(family, parameters[::-2].copy()))
+    assert_array_equal(ours.words(), theirs.get_compressed())

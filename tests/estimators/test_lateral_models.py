@@ -182,7 +182,6 @@ def test_a_predictor_starts_from_a_fitted_linked_model(tmp_path):
 
 @pytest.mark.parametrize("n_particles", [1, 5])
 def test_a_linked_model_compresses_to_its_description_length(n_particles):
-    pytest.importorskip("constriction")
     table = schooling().assign(pay=lambda x: x.pay > 1)
     model = HelmholtzMachine((6, 3), n_iter=20, random_state=0).fit(table)
     assert model.network_.architecture.visible == Layout(2, (16, 16))

@@ -47,13 +47,9 @@ def sigmoid(field: Integers) -> Integers:
 
 
 @cache
-def _float_tables() -> tuple[Array, Array]:
-    return _sigmoids()[0] / ONE, falling_exp().astype(float)
-
-
-def probability(field: Integers) -> Doubles:
-    """`sigmoid` over ONE, which a float holds exactly."""
-    return _float_tables()[0].take(field + FARTHEST, mode="clip")
+def falling_odds() -> Doubles:
+    """`falling_exp`, which floats hold exactly."""
+    return falling_exp().astype(float)
 
 
 def cost_of_bits(field: Integers, bits: Bits) -> Array:
@@ -65,7 +61,7 @@ def cost_of_bits(field: Integers, bits: Bits) -> Array:
 def odds(field: Integers) -> Doubles:
     """Give integers, as floats, in proportion to exp(field) along the last axis."""
     largest = np.maximum.reduceat(field.ravel(), np.arange(0, field.size, field.shape[-1]))
-    return _float_tables()[1].take(largest.reshape(*field.shape[:-1], 1) - field, mode="clip")
+    return falling_odds().take(largest.reshape(*field.shape[:-1], 1) - field, mode="clip")
 
 
 def cost_of_groups(field: Integers, one_hot: Bits) -> Array:

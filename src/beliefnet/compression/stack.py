@@ -1,23 +1,20 @@
 """An ANS stack that takes and gives arrays of states. Each pop undoes its push, and each push its pop."""
 
-from types import ModuleType
+from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from beliefnet.arrays import Array, Bits, Indices, Integers
-from beliefnet.compression.integers import IntegerLayer, odds, probability
+from beliefnet.compression import kernels
+from beliefnet.compression.integers import FARTHEST, ONE, IntegerLayer, falling_odds, sigmoid
 
 
-def _library() -> ModuleType:
-    """Import constriction on use, since it is installed only where it has a wheel."""
-    try:
-        import constriction
-    except ModuleNotFoundError:
-        raise ValueError(
-            "Compression needs the package constriction, which is not installed: it has no wheel for ARM Linux, ARM "
-            "Windows or the newest Python. Use another platform, or build constriction 0.5 from its source."
-        ) from None
-    return constriction.stream
+@cache
+def _edges() -> Integers:
+    """For each field, the first slot of a one."""
+    return 1 + ((1 - sigmoid(np.arange(-FARTHEST, FARTHEST + 1)) / ONE) * (kernels.SLOTS - 2)).astype(np.int32)
 
 
 def _cells(layer: IntegerLayer) -> list[slice]:
@@ -27,48 +24,60 @@ def _cells(layer: IntegerLayer) -> list[slice]:
 
 class Stack:
     def __init__(self, words: Array) -> None:
-        model, self.coder = _library().model, _library().stack.AnsCoder(words)
-        self.lowest = len(words)  # no word below this has been touched
-        # Not "perfect", which would bring in logarithms, and with them the machine's own rounding.
-        self._bit, self._group = model.Bernoulli(perfect=False), model.Categorical(perfect=False)
-        self._uniform = model.Uniform()
+        """The last two words are the state; or the last one, if there is no other."""
+        state = sum(int(word) << 32 * place for place, word in enumerate(words[-2:]))
+        self._words, self.lowest = words.astype(np.uint32), len(words)  # no word below `lowest` has been touched
+        self._head = np.array([max(len(words) - 2, 0), state], np.uint64)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._head.any()
 
     def words(self) -> Array:
-        return np.asarray(self.coder.get_compressed())
+        n_words, state = self._head.tolist()
+        on_top = [state >> shift & 0xFFFFFFFF for shift in range(0, state.bit_length(), 32)]
+        return np.append(self._words[:n_words], np.array(on_top, np.uint32))
 
     def push_uniform(self, numbers: Integers, sizes: Array | int) -> None:
-        self._push(numbers, self._uniform, np.full(numbers.shape, sizes, np.int32).ravel())
+        self._push(
+            kernels.code_uniform, numbers.astype(np.int64), np.full(numbers.shape, sizes, np.int64).ravel(), False
+        )
 
     def pop_uniform(self, sizes: Array) -> Indices:
-        return self._pop(self._uniform, sizes.astype(np.int32).ravel()).reshape(sizes.shape)
+        return self._pop(kernels.code_uniform, np.empty(sizes.shape, np.int64), sizes.astype(np.int64).ravel(), True)
 
     def push_choice(self, choices: Indices, field: Integers) -> None:
         """Push choices with the probabilities of the softmax over the field's last axis."""
         if field.shape[-1] > 1:
-            self._push(choices, self._group, odds(field).reshape(-1, field.shape[-1]))
+            self._push(kernels.code_choices, choices.astype(np.int64), *_as_choices(field), False)
 
     def pop_choice(self, field: Integers) -> Indices:
-        if field.shape[-1] == 1:
-            return np.zeros(field.shape[:-1], int)
-        return self._pop(self._group, odds(field).reshape(-1, field.shape[-1])).reshape(field.shape[:-1])
+        choices = np.zeros(field.shape[:-1], np.int64)
+        return choices if field.shape[-1] == 1 else self._pop(kernels.code_choices, choices, *_as_choices(field), True)
+
+    def push_bits(self, bits: Bits, field: Integers) -> None:
+        self._push(kernels.push_bits, bits, field.ravel(), _edges())
+
+    def pop_bits(self, field: Integers) -> Bits:
+        return self._pop(kernels.pop_bits, np.empty(field.shape, np.uint8), field.ravel(), _edges())
 
     def push_layer(self, layer: IntegerLayer, inputs: Bits, states: Bits) -> None:
         field, n_bits = layer.whole_field(inputs, states), layer.layout.n_bits
         if layer.links:  # so that they come off cell by cell
             for units in reversed(_cells(layer)[n_bits:]):
                 self.push_choice(states[:, units].argmax(axis=-1), field[:, units])
-            self._push(states[:, :n_bits].T, self._bit, probability(field[:, :n_bits].T).ravel())
+            self.push_bits(states[:, :n_bits].T, field[:, :n_bits].T)
             return
         for units in reversed(layer.groups):
             self.push_choice(states.take(units, axis=1).argmax(axis=-1), field.take(units, axis=1))
-        self._push(states[:, :n_bits], self._bit, probability(field[:, :n_bits]).ravel())
+        self.push_bits(states[:, :n_bits], field[:, :n_bits])
 
     def pop_layer(self, layer: IntegerLayer, inputs: Bits) -> Bits:
         field, n_bits = layer.field(inputs), layer.layout.n_bits
         if layer.links:
             return self._pop_in_turn(layer, layer.links.weights, field)
         states = np.zeros(field.shape, np.uint8)
-        states[:, :n_bits] = self._pop(self._bit, probability(field[:, :n_bits]).ravel()).reshape(len(field), n_bits)
+        states[:, :n_bits] = self.pop_bits(field[:, :n_bits])
         for units in layer.groups:
             states[np.arange(len(states))[:, None], units[:, 0] + self.pop_choice(field.take(units, axis=1))] = 1
         return states
@@ -78,15 +87,21 @@ class Stack:
         for cell, units in enumerate(_cells(layer)):
             whole = field[:, units] + (states[:, : units.start] @ links[: units.start, units]).astype(np.int64)
             if cell < layer.layout.n_bits:
-                states[:, cell] = self._pop(self._bit, probability(whole).ravel())
+                states[:, cell] = self.pop_bits(whole[:, 0])
             else:
                 states[np.arange(len(states)), units.start + self.pop_choice(whole)] = 1
         return states.astype(np.uint8)
 
-    def _push(self, symbols: Array, family: object, parameters: Array) -> None:
-        self.coder.encode_reverse(symbols.astype(np.int32).ravel(), family, parameters)
+    def _push(self, kernel: Callable[..., None], symbols: Array, *model: Any) -> None:
+        if (n_needed := int(self._head[0]) + symbols.size) >= len(self._words):
+            self._words = np.pad(self._words, (0, 2 * n_needed + 1 - len(self._words)))
+        kernel(self._words, self._head, symbols.ravel(), *model)
 
-    def _pop(self, family: object, parameters: Array) -> Indices:
-        symbols = self.coder.decode(family, parameters)
-        self.lowest = min(self.lowest, self.coder.pos()[0])
-        return np.asarray(symbols)
+    def _pop(self, kernel: Callable[..., None], symbols: Array, *model: Any) -> Array:
+        kernel(self._words, self._head, symbols.ravel(), *model)
+        self.lowest = min(self.lowest, int(self._head[0]))
+        return symbols
+
+
+def _as_choices(field: Integers) -> tuple[Array, ...]:
+    return np.ascontiguousarray(field).reshape(-1, field.shape[-1]), falling_odds(), np.empty(field.shape[-1])

@@ -79,7 +79,7 @@ def decode(network: IntegerNetwork, header: Header, data: bytes) -> Iterator[tup
     posterior, checksums = bits_back.posterior_for(network, header.n_particles), []
     stack = Stack(np.frombuffer(data[HEADER.size : -CHECKSUM.size], "<u4").astype(np.uint32))
     for block in reversed(list(bits_back.blocks(posterior, header.n_rows))):
-        if stack.coder.is_empty():
+        if stack.is_empty:
             raise ValueError("The compressed data is damaged: it ends before its rows do.")
         yield block, (rows := bits_back.receive(stack, posterior, block.stop - block.start))
         checksums.append(zlib.crc32(rows.tobytes()))
