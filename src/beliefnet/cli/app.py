@@ -1,6 +1,8 @@
 """The commands. They import the library only when they run, so that --help answers at once."""
 
+import atexit
 import functools
+import gc
 import inspect
 import signal
 import sys
@@ -27,6 +29,7 @@ app = typer.Typer(
 )
 
 Command = Callable[..., None]
+ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 EXTRAS = {"pyarrow": "parquet", "matplotlib": "plots", "jinja2": "plots", "logomaker": "plots"}
 
 
@@ -310,6 +313,9 @@ def _one_line(message: object) -> str:
 
 
 def main() -> None:
+    # Searching the libraries' objects for cycles, as they are imported and at the exit, takes a quarter of a start.
+    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     show_once = functools.cache(lambda text: print(f"warning: {text}", file=sys.stderr))
     earlier = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:

@@ -318,8 +318,7 @@ class GenerativeModel(_AnyLayer, _TopLayer, NetworkModel):
             likelihood.TEMPERATURES if n_temperatures is None else (count("n_temperatures", n_temperatures),),
             allow_exact,
         )
-        usual = effort == self._likelihood.effort
-        return self._likelihood if usual else likelihood.Likelihood(self.network_, self._seed, effort)
+        return self._likelihood.with_effort(effort)
 
     def _depth(self, layer: int | None) -> int:
         n_hidden = len(self.network_.upward)

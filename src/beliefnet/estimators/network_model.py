@@ -37,6 +37,7 @@ class NetworkModel(Estimator):
     trials_: list[Tree]
     chosen_: Tree
     n_samples_seen_: int
+    n_iter_: int
     masks: Any
     visible: Any
 
@@ -67,7 +68,7 @@ class NetworkModel(Estimator):
         result, self.recipe_, trials = select_and_fit(task, architecture, callbacks, start, self.n_samples_seen_)
         self._adopt(result)
         self.history_ += result.history
-        self.n_iter_, self.trials_ = count_epochs(self.history_), trials or self.trials_
+        self.n_iter_, self.trials_ = self.n_iter_ + count_epochs(result.history), trials or self.trials_
         chosen = self._size_settings(architecture.hidden_sizes) | as_settings(self.recipe_)
         self.chosen_ = {name: value for name, value in chosen.items() if is_auto(settings.get(name))}
         if settings["verbose"] and is_auto(settings["n_iter"]) and not task.streaming:

@@ -68,6 +68,15 @@ class Likelihood:
         self.anneals = self.rbm is not None and not (allow_exact and exact.rbm_is_small(self.rbm))
         self.samples = bool(network.generative) and not (allow_exact and exact.stack_is_small(network))
 
+    def with_effort(self, effort: Effort) -> "Likelihood":
+        """The search for the modes depends on no effort, and so is shared."""
+        if effort == self.effort:
+            return self
+        other = Likelihood(self.network, self.seed, effort)
+        if other.anneals:
+            other.mixture = self.mixture
+        return other
+
     @cached
     def mixture(self) -> Mixture:
         """The same on every rank."""

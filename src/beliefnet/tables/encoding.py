@@ -186,6 +186,8 @@ class Encoding:
 
         `in_training`, also of those that are read as the nearest, since the model will never learn them.
         """
+        if not self._has_codes:
+            return
         found: dict[int, list[Array]] = {}
         is_checked = self._is_coded.copy()
         is_checked[self.ordered_columns] = in_training
@@ -333,6 +335,10 @@ class Encoding:
         is_numeric = np.ones(self.n_columns, bool)
         is_numeric[list(self.form.labels)] = False
         return is_numeric
+
+    @cached
+    def _has_codes(self) -> bool:
+        return bool(self.ordered_columns or self._is_coded.any())
 
     @cached
     def _is_coded(self) -> Mask:

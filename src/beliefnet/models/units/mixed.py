@@ -78,6 +78,8 @@ class Mixed(Units):
         """One product with these is quicker than joining the parts."""
         xp, (units, span) = self.backend.xp, self.parts[-1]
         factors = getattr(units, method)(1)
+        if not span.start:
+            return factors
         return xp.concat([xp.ones(span.start, dtype=factors.dtype, device=factors.device), factors])
 
 
