@@ -49,7 +49,7 @@ class Cells:
         self.kind, self.table, self.batch = kind, table, None
         self.sizes = table.hidden[: 1 if kind == "RBM" else 2]
         self.cost = max(sum(a * b for a, b in pairwise([table.n_units, *self.sizes])), LEAST_COST)
-        self.fitted = cache(self._fitted)
+        self.fitted, self.n_sweeps = cache(self._fitted), int(np.clip(BUDGET / (100 * self.cost), 10, SWEEPS))
 
     def rows(self, passes=0, least=1):
         """The first rows: all of them for a job of a pass or two, and otherwise as many as the budget allows."""
@@ -156,18 +156,22 @@ class Generative(Cells):
         return self.pair("recognize", self.rows(), self.stack().recognize)
 
     def sample(self):
-        n_rows = self.rows({"RBM": 2 * SWEEPS, "DBN": SWEEPS, "HelmholtzMachine": 0}[self.kind], 256).shape[0]
-        others = self.chains(n_rows) if self.has_peer else {"PyTorch": partial(self.stack().sample, n_rows, SWEEPS)}
-        return n_rows, partial(self.fitted().sample, n_rows, n_steps=SWEEPS, gaps=False), others
+        n_rows = self.rows(
+            {"RBM": 2 * self.n_sweeps, "DBN": self.n_sweeps, "HelmholtzMachine": 0}[self.kind], 256
+        ).shape[0]
+        others = (
+            self.chains(n_rows) if self.has_peer else {"PyTorch": partial(self.stack().sample, n_rows, self.n_sweeps)}
+        )
+        return n_rows, partial(self.fitted().sample, n_rows, n_steps=self.n_sweeps, gaps=False), others
 
     def chains(self, n_rows):
-        job = self.fitted(), self.stack().visible.encode(self.table.X[:n_rows])[0].numpy(), SWEEPS
+        job = self.fitted(), self.stack().visible.encode(self.table.X[:n_rows])[0].numpy(), self.n_sweeps
         return {"scikit-learn": peers.sklearn_gibbs(*job), "rbms": peers.rbms_gibbs(*job)}
 
     def gibbs(self):
-        X, (visible, rbm) = self.rows(2 * SWEEPS), (self.stack().visible, self.stack().rbm)
+        X, (visible, rbm) = self.rows(2 * self.n_sweeps), (self.stack().visible, self.stack().rbm)
         n_rows, ours, others = self.pair(
-            "gibbs", X, lambda X: visible.decode(rbm.gibbs(visible.encode(X)[0], SWEEPS)), n_steps=SWEEPS
+            "gibbs", X, lambda X: visible.decode(rbm.gibbs(visible.encode(X)[0], self.n_sweeps)), n_steps=self.n_sweeps
         )
         return n_rows, ours, self.chains(n_rows) if self.has_peer else others
 
@@ -342,11 +346,11 @@ class ByJoint(Cells):
         return self.pair("score", X, lambda X: np.mean(shares(X).argmax(1).numpy() == y), y=y)
 
     def sample(self):
-        n_rows, stack = self.rows(SWEEPS, 256).shape[0], self.joint()
+        n_rows, stack = self.rows(self.n_sweeps, 256).shape[0], self.joint()
         w, b, c = stack.rbm.w, stack.rbm.b, stack.rbm.c
         stack.rbm = minimal.Boltzmann(minimal.Bits, w[:-N_CLASSES], b[:-N_CLASSES], c + w[-N_CLASSES])
-        ours = partial(self.fitted().sample, n_rows, label=0, n_steps=SWEEPS)
-        return n_rows, ours, {"PyTorch": partial(stack.sample, n_rows, SWEEPS)}
+        ours = partial(self.fitted().sample, n_rows, label=0, n_steps=self.n_sweeps)
+        return n_rows, ours, {"PyTorch": partial(stack.sample, n_rows, self.n_sweeps)}
 
 
 class Graphical(Cells):

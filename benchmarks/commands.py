@@ -32,9 +32,9 @@ CROSSINGS = {  # by the model and the table
     ("DBNClassifier", "50%-on"): "predict",
     ("HelmholtzMachine linked", "records"): f"{GENERATIVE} sample score-rows",
     ("OutlierDetector", "skewed"): "flag",
-    ("sequences", "categories"): "contacts mutations logos",
+    ("sequences", "alignment"): "contacts mutations logos",
 }
-AS_PROCESSES = "mixed", "categories"  # the tables whose commands are also timed with their start-up
+AS_PROCESSES = "mixed", "alignment"  # the tables whose commands are also timed with their start-up
 LINES = {
     "fit": "fit rows.csv --epochs 1 --hidden {} -q -o out",
     "score": "score model rows.csv",

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import commands
 from cells import METHODS, cells_for
 from feature_cells import Alignments, Cold, DefaultFits, Linked, Outliers, RealHidden
-from inputs import NUMERIC_TABLES, TABLES
+from inputs import FEATURE_TABLES, TABLES
 
 # These run on every table. The other methods wrap or inherit them, and run on a few.
 EVERYWHERE = {
@@ -40,7 +40,7 @@ FEATURES = (  # a name, whose first word is the estimator; the class of its cell
     ("RBM relu", partial(RealHidden, "relu"), "fit transform sample free_energy", "50%-on categories"),
     ("RBM drelu", partial(RealHidden, "drelu"), "fit transform sample free_energy", "50%-on categories"),
     ("RBM cold", Cold, "cold_sample", "37-wide 50%-on"),
-    ("sequences", Alignments, "read_fasta read_a2m weights clusters contacts mutation_effects", "categories"),
+    ("sequences", Alignments, "read_fasta read_a2m weights clusters contacts mutation_effects", "alignment"),
 )
 
 
@@ -52,10 +52,10 @@ class Cell(NamedTuple):
 
 def listed_cells():
     """Table by table. The cells of a model on a table share one fit, and take one or two threads like a chessboard."""
-    models = [(kind, cells_for, *_classic(kind)) for kind in METHODS]
+    models = [(kind, cells_for, x, GRAPH_TABLES if kind == "BayesNet" else TABLES) for kind, x in METHODS.items()]
     models += [(name, make, methods, tables.split()) for name, make, methods, tables in FEATURES]
     names = list(dict.fromkeys(name for name, *_ in models))
-    for row, (title, make_table) in enumerate((TABLES | NUMERIC_TABLES).items()):
+    for row, (title, make_table) in enumerate((TABLES | FEATURE_TABLES).items()):
         made = {}
 
         def group(name, make, made=made, make_table=make_table):
@@ -75,10 +75,6 @@ def listed_cells():
                     yield Cell(f"{label} batch={batch}", threads, partial(_set_up, shared, method, batch))
             for command in commands.CROSSINGS.get((name, title), "").split() if title in tables else ():
                 yield Cell(f"command {command} {title}", threads, partial(commands.set_up, command, shared, title))
-
-
-def _classic(kind):
-    return METHODS[kind], GRAPH_TABLES if kind == "BayesNet" else TABLES
 
 
 def _set_up(shared, method, batch):

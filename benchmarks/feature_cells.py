@@ -1,6 +1,5 @@
 """More of the matrix's cells: lateral links, default fits, outliers, real hidden units and alignments."""
 
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -71,7 +70,7 @@ class Outliers(Linked):
         return beliefnet.OutlierDetector(self.new(10, 100), random_state=0).fit(self.table.X[:2_000])
 
     def default_fit(self):
-        X, detector = self.table.X[:2_000], beliefnet.OutlierDetector(random_state=0)
+        X, detector = self.rows(75), beliefnet.OutlierDetector(random_state=0)
 
         def theirs():
             oddness = np.square((X - X.mean(axis=0)) / X.std(axis=0)).sum(axis=1)
@@ -131,10 +130,10 @@ class RealHidden(Generative):
 
 
 class Alignments(Generative):
-    """Of 2,000 sequences, as `read_table` gives them."""
+    """With the sequences as `read_table` gives them."""
 
     def __init__(self, kind, table):
-        super().__init__("RBM", replace(table, X=table.X[:2_000]))
+        super().__init__("RBM", table)
         self.codes = self.table.X
         self.frame = minimal_sequences.read(self.write("family.fasta")).set_index("name")
 
@@ -150,12 +149,12 @@ class Alignments(Generative):
     def _fitted(self):
         return self.new(5, 100).fit(self.frame)
 
-    def read_fasta(self, path="family.fasta"):
-        ours = partial(beliefnet.read_table, self.write(path))
+    def read_fasta(self, suffix="fasta"):
+        ours = partial(beliefnet.read_table, path := self.write(f"{len(self.codes)}.{suffix}"))
         return len(self.codes), ours, {"NumPy": partial(minimal_sequences.read, path)}
 
     def read_a2m(self):
-        return self.read_fasta("family.a2m")
+        return self.read_fasta("a2m")
 
     def frame_codes(self):
         return np.column_stack([site.cat.codes for _, site in self.frame.items()])
@@ -178,8 +177,8 @@ class Alignments(Generative):
 
 
 class Cold(Generative):
-    def cold_sample(self, n_rows=256):
-        visible, rbm = self.stack().visible, self.stack().rbm
+    def cold_sample(self):
+        n_rows, visible, rbm = self.rows(600, 256).shape[0], self.stack().visible, self.stack().rbm
 
         def theirs():
             return visible.decode(minimal_sequences.temper(rbm, rbm.gibbs(rbm.start(n_rows), SWEEPS), 1 / 0.7))

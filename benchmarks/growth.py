@@ -1,8 +1,11 @@
 """What ten times the rows cost each method and command, and the private memory of a fit on a mapped file of 4 GB.
 
 python benchmarks/growth.py [methods] [commands] [mapped]
+
+With NUMBA_NUM_THREADS=1, methods are timed by the processor's clock, which suits a busy machine.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -10,25 +13,41 @@ import time
 import timeit
 import tracemalloc
 from contextlib import chdir, suppress
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 import psutil
 
-METHODS = {  # by the fewer rows, which are enough to fill a block
-    100_000: """RBM.fit RBM.partial_fit RBM.transform RBM.inverse_transform RBM.reconstruct RBM.score_samples
-        RBM.evaluate HelmholtzMachine.sample HelmholtzMachine.recognize DBNClassifier.fit DBNClassifier.predict
-        DBNClassifier.predict_proba DBNRegressor.predict_interval JointDBNClassifier.predict BayesNet.score_samples""",
-    20_000: """RBM.sample RBM.gibbs RBM.impute RBM.surprise DBN.fit HelmholtzMachine.fit HelmholtzMachine.compress
-        HelmholtzMachine.decompress HelmholtzMachine.description_length""",
-    2_000: """HelmholtzMachine.score_samples HelmholtzMachine.impute HelmholtzMachine.surprise
+METHODS = {  # by the models' variant, the table and the fewer rows, which are enough to fill a block
+    ("", "reals", 100_000): """RBM.fit RBM.partial_fit RBM.transform RBM.inverse_transform RBM.reconstruct
+        RBM.score_samples RBM.evaluate HelmholtzMachine.sample HelmholtzMachine.recognize DBNClassifier.fit
+        DBNClassifier.predict DBNClassifier.predict_proba DBNRegressor.predict_interval JointDBNClassifier.predict""",
+    ("", "reals", 20_000): """RBM.sample RBM.gibbs RBM.impute RBM.surprise DBN.fit HelmholtzMachine.fit
+        HelmholtzMachine.description_length""",
+    ("", "reals", 2_000): """HelmholtzMachine.score_samples HelmholtzMachine.impute HelmholtzMachine.surprise
         GenerativeClassifier.predict""",
+    ("", "bits", 100_000): "BayesNet.score_samples",
+    ("", "bits", 20_000): "HelmholtzMachine.compress HelmholtzMachine.decompress",
+    ("linked", "skewed", 30_000): """RBM.fit RBM.transform RBM.free_energy HelmholtzMachine.sample
+        HelmholtzMachine.sample_in_a_range""",
+    ("linked", "records", 5_000): "HelmholtzMachine.fit HelmholtzMachine.sample HelmholtzMachine.sample_in_a_range",
+    ("linked", "records", 300): "HelmholtzMachine.score_samples HelmholtzMachine.impute",
+    ("linked", "records", 30): "HelmholtzMachine.surprise",
+    ("linked", "skewed", 300): "HelmholtzMachine.surprise_with_gaps",
+    ("outliers", "skewed", 500): "OutlierDetector.default_fit OutlierDetector.predict OutlierDetector.explain",
+    ("relu", "bits", 20_000): "RBM.fit RBM.transform RBM.sample",
+    ("drelu", "bits", 20_000): "RBM.fit RBM.transform RBM.sample",
+    ("cold", "bits", 8_000): "RBM.cold_sample",
+    ("alignments", "proteins", 5_000): "sequences.read_a2m sequences.contacts sequences.weights",
 }
+ROUNDS, BUDGET = 3, 1.0  # the second is in seconds, after which a method gets no more rounds
 COMMANDS = (
     "fit rows.csv --epochs 2 --hidden 64 -q -o model",
+    "fit rows.csv --epochs 2 --model outliers -q -o detector",
     "fit rows.csv --epochs 2 --set pretrain_iter=1 --target sky -q -o predictor",
-    "score model rows.csv",
+    "score model rows.csv -o out.csv",
+    "flag detector rows.csv -o out.csv",
     "predict predictor rows.csv -o out.csv",
     "impute model rows.csv -o out.csv",
     "surprise model rows.csv -o out.csv",
@@ -69,37 +88,54 @@ def commands():
         print(f"{few:5.1f} s {many:6.1f} s {many / few:5.1f}x  {command}")
 
 
+def working_memory(run):
+    """What NumPy and Python hold at their peak, less what the result keeps, in MB."""
+    tracemalloc.start()
+    result = run()
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    del result
+    return (peak - kept) / 2**20
+
+
 def methods():
-    """Working memory is what NumPy and Python hold at their peak, less what the result keeps."""
     import cells
+    import feature_cells
     import inputs
 
-    def working_memory(run):
-        tracemalloc.start()
-        result = run()
-        kept, peak = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-        del result
-        return (peak - kept) / 2**20
-
-    cells.BUDGET = 1e18
-    tables = cache(
-        lambda n_rows, are_bits: (
-            inputs.bits(n_rows, 50, 0.3, (64, 32)) if are_bits else inputs.reals(n_rows, 50, (64, 32), np.float32)
-        )
-    )
-    groups = cache(lambda kind, *table: cells.cells_for(kind, tables(*table)))
-    for n_rows, names in METHODS.items():
+    cells.BUDGET, clock = 1e18, time.process_time if os.environ.get("NUMBA_NUM_THREADS") == "1" else time.perf_counter
+    tables = {
+        "reals": lambda n_rows: inputs.reals(n_rows, 50, (64, 32), np.float32),
+        "bits": lambda n_rows: inputs.bits(n_rows, 50, 0.3, (64, 32)),
+        "skewed": lambda n_rows: inputs.skewed(n_rows, 20),
+        "records": inputs.records,
+        "proteins": lambda n_rows: inputs.proteins(n_rows, 50),
+    }
+    variants = {
+        "": cells.cells_for,
+        "linked": feature_cells.Linked,
+        "outliers": feature_cells.Outliers,
+        "cold": feature_cells.Cold,
+        "alignments": feature_cells.Alignments,
+    } | {units: partial(feature_cells.RealHidden, units) for units in ("relu", "drelu")}
+    for (variant, title, n_rows), names in METHODS.items():
+        both = [tables[title](n) for n in (n_rows, 10 * n_rows)]
+        groups = cache(lambda kind, make=variants[variant], both=both: sharing_a_fit(*(make(kind, x) for x in both)))
         for kind, method in (name.split(".") for name in names.split()):
-            are_bits = "compress" in method or kind == "BayesNet"
-            runs = [getattr(groups(kind, n, are_bits), method)()[1] for n in (n_rows, 10 * n_rows)]
+            runs, rounds = [getattr(group, method)()[1] for group in groups(kind)], []
             runs[0]()
             small, large = map(working_memory, runs)
-            few, many = np.median([[timeit.timeit(run, number=1) for run in runs] for _ in range(3)], axis=0)
-            print(
-                f"{many / few:5.1f}x time, {small:5.1f} then {large:5.1f} MB  {kind}.{method} from {n_rows:,} rows",
-                flush=True,
-            )
+            while len(rounds) < ROUNDS and np.sum(rounds) < BUDGET:
+                rounds.append([timeit.timeit(run, number=1, timer=clock) for run in runs])
+            few, many = np.median(rounds, axis=0)
+            name = f"{kind}.{method} {variant} from {n_rows:,} rows of {title}"
+            print(f"{many / few:5.1f}x time, {small:5.1f} then {large:5.1f} MB  {name}", flush=True)
+
+
+def sharing_a_fit(few, many):
+    """Rows cost more under some weights than under others."""
+    few.fitted = many.fitted
+    return few, many
 
 
 def mapped():

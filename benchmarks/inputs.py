@@ -110,8 +110,9 @@ TABLES = {
     "37-wide": lambda: bits(20_000, 37, 0.3, (37, 23)),
     "1001-wide": lambda: bits(5_000, 1_001, 0.2, (1_001, 333)),
 }
-NUMERIC_TABLES = {  # for the monotone maps
+FEATURE_TABLES = {  # for the monotone maps, and for sequences
     "iris-like": lambda: skewed(150, 4),
     "skewed": lambda: skewed(10_000, 20),
     "records": records,
+    "alignment": lambda: proteins(2_000),
 }

@@ -58,7 +58,9 @@ def measure(clock, n_rows, ours, others, processes=None):
     firsts, times = {}, {who: [] for who in runs}
     for who, run in runs.items():
         pause()
-        firsts[who] = peak_of(run, clock)
+        n_modules, firsts[who] = len(sys.modules), peak_of(run, clock)
+        if len(sys.modules) > n_modules:  # so may a baseline's
+            firsts[who] = peak_of(run, clock)
     for round_ in range(1, ROUNDS + 1):
         for who, (seconds, _) in firsts.items():
             if round_ * seconds <= BUDGET:
