@@ -308,6 +308,11 @@ def _stop(number: int, frame: Any) -> None:
     sys.exit(128 + number)
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # it would list its objects as leaks
+        gc.freeze()
+
+
 def _one_line(message: object) -> str:
     return " ".join(str(message).split("\n")).strip()
 
@@ -315,7 +320,7 @@ def _one_line(message: object) -> str:
 def main() -> None:
     # Searching the libraries' objects for cycles, as they are imported and at the exit, takes a quarter of a start.
     gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     show_once = functools.cache(lambda text: print(f"warning: {text}", file=sys.stderr))
     earlier = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
