@@ -122,6 +122,7 @@ CALLS = {
     "sample": sample,
     "score": lambda model, X: model.score(X[-2:], Y[:2]),
     "to_torch": to_torch,
+    "was_fitted_on": lambda model, X: model.was_fitted_on(X),
 }
 OTHERS = {"fit", "fit_predict", "fit_transform", "partial_fit", "save"}  # which the test itself calls
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from oracle import mixed_table
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -14,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import BernoulliRBM
 from sklearn.pipeline import make_pipeline
 
-from beliefnet import DBN, RBM, HelmholtzMachine
+from beliefnet import DBN, RBM, HelmholtzMachine, load
 from beliefnet.training.optimizer import Optimizer
 
 
@@ -246,3 +247,11 @@ def test_an_interrupted_fit_leaves_the_model_that_was_there(fitted, digits, monk
     with pytest.raises(KeyboardInterrupt):
         model.fit(digits[:, :10])
     assert_array_equal(model.transform(digits), fitted.transform(digits))
+
+
+def test_a_model_knows_its_training_table(tmp_path):
+    table = mixed_table(600, gaps=0.1)
+    RBM(2, n_iter=0).fit(table[:300]).save(tmp_path / "model")
+    tables = table[:300].astype({"walkers": np.float32}), table[300:], table[:299], table
+    assert list(map(load(tmp_path / "model").was_fitted_on, tables)) == [True, False, False, False]
+    assert not RBM.from_parameters([np.ones((2, 1))], [np.zeros(2), np.zeros(1)]).was_fitted_on(np.eye(2))

@@ -47,6 +47,7 @@ class Estimator(SklearnCallbacks, BaseEstimator):
     n_features_in_: int
     notes_: dict[str, Any]  # anything that JSON can hold, to be saved with the model
     _seed: int
+    _table_checksum: int | None  # of the rows that the fit began with
     _device: str  # where the fitted model lies
     _is_in_callback = False
 
@@ -102,6 +103,7 @@ class Estimator(SklearnCallbacks, BaseEstimator):
                     more = self._read(X_unlabeled, cells.form, learn_labels=True)
                     cells.form.labels, whole = more.form.labels, Source(cells.form, *cells.parts, *more.parts)
                 self._begin(X.encoding if isinstance(X, Rows) else self._new_encoding(whole, weights, checkpoint))
+                self._table_checksum = cells.checksum()
             rows, watched = Rows(cells, self.encoding_, self._targets(y, len(cells))), None
             rows.check_ranks_agree()
             if X_val is not None:
@@ -147,6 +149,10 @@ class Estimator(SklearnCallbacks, BaseEstimator):
         if not isinstance(X, Rows):
             self.encoding_.warn_of_new_numbers(rows.source)
         return rows
+
+    def was_fitted_on(self, X: Any) -> bool:
+        """Whether X is the table that `fit` was given, with its rows in the same order. A checksum tells."""
+        return self.as_rows(X).source.checksum() == self._table_checksum
 
     def save(self, path: PathLike) -> None:
         """Write one file for `beliefnet.load`. A file that is there stays whole until the new one is."""
@@ -208,12 +214,13 @@ class Estimator(SklearnCallbacks, BaseEstimator):
     def _state(self) -> Tree:
         """All that fitting made, for `storage.write`."""
         seed = str(self._seed)  # JSON readers round integers this large
-        return {"encoding": self.encoding_.tree(), "seed": seed, "notes": self.notes_}
+        return {"encoding": self.encoding_.tree(), "seed": seed, "notes": self.notes_, "table": self._table_checksum}
 
     def _restore(self, state: Tree) -> None:
         """The inverse of `_state`, on this estimator's device."""
         self._begin(Encoding.from_tree(state["encoding"]), int(state["seed"]))
         self.notes_ = dict(state.get("notes", {}))  # not in format 1
+        self._table_checksum = state.get("table")
 
     def _forget(self) -> None:
         """Drop all that was worked out from the weights."""
@@ -261,7 +268,7 @@ class Estimator(SklearnCallbacks, BaseEstimator):
 
     def _begin(self, encoding: Encoding, seed: int | None = None) -> None:
         self.encoding_, self._device, self.n_features_in_ = encoding, self.device, encoding.n_columns
-        self.notes_ = {}
+        self.notes_, self._table_checksum = {}, None
         if (names := encoding.form.names) and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, object).reshape(self.n_features_in_)
         self._reseed(current_ranks().gather(self._next_seed(self.random_state))[0] if seed is None else seed)

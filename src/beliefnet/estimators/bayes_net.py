@@ -28,6 +28,7 @@ from beliefnet.tables.choice import choose_encoding
 from beliefnet.tables.encoding import Encoding
 from beliefnet.tables.given import Given
 from beliefnet.tables.intake import as_array, library_of
+from beliefnet.tables.rows import Rows
 from beliefnet.tables.source import Form, Source
 from beliefnet.training import Callbacks, Record
 from beliefnet.training.checks import count
@@ -171,9 +172,13 @@ class BayesNet(Estimator):
             states = graph.backend.numpy(temper(walk, starts, temperature))[:n_samples]
         return self.encoding_.table(self.encoding_.draw(states, np.random.default_rng(seed)))
 
+    def as_rows(self, X: Any) -> Rows:
+        """X as the network sees it. A frame's columns are matched by name."""
+        return super().as_rows(X if isinstance(X, Rows) else _by_name(X, self.units_))
+
     def score_samples(self, X: Any) -> Array:
         """The log-likelihood of each row's known cells, in nats. It is exact if up to 12 others bear on them."""
-        rows = self.as_rows(_by_name(X, self.units_))
+        rows = self.as_rows(X)
         has_fractions = (np.any((block > 0) & (block < 1)) for _, block in rows.source.blocks())
         if self.encoding_.is_plain and not rows.source.extent.only_bits and any(has_fractions):
             raise ValueError("X holds a value between 0 and 1, but a unit is either on or off.")

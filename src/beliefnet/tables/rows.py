@@ -1,6 +1,5 @@
 """A checked table under an encoding, handed out a block at a time."""
 
-import zlib
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
@@ -19,7 +18,6 @@ from beliefnet.tables.source import CELLS_AT_ONCE, Source
 from beliefnet.tables.translation import ALL_KNOWN
 
 ALONE = Ranks()
-ROWS_TO_COMPARE = 256
 
 
 class Model(Protocol):
@@ -106,8 +104,7 @@ class Rows:
 
     def check_ranks_agree(self) -> None:
         if (ranks := current_ranks()).size > 1:
-            cells = np.asarray(self.source.spaced(ROWS_TO_COMPARE), np.float64)
-            ranks.check_same("rows", (len(self), zlib.crc32(cells.tobytes())))
+            ranks.check_same("rows", (len(self), self.source.checksum()))
 
     def _by_width(self, rows: slice, n_points: int, seed: int) -> Iterator[tuple[Indices | slice, Batch, Floats]]:
         """Part the rows further into those that one point stands for, and blocks of the others' points."""

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -17,6 +18,7 @@ from beliefnet.jit import LANES
 from beliefnet.tables import kernels
 
 CELLS_AT_ONCE, CELLS_TO_SCAN = 2**19, 2**21
+ROWS_TO_COMPARE = 256
 LARGEST_VALUE = 1e150  # its square fits float64
 MOST_COLUMNS, MOST_NAMES_SHOWN = 2**22, 20
 
@@ -121,6 +123,12 @@ class Source:
         return self.take(
             ((np.arange(most_rows) + np.arange(most_rows) * 2**0.5 % 1) * len(self) / most_rows).astype(int)
         )
+
+    def checksum(self) -> int:
+        """Of the number of rows, and of some from all over the table, whatever type their numbers have."""
+        cells = np.asarray(self.spaced(min(ROWS_TO_COMPARE, 1 + CELLS_AT_ONCE // self.n_columns)), np.float64)
+        with np.errstate(over="ignore"):
+            return zlib.crc32(np.where(np.isnan(cells), np.inf, cells + 0).astype("<f4").tobytes(), len(self))
 
     def counted(self, weights: Array | None) -> "Source":
         """The rows whose weight is not zero. An undeclared label that only the others have becomes unknown."""
