@@ -1,78 +1,91 @@
 """The report, in a real browser."""
 
+import re
+
 import numpy as np
+import pandas as pd
 import pytest
 from oracle import mixed_table
 from playwright.sync_api import expect
 
-from beliefnet import DBN, RBM, BayesNet, DBNClassifier, GenerativeClassifier, HelmholtzMachine
-from beliefnet.report import as_html, diagnostics
+from beliefnet import (
+    DBN,
+    RBM,
+    BayesNet,
+    DBNClassifier,
+    DBNRegressor,
+    GenerativeClassifier,
+    HelmholtzMachine,
+    JointDBNClassifier,
+    OutlierDetector,
+    checks,
+)
+from beliefnet.report import as_html
 
 MARKUP = "<script>document.title='ran'</script> $\\frac$"
+LONG = "mean_temperature_of_the_{}_bearing_over_the_last_five_minutes"
+NAMES = {"sky": MARKUP, "rain": "降水量", "pressure": LONG.format("north"), "walkers": LONG.format("south")}
+TABLE = mixed_table(240, gaps=0.02).rename(columns=NAMES).replace("grey", MARKUP)
+LABELS = np.where(mixed_table(240)["umbrella"], MARKUP, "晴れ")
+SIZES = 1000.0 * mixed_table(240)["pressure"].to_numpy()
+PIXELS = (np.random.default_rng(0).random((240, 4)) < 0.5).repeat(4, axis=1)
+SEQUENCES = pd.DataFrame(np.array([*"ACGT"])[(PIXELS[:, ::2] + 2 * PIXELS[::-1, ::2])]).astype(
+    pd.CategoricalDtype([*"-ACGT"])
+)
+NET = BayesNet.from_weights({"濡れた芝生": {MARKUP: 3.0, LONG.format("north"): -2.0}})
+SHORT = {"n_iter": 30, "random_state": 0}
+
+# The model, its rows and answers, and some titles that its page must have.
+KINDS = {
+    "table": (HelmholtzMachine((6,), **SHORT), TABLE, None, {"Likelihood", "Copying", "Samples", "Weights"}),
+    "images": (DBN((6, 3), **SHORT), PIXELS, None, {"Detection", "Samples", "Reconstructions", "Description length"}),
+    "alignment": (RBM(2, **SHORT), SEQUENCES, None, {"Logos", "Pairs"}),
+    "bayes-net": (BayesNet(NET.parents, **SHORT), NET.sample(240, random_state=0), None, {"Likelihood", "The network"}),
+    "classifier": (DBNClassifier((6,), pretrain=False, **SHORT), TABLE, LABELS, {"Errors by class", "Calibration"}),
+    "regressor": (DBNRegressor((6,), pretrain=False, **SHORT), TABLE, SIZES, {"Score", "Errors by size"}),
+    "by-class": (GenerativeClassifier(RBM(2, **SHORT)), TABLE, LABELS, {"Score", f"Samples of “{MARKUP}”"}),
+    "joint": (JointDBNClassifier((6, 6), **SHORT), PIXELS, PIXELS[:, 0], {"Calibration", "Weights"}),
+    "detector": (OutlierDetector(RBM(3, **SHORT)), TABLE, None, {"Outliers", "The network"}),
+}
 
 
-def test_diagnostics_find_what_was_planted(digits):
-    dead, sound = (
-        RBM(12, n_iter=60, weight_decay=x, random_state=0).fit(digits[:1500], X_val=digits[1500:]) for x in (5, 1e-3)
-    )
-    memorised = HelmholtzMachine((40,), n_iter=300, weight_decay=0, random_state=0).fit(
-        digits[:20], X_val=digits[1500:]
-    )
-    assert [diagnostics.dead_units(model, digits).verdict for model in (dead, sound)] == ["look", "fine"]
-    assert [diagnostics.overfitting(model).verdict for model in (memorised, sound)] == ["look", "fine"]
-    assert [
-        diagnostics.fit_to_rows(x, digits, x.evaluate(digits, n_particles=20)).verdict for x in (memorised, sound)
-    ] == ["look", "fine"]
-    assert [diagnostics.likeness(sound, rows, sound.sample(500)).verdict for rows in (1 - digits, digits)] == [
-        "look",
-        "fine",
-    ]
-    hasty = sound.evaluate(digits, n_temperatures=1, allow_exact=False)
-    assert [diagnostics.mixing(x).verdict for x in (hasty, sound.evaluate(digits))] == ["look", "fine"]
+@pytest.fixture(scope="module")
+def tab(browser):
+    return browser.new_page()
 
 
-def test_a_predictor_says_whether_it_was_cross_validated():
-    X, y = np.random.default_rng(0).normal(size=(30, 2)), np.arange(30) % 2
-    fits = (DBNClassifier((4,), pretrain=False, n_iter=n_iter, random_state=0).fit(X, y) for n_iter in ("auto", 2))
-    assert ["Cross-validation" in diagnostics.overfitting(model).text for model in fits] == [True, False]
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_report_is_legible_stands_alone_and_keeps_names_as_text(kind, tab, assert_legible):
+    model, X, y, titles = KINDS[kind]
+    old, new = (None, None) if y is None else (y[:120], y[120:])
+    tables = {"X": X[120:], "y": new, "X_train": X[:120], "y_train": old}
+    html = as_html(model.fit(X[:120], old), **tables, title=MARKUP)
+    assert not re.search(r"<script|<a\b|<link|href|url\(|src=\"(?!data:image/png;)", html)
+    tab.set_content(html)
+    assert tab.locator("h1").inner_text() == MARKUP
+    assert titles <= set(tab.locator("h3").all_inner_texts())
+    assert tab.evaluate("[...document.images].every(image => image.naturalWidth)")
+    for name, finding in checks.run(model, **tables).items():
+        shown = tab.locator(f"#{name}").inner_text()
+        assert [text for text in (finding.verdict, finding.text, finding.rows) if text not in shown] == []
+    tab.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
+    if hasattr(X, "columns") and MARKUP in X:
+        expect(tab.get_by_role("cell", name=MARKUP, exact=True).first).to_be_visible()
+    assert_legible(tab, f"report-{kind}")
 
 
-@pytest.mark.parametrize("n_hidden", [2, 24])
-def test_gaussian_hidden_units_have_a_report(n_hidden, digits):
-    model = RBM(n_hidden, hidden_units="gaussian", n_iter=3, random_state=0).fit(digits[:100])
-    assert as_html(model, digits[:30]).count("<img") == 7
-
-
-def test_every_kind_of_model_has_a_report():
-    table, labels = mixed_table(60, gaps=0.05), np.arange(60) % 2
-    models = DBNClassifier((4,), n_iter=3, pretrain_iter=1), GenerativeClassifier(RBM(3, n_iter=1))
-    assert [as_html(model.fit(table, labels), table).count("<img") for model in models] == [3, 0]
-    assert as_html(BayesNet.from_weights({"wet": {"rain": 3.0}})).count("<img") == 1
-    assert as_html(RBM.from_parameters([np.ones((3, 2))], [np.zeros(3), np.zeros(2)])).count("<img") == 5
-
-
-def test_the_report_stands_alone_and_names_stay_text(browser, tmp_path):
-    table = mixed_table(300, gaps=0.05).rename(columns={"sky": MARKUP}).replace("grey", MARKUP)
-    model = DBN((8, 4), n_iter=100, random_state=0).fit(table[:250], X_val=table[250:])
-    (tmp_path / "page.html").write_text(as_html(model, table, title=MARKUP), encoding="utf-8")
-    page, requests = browser.new_page(), []
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto((tmp_path / "page.html").as_uri())
-    assert page.locator(".figure").inner_text() == f"{model.score(table):.2f}"
-    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 7
-    expect(page.get_by_role("cell", name=MARKUP, exact=True)).to_be_hidden()
-    page.get_by_text("Columns", exact=True).last.click()
-    expect(page.get_by_role("cell", name=MARKUP, exact=True)).to_be_visible()
-    assert (page.locator("script").count(), [url for url in requests if url[:5] not in ("file:", "data:")]) == (0, [])
+def test_without_rows_nothing_is_green():
+    model = RBM(24, hidden_units="gaussian", n_iter=1, random_state=0).fit(PIXELS)
+    given = RBM.from_parameters([np.ones((3, 2))], [np.zeros(3), np.zeros(2)])
+    pages = [as_html(model, shape=(2, 8)), as_html(given), as_html(NET)]
+    assert [page.count("<img") for page in pages] == [6, 3, 1]
+    assert not any("verdict fine" in page or "cannot say whether" not in page for page in pages)
 
 
 @pytest.mark.parametrize(
     ("style", "fault"), [("overflow-wrap: anywhere", "broken: Helmholtz"), ("", "overflows: Helmholtz")]
 )
-def test_illegible_text_is_noticed(style, fault, browser, assert_legible):
-    page = browser.new_page()
-    page.set_content("<p>A Helmholtz machine</p>")
-    assert_legible(page, "sound")
-    page.set_content(f'<p style="width: 30px; {style}">A Helmholtz machine</p>')
+def test_illegible_text_is_noticed(style, fault, tab, assert_legible):
+    tab.set_content(f'<p style="width: 30px; {style}">A Helmholtz machine</p>')
     with pytest.raises(AssertionError, match=fault):
-        assert_legible(page, "faulty")
+        assert_legible(tab, "faulty")

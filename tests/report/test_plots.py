@@ -182,6 +182,7 @@ def test_a_model_of_the_wrong_kind_is_refused_by_name(named):
     for call, message in [
         (lambda: plots.weights(net), "but not this BayesNet"),
         (lambda: plots.samples(DBNClassifier()), "a BayesNet, DBN, HelmholtzMachine or RBM, but not this DBNClass"),
+        (lambda: plots.calibration(model), "what checks.calibration gives"),
         (lambda: plots.contact_map(model), "sequences.contacts, not this RBM"),
         (lambda: plots.mutation_map(model), "sequences.mutation_effects"),
         (lambda: plots.weights(model, table), "ax must be"),

@@ -50,6 +50,7 @@ SHARED: dict[str, Callable[..., Any]] = {
     "reading": options.reading,
     "request": options.Request,
     "columns": options.Columns,
+    "checking": options.Checking,
     "job": _job,
 }
 
@@ -255,19 +256,20 @@ def decompress(
     using.decompress(using.Job(model, data, {}, output=output, as_json=as_json))
 
 
-@command("report model.safetensors rows.csv -o report.html")
+@command("report model.safetensors new.csv --training old.csv -o report.html")
 def report(
     model: Model,
     reading: dict[str, Any],
-    output: Annotated[Path, Option("--output", "-o", help="The page to write.")],
-    data: Annotated[Path | None, Argument(metavar="[DATA]", help="Rows to hold the model against.")] = None,
-    shape: Annotated[str | None, Option(metavar="N,N", help="Height and width, if rows are pictures.")] = None,
+    checking: options.Checking,
+    data: Annotated[Path | None, Argument(metavar="[DATA]", help="Rows that the model has not seen.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="The page to write.")] = None,
     device: Device = "cpu",
+    as_json: AsJson = False,
 ) -> None:
-    """Write one HTML page with a model's likelihood, diagnostics and pictures."""
-    from beliefnet.cli import using
+    """Check whether a model can be used, and write one HTML page of the findings, with pictures."""
+    from beliefnet.cli import reporting, using
 
-    using.report(using.Job(model, data, reading, device, output), shape)
+    reporting.report(using.Job(model, data, reading, device, output, as_json), checking)
 
 
 @command("explore --port 2718")

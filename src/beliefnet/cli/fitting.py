@@ -49,6 +49,7 @@ class Training:
     extras: dict[str, Array]  # further arguments of fit
     grouping: tuple[str, Array] | None  # which rows belong together, in words and as groups
     is_alignment: bool = False
+    identity: float | None = None  # by which its sequences were weighed
 
 
 def fit(
@@ -102,6 +103,8 @@ def fit(
             raise ValueError(f"{error} {AS_IN_0_3}") from error
         raise
     estimator.notes_["roles"] = asdict(training.roles)
+    if training.identity:
+        estimator.notes_["identity"] = training.identity
     estimator.set_params(**{name: 0 for name in estimator.get_params() if name.endswith("verbose")}).save(output)
     if as_json:
         facts.show(facts.of_model(estimator), as_json)
@@ -214,7 +217,7 @@ def _weigh_sequences(training: Training, asked: Columns) -> None:
     weights, clusters = similarity.neighbourhoods(training.inputs, identity)
     training.grouping = f"Sequences that are linked by {identity:.0%} identity", clusters
     if not (asked.no_weights or asked.weights):
-        training.extras["sample_weight"] = weights
+        training.extras["sample_weight"], training.identity = weights, identity
         counted = plural(len(weights), "sequence counts", "sequences count")
         say(f"At {identity:.0%} identity, {counted} as {weights.sum():,.1f} (see --identity).")
 

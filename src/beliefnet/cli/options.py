@@ -105,3 +105,23 @@ class Columns(NamedTuple):
     no_weights: Annotated[
         bool, Option("--no-weights", help="Let every sequence count the same.", rich_help_panel="Alignments")
     ] = False
+
+
+class Checking(NamedTuple):
+    """What `report` holds a model against, besides its DATA."""
+
+    training: Annotated[
+        Path | None, Option(metavar="FILE", help="The rows that it learned from, to show overfitting and copying.")
+    ] = None
+    training_part: Annotated[
+        str | None,
+        _about_file(
+            "Where those lie, in that file or in DATA.", "--training-array", "--training-sheet", metavar="NAME"
+        ),
+    ] = None
+    target: Annotated[list[str], column("The right answers, if they lie elsewhere than in training.")] = []
+    training_target: Annotated[list[str], column("The same, for the training rows.")] = []
+    weights: Weights = None
+    max_rows: Annotated[int | None, Option(min=1, metavar="N", help="A longer table gives a random subset.")] = None
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Of the subsets and the samples.")] = 0
+    shape: Annotated[str | None, Option(metavar="N,N", help="Height and width, if rows are pictures.")] = None

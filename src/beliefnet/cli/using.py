@@ -1,7 +1,6 @@
 """The commands that put a saved model to use."""
 
 import json
-import re
 import secrets
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -43,7 +42,7 @@ class Job:
     def load(self, method: str, verb: str = "") -> Any:
         check_output(self.output, self.model_path, self.data)
         model = beliefnet.load(self.model_path, device=self.device)
-        if hasattr(model, "explain") and method != "explain":  # a detector's own model does all else
+        if hasattr(model, "explain") and method not in ("explain", "was_fitted_on"):  # its own model does all else
             model.estimator_.notes_, model = model.notes_, model.estimator_
         if not hasattr(model, method):
             usual = "without --target" if hasattr(model, "predict") else "with beliefnet fit"
@@ -117,14 +116,7 @@ def score(job: Job, targets: Sequence[str], weights_column: str | None, identity
         return
     is_empty = rows.sheet.is_empty_row  # such a row has a likelihood of 1, which would flatter the mean
     inputs = rows.inputs if is_empty is None else rows.inputs[~is_empty]
-    weights = None
-    if weights_column and identity is not None:
-        raise ValueError(options.TWO_WEIGHTS)
-    if weights_column:
-        (weights,) = rows.sheet.columns({rows.sheet.position(weights_column): "numbers"}).values()
-        weights = weights if is_empty is None else weights[~is_empty]
-    elif identity is not None:
-        weights = beliefnet.sequences.weights(inputs, identity)
+    weights = row_weights(rows, weights_column, identity)
     if hasattr(model, "evaluate"):
         evaluation, scores = model.evaluate(inputs, sample_weight=weights, return_scores=True)
     else:
@@ -140,31 +132,33 @@ def score(job: Job, targets: Sequence[str], weights_column: str | None, identity
         print(json.dumps(asdict(evaluation)) if as_json else evaluation)
 
 
+def row_weights(rows: MatchedFile, column: str | None, identity: float | None) -> Any:
+    """Those of the rows that are not empty, if any are asked for."""
+    kept = slice(None) if rows.sheet.is_empty_row is None else ~rows.sheet.is_empty_row
+    if column and identity is not None:
+        raise ValueError(options.TWO_WEIGHTS)
+    if column:
+        (weights,) = rows.sheet.columns({rows.sheet.position(column): "numbers"}).values()
+        return weights[kept]
+    return None if identity is None else beliefnet.sequences.weights(rows.inputs[kept], identity)
+
+
 def _score_predictions(job: Job, model: Any, rows: MatchedFile, targets: Sequence[str]) -> dict[str, Any]:
+    from beliefnet.checks.prediction import score_figures
+
     answers = rows.answers(targets, getattr(model, "classes_", None))
     predicted, is_known = _by_blocks(model.predict, rows.inputs), answers.notna().all(axis=1)
     if not is_known.any():
         raise ValueError(f"{rows.sheet.title} has no row with a right answer to score against.")
     if predicted.shape != answers.shape:
         raise ValueError(f"The model predicts {plural(predicted.shape[1], 'column')}. Give --target for each.")
-    if hasattr(model, "classes_"):
+    if are_labels := hasattr(model, "classes_"):
         by_row = (predicted == answers).all(axis=1).astype(float).where(is_known).to_frame("is_right")
-        share = float(by_row["is_right"].mean())
-        figures: dict[str, Any] = {
-            "accuracy": share,
-            "standard_error": float(np.sqrt(share * (1 - share) / is_known.sum())),
-        }
     else:
-        from sklearn.metrics import r2_score, root_mean_squared_error
-
-        by_row, pair = (predicted - answers).add_prefix("error_"), (answers[is_known], predicted[is_known])
-        figures = {
-            "r2": float(r2_score(*pair)) if is_known.sum() > 1 else None,
-            "rmse": float(root_mean_squared_error(*pair)),
-        }
+        by_row = (predicted - answers).add_prefix("error_")
     if job.output:
         job.write(*rows.beside_identifiers(by_row))
-    return figures | {"n_rows": int(is_known.sum())}
+    return score_figures(*(table[is_known].to_numpy(object) for table in (predicted, answers)), are_labels=are_labels)
 
 
 def predict(job: Job, probabilities: bool, coverage: float | None) -> None:
@@ -289,19 +283,6 @@ def decompress(job: Job) -> None:
     model = job.load("decompress")
     table = model.decompress(sys.stdin.buffer.read() if str(job.data) == "-" else job.data.read_bytes())
     job.write(job.as_in_training(table, Roles.of(model)))
-
-
-def report(job: Job, shape: str | None) -> None:
-    from beliefnet.report import as_html
-
-    sides = shape and re.fullmatch(r"(\d+)[,x ](\d+)", shape)
-    if shape and not sides:
-        raise ValueError(f"--shape takes a height and a width, such as 28,20, not {shape!r}.")
-    model = job.load("fit")
-    X = job.read(model, returns_rows=False).inputs if job.data else None
-    page = as_html(model, X, title=job.model_path.name, shape=list(map(int, sides.groups())) if sides else None)
-    with opened(job.output) as file:
-        file.write(page.encode())
 
 
 def _column_and_value(text: str, names: Sequence[Any]) -> tuple[str, str]:

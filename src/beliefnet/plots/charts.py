@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from beliefnet.checks.cells import complete_samples
 from beliefnet.estimators.generative import GenerativeModel
 from beliefnet.inference import components
 from beliefnet.plots import comparisons
@@ -64,9 +65,7 @@ def description_length(model: GenerativeModel, X: Any, ax: Axes | None = None) -
 def marginals(model: Sampler, X: Any, ax: Axes | None = None, *, drawn: Any = None) -> Axes:
     """The share of rows with each label, or below each quartile, in X and in samples: those `drawn`, or new ones."""
     require(model, Sampler, "marginals")
-    names, real, sampled = comparisons.shares(
-        model, X, comparisons.complete_samples(model, 1000) if drawn is None else drawn
-    )
+    names, real, sampled = comparisons.shares(model, X, complete_samples(model, 1000) if drawn is None else drawn)
     width, height = room(ax := axes(ax))
     if len(names) <= min(MOST_MARGINALS, lines_in(height)):
         places = np.arange(len(names))

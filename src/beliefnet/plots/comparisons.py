@@ -4,21 +4,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from beliefnet.arrays import Doubles, Indices
+from beliefnet.checks.cells import as_numbers, events_of, holding, rows_at
+from beliefnet.checks.study import Table
 from beliefnet.estimators.base import Estimator
-from beliefnet.estimators.generative import GenerativeModel
 from beliefnet.plots.models import Layered
-from beliefnet.tables.intake import as_array, library_of
 
-ROWS_TO_COUNT, CELLS_TO_COUNT, MOST_LABELS = 20_000, 2**24, 12
-
-
-def rows_at(X: Any, places: Indices) -> Any:
-    if library_of(X) == "pandas":
-        return X.iloc[places]
-    return X.tocsr()[places] if sparse.issparse(X) else as_array(X)[places]
+ROWS_TO_COUNT = 20_000
 
 
 def some_rows(X: Any, n_rows: int) -> Any:
@@ -27,13 +20,8 @@ def some_rows(X: Any, n_rows: int) -> Any:
 
 
 def at_most(X: Any, n_rows: int) -> Any:
-    n_there, n_columns = np.shape(X)
-    return some_rows(X, min(n_there, n_rows, 1 + CELLS_TO_COUNT // n_columns))
-
-
-def as_numbers(model: Estimator, table: Any) -> Doubles:
-    """Read a table's cells, with labels by their number and NaN for missing values."""
-    return np.asarray(model.as_rows(table).source.take(slice(None)), float)
+    """Take a random subset, the same each time, if there are more."""
+    return Table.of(X, None, None, "row").at_most(n_rows, 0).X
 
 
 def complete_rows(model: Estimator, X: Any) -> Any:
@@ -42,12 +30,6 @@ def complete_rows(model: Estimator, X: Any) -> Any:
     if known is None:
         return X
     return rows_at(X, places) if len(places := np.flatnonzero(known.all(axis=1))) else None
-
-
-def complete_samples(model: Any, n_rows: int, random_state: Any = 0) -> Any:
-    return model.sample(
-        n_rows, random_state=random_state, **({"gaps": False} if isinstance(model, GenerativeModel) else {})
-    )
 
 
 def weights_by_column(model: Layered) -> Doubles:
@@ -77,24 +59,11 @@ def nearest(model: Estimator, table: Any, X: Any) -> tuple[Indices, Doubles]:
 
 def shares(model: Estimator, X: Any, drawn: Any) -> tuple[list[str], Doubles, Doubles]:
     """Events of single columns, and how often each holds in the two tables."""
-    tables = [as_numbers(model, at_most(table, ROWS_TO_COUNT)) for table in (X, drawn)]
-    labels, titles, events = model.labels_, model.columns_, []
-    for column, kind in enumerate(model.visible_):
-        name = titles[column] if titles else f"column {column}"
-        both = [cells[~np.isnan(cells[:, column]), column] for cells in tables]
-        if not len(real := both[0]):
-            continue
-        values, counts = np.unique(real[real >= 0] if column in labels else real, return_counts=True)
-        if kind == "bernoulli" and column not in labels and (len(values) > 2 or values[-1] == 0):
-            events.append((f"{name} is on", *((cells if len(values) > 2 else cells > 0).mean() for cells in both)))
-        elif kind in ("bernoulli", "categorical"):
-            for value in values[-1:] if kind == "bernoulli" else np.sort(values[np.argsort(-counts)[:MOST_LABELS]]):
-                shown = labels[column][int(value)] if column in labels else f"{value:g}"
-                events.append((f"{name} = {shown}", *(np.mean(cells == value) for cells in both)))
-        else:
-            limits = np.unique(np.quantile(real, [0.25, 0.5, 0.75]))
-            events += [(f"{name} ≤ {limit:.4g}", *(np.mean(cells <= limit) for cells in both)) for limit in limits]
-    if not events:
+    real, sampled = (as_numbers(model, at_most(table, ROWS_TO_COUNT)) for table in (X, drawn))
+    if not (events := events_of(model, real, sampled)):
         raise ValueError("X has no known cell to compare the samples with.")
-    names, real_shares, sampled_shares = zip(*events, strict=True)
-    return list(names), np.array(real_shares), np.array(sampled_shares)
+    return (
+        [x.name for x in events],
+        np.nanmean(holding(events, real), axis=0),
+        np.nanmean(holding(events, sampled), axis=0),
+    )

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from beliefnet.arrays import Array
+from beliefnet.checks.cells import as_numbers, complete_samples, rows_at
 from beliefnet.estimators.base import Estimator
 from beliefnet.estimators.generative import GenerativeModel
 from beliefnet.plots import alignments, comparisons
@@ -58,7 +59,7 @@ def _strips(ax: Axes, model: Estimator, strips: dict[str, Any], shape: Shape) ->
     """
     # A reconstruction holds means, which lie between the values of a column of numbered labels.
     with warnings.catch_warnings(action="ignore", category=UnseenLabelWarning):
-        cells = np.array([comparisons.as_numbers(model, table) for table in strips.values()])
+        cells = np.array([as_numbers(model, table) for table in strips.values()])
     if shape := image_shape(model, shape):
         mosaic(ax, cells.reshape(*cells.shape[:2], *shape), list(strips), cmap="gray")
     else:
@@ -115,10 +116,10 @@ def samples(
 ) -> Axes:
     """Samples; and with the training rows X, some of those and the nearest one to each sample, which shows copying."""
     require(model, Sampler, "samples")
-    drawn = comparisons.complete_samples(model, n_samples, random_state)
+    drawn = complete_samples(model, n_samples, random_state)
     strips = {"samples": drawn}
     if X is not None:
-        nearest = comparisons.rows_at(X, comparisons.nearest(model, drawn, X)[0])
+        nearest = rows_at(X, comparisons.nearest(model, drawn, X)[0])
         strips = {"data": comparisons.some_rows(X, n_samples), **strips, "nearest rows": nearest}
     return _strips(axes(ax, (7, 2.5)), model, strips, shape)
 
