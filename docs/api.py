@@ -6,7 +6,7 @@ from operator import attrgetter
 from pathlib import Path
 
 import beliefnet
-from beliefnet import plots, report, sequences
+from beliefnet import checks, plots, report, sequences
 
 CLASSES = """RBM DBN HelmholtzMachine DBNClassifier DBNRegressor GenerativeClassifier JointDBNClassifier BayesNet
     OutlierDetector Evaluation DescriptionLength ModelFileError UnseenLabelWarning"""
@@ -71,7 +71,9 @@ def class_section(kind, homes):
 def page():
     homes = {}
     classes = [part for name in CLASSES.split() for part in class_section(getattr(beliefnet, name), homes)]
+    classes += class_section(checks.Finding, homes)
     functions = {"load": beliefnet.load, "read_table": beliefnet.read_table, "report.as_html": report.as_html}
+    functions |= {f"checks.{name}": getattr(checks, name) for name in checks.__all__ if name.islower()}
     functions |= {f"plots.{name}": getattr(plots, name) for name in plots.__all__}
     functions |= {f"sequences.{name}": getattr(sequences, name) for name in sequences.__all__}
     parts = INTRODUCTION, *classes, "## Functions", "\n".join(entry(*pair) for pair in functions.items())

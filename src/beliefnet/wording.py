@@ -6,6 +6,6 @@ def plural(number: int, one: str, many: str | None = None) -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
-def rounded(number: float, digits: int = 4) -> str:
-    """To that many significant digits, such as "0.1235" and "123,500"."""
+def rounded(number: float, digits: int = 5) -> str:
+    """To that many significant digits, such as "0.12346" and "123,460"."""
     return f"{float(f'{number:.{digits}g}'):,.12g}"

@@ -1,6 +1,7 @@
 """Each check tells a model that has its fault from one that has not, and is never fine without having looked."""
 
 import json
+import math
 from dataclasses import asdict
 from functools import partial
 
@@ -9,8 +10,10 @@ import pandas as pd
 import pytest
 from oracle import mixed_table
 from scipy import sparse
+from scipy.stats import norm
 
 from beliefnet import RBM, BayesNet, DBNClassifier, DBNRegressor, HelmholtzMachine, OutlierDetector, checks
+from beliefnet.checks.verdicts import excess
 
 FAULT, FINE, UNCHECKED = "fault", "fine", "not checked"
 QUICK = {"pretrain": False, "learning_rate": 0.01, "random_state": 0}
@@ -90,6 +93,11 @@ def test_memorising_shows_whichever_rows_are_given(memoriser, tables, copying):
         FAULT,
         copying,
     )
+
+
+def test_a_few_copies_are_judged_by_an_exact_test():
+    more, error, _ = excess(np.arange(1000) < 38, np.zeros(200, bool))
+    assert norm.sf(more / error) == pytest.approx(math.comb(1000, 38) / math.comb(1200, 38))
 
 
 def test_copies_are_counted(memoriser):
@@ -249,6 +257,7 @@ def test_bad_input_names_its_cause(sound, classifier):
         (lambda: checks.run(RBM(), NEW), "not fitted"),
         (lambda: checks.run(sound, NEW[:0]), "one row or more"),
         (lambda: checks.run(sound, NEW[:, :5]), "24 features"),
+        (lambda: checks.run(sound, NEW * np.nan), "no known cell"),
         (lambda: checks.run(sound, NEW, max_rows=0), "max_rows"),
         (lambda: checks.run(classifier, X_NEW, [True]), "600 rows, but 1 right answer"),
         (lambda: checks.run(classifier, X_NEW, np.full(600, np.nan)), "None of the rows has a right answer"),

@@ -52,6 +52,7 @@ def test_the_oddest_rows_are_those_of_flag(shell):
 
 
 def test_the_page_and_json_come_together_from_arrays_of_one_file(shell):
+    np.savez("splits.npz", train=bars(300)[:, :6], test=bars(40, seed=1)[:, :6])
     shell("fit splits.npz --array train --hidden 2 --epochs 0 -o model")
     found = json.loads(shell("report model splits.npz --array test --training-array train --json -o page.html"))
     assert found["overfitting"]["rows"] == "all 40 rows; all 300 training rows"

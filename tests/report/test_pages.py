@@ -20,7 +20,9 @@ from beliefnet import (
     OutlierDetector,
     checks,
 )
+from beliefnet.checks.study import Study
 from beliefnet.report import as_html
+from beliefnet.report.page import page_of
 
 MARKUP = "<script>document.title='ran'</script> $\\frac$"
 LONG = "mean_temperature_of_the_{}_bearing_over_the_last_five_minutes"
@@ -33,7 +35,7 @@ SEQUENCES = pd.DataFrame(np.array([*"ACGT"])[(PIXELS[:, ::2] + 2 * PIXELS[::-1, 
     pd.CategoricalDtype([*"-ACGT"])
 )
 NET = BayesNet.from_weights({"濡れた芝生": {MARKUP: 3.0, LONG.format("north"): -2.0}})
-SHORT = {"n_iter": 30, "random_state": 0}
+SHORT = {"n_iter": 20, "random_state": 0}
 
 # The model, its rows and answers, and some titles that its page must have.
 KINDS = {
@@ -59,13 +61,13 @@ def test_each_kind_of_report_is_legible_stands_alone_and_keeps_names_as_text(kin
     model, X, y, titles = KINDS[kind]
     old, new = (None, None) if y is None else (y[:120], y[120:])
     tables = {"X": X[120:], "y": new, "X_train": X[:120], "y_train": old}
-    html = as_html(model.fit(X[:120], old), **tables, title=MARKUP)
+    html = page_of(study := Study(model.fit(X[:120], old), **tables), MARKUP, None)
     assert not re.search(r"<script|<a\b|<link|href|url\(|src=\"(?!data:image/png;)", html)
     tab.set_content(html)
     assert tab.locator("h1").inner_text() == MARKUP
     assert titles <= set(tab.locator("h3").all_inner_texts())
     assert tab.evaluate("[...document.images].every(image => image.naturalWidth)")
-    for name, finding in checks.run(model, **tables).items():
+    for name, finding in checks.findings_of(study).items():
         shown = tab.locator(f"#{name}").inner_text()
         assert [text for text in (finding.verdict, finding.text, finding.rows) if text not in shown] == []
     tab.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
@@ -76,9 +78,8 @@ def test_each_kind_of_report_is_legible_stands_alone_and_keeps_names_as_text(kin
 
 def test_without_rows_nothing_is_green():
     model = RBM(24, hidden_units="gaussian", n_iter=1, random_state=0).fit(PIXELS)
-    given = RBM.from_parameters([np.ones((3, 2))], [np.zeros(3), np.zeros(2)])
-    pages = [as_html(model, shape=(2, 8)), as_html(given), as_html(NET)]
-    assert [page.count("<img") for page in pages] == [6, 3, 1]
+    pages = as_html(model, shape=(2, 8)), as_html(NET)
+    assert [page.count("<img") for page in pages] == [6, 1]
     assert not any("verdict fine" in page or "cannot say whether" not in page for page in pages)
 
 

@@ -38,10 +38,11 @@ class Finding:
     table: list[dict[str, Any]] = field(default_factory=list)
 
     def faulted(self, cure: str) -> "Finding":
+        """A copy with the verdict "fault", and this advice."""
         return replace(self, verdict="fault", text=f"{self.text} {cure}")
 
     def unless(self, doubt: str | None) -> "Finding":
-        """Withdraw a verdict of "fine" for this reason, if there is one."""
+        """A copy in which "fine" becomes "not checked" for this reason, if there is one."""
         is_withdrawn = doubt and self.verdict == "fine"
         return replace(self, verdict="not checked", text=f"{self.text} {doubt}") if is_withdrawn else self
 
@@ -63,9 +64,10 @@ def judged(
     """
     if is_fault(flaws, errors, limit):
         return finding.faulted(cure)
-    is_blind = np.median(chance(errors) - (2 * limit if gross is None else gross)) > 0
-    is_blind |= strict and np.any(flaws > limit)
-    return finding.unless("There are too few rows to tell a fault from chance." if is_blind else None)
+    is_large = np.any(flaws > limit)
+    if (strict and is_large) or np.median(chance(errors) - (2 * limit if gross is None else gross)) > 0:
+        return finding.unless("There are too few rows to tell a fault from chance.")
+    return replace(finding, text=f"{finding.text} Chance can explain that much.") if is_large else finding
 
 
 def beating(finding: Finding, gain: Gain, n_rows: int) -> Finding:

@@ -14,7 +14,7 @@ from beliefnet.checks.verdicts import Gain, gain_of
 from beliefnet.estimators.rbm import RBM
 from beliefnet.wording import plural
 
-ROWS_FOR_AN_ERROR = 250
+SAMPLES_TO_SCORE = 200
 LOST_SHARE = 0.5  # of its gain over the baseline
 LARGE_DROP = 0.1  # of the best held-out figure in a history
 DEAD_SPREAD, MANY_DEAD, FEW_PARTICLES = 0.01, 0.9, 3
@@ -94,14 +94,8 @@ def _by_own_samples(study: Study) -> Finding:
 def _kept(found: Finding, expected: Gain, got: Gain, cure: str) -> Finding:
     if expected.value <= 0:
         return found.unless("It has no lead to lose.")
-    return judged(
-        found,
-        expected.value - got.value,
-        np.hypot(expected.error, got.error),
-        LOST_SHARE * expected.value,
-        cure,
-        strict=True,
-    )
+    lost, error = expected.value - got.value, np.hypot(expected.error, got.error)
+    return judged(found, lost, error, LOST_SHARE * expected.value, cure, strict=True)
 
 
 def _by_history(study: Study) -> Finding:

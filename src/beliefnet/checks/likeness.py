@@ -17,7 +17,7 @@ def _events(study: Study) -> tuple[list[Event], Doubles, Doubles]:
     """The events, and where they hold in the rows and in the samples."""
     tables = study.cells(study.rows), study.sampled_cells
     if not (events := events_of(study.model, *tables)):
-        raise NotChecked("The rows have no known cell to compare the samples with.")
+        raise NotChecked("No column is known in both the rows and the samples.")
     return events, holding(events, tables[0]), holding(events, tables[1])
 
 

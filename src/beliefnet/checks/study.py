@@ -126,6 +126,8 @@ class Study:
             self.learned = self.given = replace(self.given, kind="training row")
         elif self.given is None:
             self.given = self.learned
+        if self.given and np.isnan(self.cells(self.rows)).all():
+            raise ValueError("The rows have no known cell to hold the model against.")
 
     def _table(self, X: Any, y: Any, weights: Any, kind: str) -> Table | None:
         return None if X is None else Table.of(X, y if is_predictor(self.model) else None, weights, kind)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
+from scipy.stats import hypergeom
 
 from beliefnet.arrays import Doubles, Mask
 
@@ -21,9 +22,12 @@ def is_fault(flaws: Any, errors: Any, limit: Any) -> bool:
 
 def excess(found: Mask, usual: Mask) -> tuple[float, float, float]:
     """How much more often something is found than usual, the standard error of that, and the usual share."""
-    pooled = (found.sum() + usual.sum() + 0.5) / (len(found) + len(usual) + 1)
+    n_found, n_rows, more = found.sum() + usual.sum(), len(found) + len(usual), float(found.mean() - usual.mean())
+    pooled = (n_found + 0.5) / (n_rows + 1)
     error = np.sqrt(pooled * (1 - pooled) * (1 / len(found) + 1 / len(usual)))
-    return float(found.mean() - usual.mean()), float(error), float(usual.mean())
+    if more > error:  # small counts are far from normal, so take the error that Fisher's exact test implies
+        error = more / np.clip(-ndtri(hypergeom.sf(found.sum() - 1, n_rows, n_found, len(found))), 1, 30)
+    return more, float(error), float(usual.mean())
 
 
 class Gain(NamedTuple):

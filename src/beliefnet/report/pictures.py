@@ -12,7 +12,7 @@ from beliefnet import plots
 from beliefnet.checks import Finding
 from beliefnet.checks.study import Study, is_generative
 from beliefnet.plots import alignments, comparisons
-from beliefnet.plots.images import Shape
+from beliefnet.plots.images import MOST_LOGOS, Shape
 from beliefnet.plots.models import Layered, Trained
 
 WIDTH, WIDE, DOTS = 3.7, 11.0, 200  # inches, and dots to the inch
@@ -96,15 +96,19 @@ def _of_network(model: Trained, shape: Shape) -> Iterator[Picture]:
         caption = "Higher is better. Each stage has a measure of its own, on the rows that the fit watched."
         yield _picture("Learning curves", caption, partial(plots.learning_curves, model), 2.9)
     if not isinstance(model, Layered):
-        size = (3.4, WIDTH) if len(model.weights_) <= SMALL_GRAPH else (6.0, WIDE)
+        n_units = len(model.weights_)
+        size = (1.2 + 0.3 * n_units, WIDTH) if n_units <= SMALL_GRAPH else (min(3 + n_units / 7, 9.0), WIDE)
         yield _picture("The network", "Each link, with its weight.", partial(plots.diagram, model), *size)
         return
     caption = "Each circle is a unit, and the lowest stand for the columns. A wide layer shows its first and last."
     yield _picture("The network", caption, partial(plots.diagram, model), 1.6 + 0.6 * len(model.weights_))
     if shape is None and hasattr(model, "reconstruct") and alignments.is_of_an_alignment(model):  # type: ignore[arg-type]
         caption = "The strongest hidden units. Letters above the line excite a unit, and those below it inhibit it."
-        yield _picture("Logos", caption, partial(plots.weights, model), 5.6, WIDE)
+        height = 0.4 + 1.3 * min(model.weights_[0].shape[1], MOST_LOGOS)
+        yield _picture("Logos", caption, partial(plots.weights, model), height, WIDE)
     else:
         caption = "What the strongest hidden units respond to: red for more, blue for less."
         draw = partial(plots.weights, model, shape=shape, n_units=12 if shape else 24)
-        yield _picture("Weights", caption, draw, 1.6 if shape else min(1.4 + 0.14 * model.n_features_in_, 5.0))
+        yield _picture(
+            "Weights", caption, draw, 1.6 if shape else min(max(1.4 + 0.14 * model.n_features_in_, 2.8), 5.0)
+        )
