@@ -221,6 +221,11 @@ def test_a_guess_never_averages_a_far_code_or_zero_with_readings():
     assert np.mean((guesses[:, 2] > 0) == (X > 0)) > 0.9
 
 
+def test_the_cap_of_a_long_tail_is_no_code():
+    tail, readings = np.exp(8 + X), 20 + X
+    assert [len(mapped(np.append(x, [99_999] * 10))[0].sentinels) for x in (tail, readings)] == [0, 1]
+
+
 def test_regimes_are_found_among_noise_gaps_and_slips_and_in_no_plain_table():
     states = rng(1).choice(3, 500, p=[0.6, 0.3, 0.1])
     sensors = np.array([[0, 5], [100, 90], [200, 40]])[states] + rng(2).normal(size=(500, 2))

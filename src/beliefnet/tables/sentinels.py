@@ -15,13 +15,20 @@ def find_sentinels(distinct: Doubles, counts: Indices) -> Doubles:
     places, before = np.flatnonzero(counts >= RECURRING), np.cumsum(counts) - counts
     if not len(places) or len(distinct) < RECURRING:
         return np.empty((0, 3))
-    width = N_QUANTILES * np.median(np.diff(np.quantile(distinct, np.linspace(0, 1, N_QUANTILES + 1))))
     rows = np.pad(np.repeat(distinct, counts), RECURRING, constant_values=(-np.inf, np.inf))
     # A few strays may lie nearer. An end is taken between two rows, so that it gives neither away.
     firsts = before[places], before[places] + counts[places] + 2 * RECURRING - 2
-    offsets = np.array([rows[first] / 2 + rows[first + 1] / 2 for first in firsts]) - distinct[places]
-    is_alone = np.all(abs(offsets) > width, axis=0) & np.isfinite(offsets).any(axis=0)
+    ends = np.array([rows[first] / 2 + rows[first + 1] / 2 for first in firsts])
+    offsets = ends - distinct[places]
+    is_alone = np.all(abs(offsets) > _width(distinct), axis=0) & np.isfinite(offsets).any(axis=0)
+    if distinct[0] >= 0 and is_alone[-1] and ends[0, -1] > 0:  # in a skewed column it may be the cap of a long tail
+        is_alone[-1] = np.log(distinct[places[-1]] / ends[0, -1]) > _width(np.log(distinct[distinct > 0]))
     return np.vstack([distinct[places], distinct[places] + REACH * offsets]).T[is_alone]
+
+
+def _width(distinct: Doubles) -> float:
+    """Of the range that the values fill, without its gaps and tails."""
+    return N_QUANTILES * float(np.median(np.diff(np.quantile(distinct, np.linspace(0, 1, N_QUANTILES + 1)))))
 
 
 def likeliest_mean(draws: Doubles, sentinels: Doubles) -> Doubles:
