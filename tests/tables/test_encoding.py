@@ -13,7 +13,7 @@ STORED_PARTS = [
     ("Categories", "columns values"),
     ("Bins", "columns atoms edges centres spreads whole low high"),
     ("Reals", "columns centre spread heavy whole low high"),
-    ("Quantiles", "columns starts values scores tails origins steps scales calendars"),
+    ("Quantiles", "columns starts values scores tails origins steps scales calendars sentinels"),
 ]
 
 

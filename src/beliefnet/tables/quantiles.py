@@ -12,7 +12,7 @@ from beliefnet.tables.intervals import NO_DOUBLES, Intervals
 from beliefnet.tables.knots import NEVER, RECURRING, Knots, fit_knots, tamed
 from beliefnet.tables.lattice import SLACK, find_lattice
 from beliefnet.tables.quantile_kernels import to_intervals, to_values
-from beliefnet.tables.regimes import find_regimes, some_rows
+from beliefnet.tables.regimes import Regimes, find_regimes, some_rows
 from beliefnet.tables.sentinels import find_sentinels, likeliest_mean
 from beliefnet.tables.source import Form
 
@@ -41,21 +41,17 @@ class Quantiles:
     @classmethod
     def of(cls, columns: Indices, samples: Iterable[Array], form: Form, cells: Numbers) -> Self:
         """From the sorted values of each column, and some rows of the whole table."""
-        values, lattices, kinds, sentinels = [], [], [], []
-        readings = some_rows(cells)[:, columns]
-        for place, (column, sample) in enumerate(zip(columns.tolist(), samples, strict=True)):
+        maps, lattices, kinds, sentinels = [], [], [], []
+        by_column = zip(columns.tolist(), samples, _regimes(cells, columns), strict=True)
+        for place, (column, sample, regimes) in enumerate(by_column):
             distinct, counts = _counted(sample.astype(np.float64) if len(sample) else np.zeros(1))
             kinds.append(calendars.find_calendar(distinct, form.type(column)))
             distinct = calendars.counted(distinct, kinds[-1])
             lattices.append(lattice := find_lattice(distinct, counts))
             distinct = lattice.nearest(distinct, keeps_bits=counts >= RECURRING)  # any spike is among those
-            values.append(_counted(np.repeat(distinct, counts)))
-            for sentinel in find_sentinels(*values[-1]):
-                sentinels.append([place, *sentinel])
-                readings[(sentinel[1] < readings[:, place]) & (readings[:, place] < sentinel[2]), place] = np.nan
-        readings[:, np.array(kinds) != calendars.NONE] = np.nan
-        regimes = find_regimes(readings) if cells.shape[1] > 1 else [None]  # which no sample could then mix
-        maps = [fit_knots(*x, lattice, found) for x, lattice, found in zip(values, lattices, regimes, strict=True)]
+            distinct, counts = _counted(np.repeat(distinct, counts))
+            maps.append(fit_knots(distinct, counts, lattice, regimes if kinds[-1] == calendars.NONE else None))
+            sentinels += [[place, *found] for found in find_sentinels(distinct, counts)]
         origins, steps, scales = np.array(lattices).T.copy()
         fields = {"origins": origins, "steps": steps, "scales": scales, "calendars": np.array(kinds)}
         return cls(columns, **_joined(maps) | fields, sentinels=np.reshape(sentinels, (-1, 4)))
@@ -152,6 +148,17 @@ class Quantiles:
         ends = np.empty((2, *cells.shape), np.float32)
         to_intervals(kernels.job(cells)[0], 20 * cells.size, cells, *self._maps, self.steps, ends, widths)
         return Intervals(ends)
+
+
+def _regimes(cells: Numbers, columns: Indices) -> list[Regimes | None]:
+    """A sentinel says nothing of a row's regime. A lone column has none, since no sample could mix them."""
+    if cells.shape[1] == 1:
+        return [None]
+    readings = some_rows(cells)[:, columns]
+    for values in readings.T:
+        for _, low, high in find_sentinels(*np.unique(values[values == values], return_counts=True)):
+            values[(low < values) & (values < high)] = np.nan
+    return find_regimes(readings)
 
 
 def _joined(maps: list[Knots]) -> dict[str, Any]:
