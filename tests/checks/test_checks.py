@@ -149,7 +149,8 @@ def test_particles_must_not_be_few(sound, monkeypatch):
 def test_an_rbm_with_gaps_makes_one_true_statement():
     rows = np.where(np.random.default_rng(0).random((40, 24)) < 0.7, np.nan, NEW[:40])
     model = RBM(14, n_iter=2, random_state=0).fit(OLD)
-    assert model.evaluate(rows).method in checks.estimation(model, rows).text
+    assert model.evaluate(rows).method == "AIS"
+    assert checks.estimation(model, rows).text.startswith("The likelihood is estimated by AIS, to ±")
     assert "exactly" in checks.estimation(model, NEW[:40]).text
 
 

@@ -51,7 +51,7 @@ def run(
 
     X and y are rows that it has not seen, and `X_train` and `y_train` those that it learned from. Where a fit had
     weights, give both tables theirs: rows are then drawn by weight. `row_names` name the odd rows of X.
-    A longer table than `max_rows` gives a random subset. By default that is 2,000 rows if each needs a likelihood, and
+    A longer table than `max_rows` gives a random subset. By default that is 1,000 rows if each needs a likelihood, and
     otherwise 100,000. `random_state` seeds the subsets and the samples.
     """
     training = {"X_train": X_train, "y_train": y_train, "sample_weight_train": sample_weight_train}

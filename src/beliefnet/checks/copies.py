@@ -5,7 +5,7 @@ import numpy as np
 from beliefnet.checks.findings import Finding, check, judged
 from beliefnet.checks.study import N_SAMPLES, NotChecked, Study, is_generative
 from beliefnet.checks.twins import as_points, distances, have_twins
-from beliefnet.checks.verdicts import excess
+from beliefnet.checks.verdicts import excess, is_fault
 
 NEAR = 0.05  # a near copy is as close to a training row as this share of real rows are
 MANY = 0.01, 0.15  # of the samples, beyond what is expected: exact copies, and near ones
@@ -22,11 +22,14 @@ def copying(study: Study) -> Finding:
     has_new = study.learned is not None and study.doubt is None
     real, rank = (study.cells(study.rows), 1) if has_new else (known, 2)
     real = real[rng.permutation(len(real))[:N_SAMPLES]]
+    exact = have_twins(sampled, known), have_twins(real, known, rank)
+    more, error, share = excess(*exact)
+    if study.learned is None and not is_fault(more, error, max(share, MANY[0])):  # or else these are training rows
+        raise NotChecked("It needs the training rows (X_train, or --training).")
     labelled = [column for column, kind in enumerate(study.model.visible_) if kind == "categorical"]
     known_points, real_points, sampled_points = as_points([known, real, sampled], labelled)
     usual = distances(real_points, known_points, rank)
     radius = np.quantile(usual, NEAR, method="lower")
-    exact = have_twins(sampled, known), have_twins(real, known, rank)
     near = distances(sampled_points, known_points) <= radius, usual <= radius
     more, errors, shares = np.transpose([excess(*exact), excess(*near)])
 
@@ -43,8 +46,6 @@ def copying(study: Study) -> Finding:
     )
     found = Finding("fine", text, rows, figures)
     found = judged(found, more, errors, np.maximum(shares, MANY), cure, 2 * MANY[1], strict=True)
-    if study.learned is None and found.verdict != "fault":  # copies would show that these are training rows
-        raise NotChecked("It needs the training rows (X_train, or --training).")
     if shares[0] > 0.5 and not has_new and have_twins(rng.permuted(known, axis=0)[:N_SAMPLES], known).mean() < 0.5:
         return found.unless(
             "Most training rows are there twice or more. Only new rows can tell whether that is natural."

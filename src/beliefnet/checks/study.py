@@ -19,7 +19,7 @@ from beliefnet.tables.targets import plain
 from beliefnet.training.checks import count
 from beliefnet.wording import plural
 
-SLOW_ROWS, QUICK_ROWS = 2_000, 100_000  # by whether each needs a likelihood
+SLOW_ROWS, QUICK_ROWS = 1_000, 100_000  # by whether each needs a likelihood
 LEAKED = 0.05  # the share of training rows among new ones that begins to matter
 CELLS_TO_STUDY, N_SAMPLES = 2**24, 1_000
 

@@ -9,12 +9,15 @@ from beliefnet.checks import Finding
 from beliefnet.plots.style import GREY, axes, legend_above
 
 STANDARD_ERRORS = 2  # to either end of a bar
+MARGIN = 0.04  # of an axis, beyond a share of 0 or 1
 
 
 def calibration(finding: Finding, ax: Axes | None = None) -> Axes:
     """What `checks.calibration` gave: how often the model is right, by how sure it was. Bars are what chance allows."""
     rows = [row for row in _table(finding, "claim", "calibration") if row["claim"] != "class"]
     ax = _against_the_diagonal(axes(ax, (5, 4)), rows, "said", "came_true")
+    low = max(min(ax.get_xlim()[0], ax.get_ylim()[0]), -MARGIN)
+    ax.set(xlim=(low, 1 + MARGIN * (1 - low)), ylim=(low, 1 + MARGIN * (1 - low)))
     if rows[0]["claim"] == "interval":
         ax.set(xlabel="coverage asked for", ylabel="share of answers inside")
     else:

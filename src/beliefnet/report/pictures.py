@@ -27,9 +27,12 @@ class Picture(NamedTuple):
     is_wide: bool = False  # a phone scrolls it sideways
 
 
-def _picture(title: str, caption: str, draw: Callable[..., object], height: float, width: float = WIDTH) -> Picture:
-    figure, file = Figure((width, height), dpi=DOTS, layout="constrained"), io.BytesIO()
-    draw(ax=figure.subplots())
+def _picture(
+    title: str, caption: str, draw: Callable[..., object], height: float, width: float = WIDTH, *, has_axes: bool = True
+) -> Picture:
+    """Making room for the labels of axes takes as long as drawing."""
+    figure, file = Figure((width, height), dpi=DOTS, layout="constrained" if has_axes else None), io.BytesIO()
+    draw(ax=figure.subplots() if has_axes else figure.add_axes((0.02, 0.03, 0.96, 0.94)))
     figure.savefig(file, format="png", metadata={"Software": None}, pil_kwargs={"compress_level": 3})
     return Picture(title, caption, base64.b64encode(file.getvalue()).decode(), width > WIDTH)
 
@@ -101,7 +104,9 @@ def _of_network(model: Trained, shape: Shape) -> Iterator[Picture]:
         yield _picture("The network", "Each link, with its weight.", partial(plots.diagram, model), *size)
         return
     caption = "Each circle is a unit, and the lowest stand for the columns. A wide layer shows its first and last."
-    yield _picture("The network", caption, partial(plots.diagram, model), 1.6 + 0.6 * len(model.weights_))
+    yield _picture(
+        "The network", caption, partial(plots.diagram, model), 1.6 + 0.6 * len(model.weights_), has_axes=False
+    )
     if shape is None and hasattr(model, "reconstruct") and alignments.is_of_an_alignment(model):  # type: ignore[arg-type]
         caption = "The strongest hidden units. Letters above the line excite a unit, and those below it inhibit it."
         height = 0.4 + 1.3 * min(model.weights_[0].shape[1], MOST_LOGOS)
