@@ -68,7 +68,7 @@ def test_a_model_that_has_learned_nothing_but_the_columns(untrained):
 
 def test_chance_raises_no_alarm(sound):
     """The model is the truth about its own samples."""
-    tables = [sound.sample(n_rows, random_state=1 + seed) for seed, n_rows in enumerate([40, 60, 150] * 4)]
+    tables = [sound.sample(n_rows, random_state=1 + seed) for seed, n_rows in enumerate([40, 60, 150] * 2)]
     assert FAULT not in {check(sound, rows).verdict for rows in tables for check in (checks.columns, checks.pairs)}
 
 

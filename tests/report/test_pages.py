@@ -80,6 +80,7 @@ def test_without_rows_nothing_is_green():
     model = RBM(24, hidden_units="gaussian", n_iter=1, random_state=0).fit(PIXELS)
     pages = as_html(model, shape=(2, 8)), as_html(NET)
     assert [page.count("<img") for page in pages] == [6, 1]
+    assert '<span class="option">--training</span>' in as_html(NET, NET.sample(40, random_state=0))
     assert not any("verdict fine" in page or "cannot say whether" not in page for page in pages)
 
 

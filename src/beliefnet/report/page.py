@@ -70,8 +70,10 @@ def _template() -> jinja2.Template:
 
 
 def _breakable(text: object) -> Markup:
-    """Escape it, and let a line end between the parts of a name such as rain_fall, rain.fall or rainFall."""
-    return Markup("<wbr>").join(re.split(r"(?<=\w[_/=(])|(?<=[^\W\d]\.)(?=\w\w)|(?<=[a-z])(?=[A-Z])", str(text)))
+    """Escape it. A line may end between the parts of rain_fall, rain.fall or rainFall, but not inside an --option."""
+    parts = re.split(r"(?<=\w\w[_/=(])|(?<=[^\W\d]\.)(?=\w\w)|(?<=[a-z])(?=[A-Z])", str(text))
+    escaped = str(Markup("<wbr>").join(parts))
+    return Markup(re.sub(r"(?<= )--[a-z-]{1,20}", r'<span class="option">\g<0></span>', escaped))
 
 
 def _shown(number: float | None, form: str = "") -> str:
