@@ -14,6 +14,7 @@ from beliefnet.backends import Factors, backend_for, seeded_noise
 from beliefnet.backends.cpu import replay
 from beliefnet.backends.interface import scan
 from beliefnet.backends.primitives import Rule, Trainable
+from beliefnet.jit import tape
 from beliefnet.models import HIDDEN_UNITS
 from beliefnet.models.units import Bernoulli
 
@@ -77,9 +78,16 @@ def fitted_arrays(model, table):
     return np.concat([array.ravel() for array in (*model.weights_, *model.biases_)])
 
 
+def backward(branches, n_threads):
+    """Threads may take branches in any order, so the last goes first."""
+    return branches[::-1] if all(isinstance(entry, tuple) for branch in branches for entry in branch) else []
+
+
 @pytest.mark.parametrize("table", TABLES)
 @pytest.mark.parametrize("name", MODELS)
 def test_a_replayed_fit_equals_a_plain_one(name, table, replays, monkeypatch):
+    monkeypatch.setattr(tape, "N_THREADS", 2)
+    monkeypatch.setattr(tape, "deal", backward)
     model = clone(MODELS[name])
     if name in HIDDEN_UNITS and "mixed" in table:  # unbounded units need bounded ones on the other side
         model.set_params(visible={"x": "categorical", "y": "bernoulli"})
@@ -213,3 +221,26 @@ def test_a_short_scan_is_not_recorded_and_few_recordings_are_kept(monkeypatch):
     for size in range(1, 10):
         double(seeded_noise(0), 10 * (1 + size % 2), [np.ones(size)])
     assert [form.recording is not None for form in double.forms.values()] == [False, True, False, True]
+
+
+def test_branches_on_threads_of_their_own_change_no_bit(replays, monkeypatch):
+    rows, n_branches, play = np.random.default_rng(0).random((600, 300)) < 0.2, [], tape.play_branches
+    monkeypatch.setattr(tape, "N_THREADS", 2)
+    monkeypatch.setattr(tape, "play_branches", lambda n, *others: n_branches.append(n) or play(n, *others))
+    model = clone(MODELS["wake-sleep"]).set_params(hidden_layer_sizes=(100, 70), batch_size=50)
+    assert_array_equal(fitted_arrays(model, rows), plainly(monkeypatch, lambda: fitted_arrays(model, rows)))
+    assert n_branches == [2, 2]  # wake beside sleep, and then the updates
+
+
+def test_branches_share_no_scratch_memory(monkeypatch):
+    monkeypatch.setattr(tape, "N_THREADS", 2)
+    recorded = tape.Tape(1000)
+
+    def scratch():
+        return tape.address(recorded.empty(8, float).array)
+
+    before = scratch()
+    assert scratch() == before
+    first, (second, third) = recorded.together([scratch, lambda: recorded.together([scratch, scratch])])
+    assert len({first, second, third}) == 3
+    assert scratch() in {before, first, second, third}

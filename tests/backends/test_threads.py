@@ -18,7 +18,7 @@ from beliefnet import DBN
 
 def fingerprint():
     rows = np.random.default_rng(0).random((600, 300)) < 0.2
-    model = DBN((200, 150), n_iter=2, random_state=0).fit(rows)
+    model = DBN((200, 150), n_iter=3, random_state=0).fit(rows)
     score = model.evaluate(rows[:20], n_temperatures=20, n_particles=50).log_likelihood
     return zlib.crc32(b"".join(weights.tobytes() for weights in model.weights_)), score
 """
@@ -44,8 +44,8 @@ def test_fits_in_parallel_match_fits_in_turn(backend):
 
 def test_threads_can_share_a_model(digits):
     model = RBM(200, n_iter=1, random_state=0).fit(digits)
-    ends = Parallel(4, backend="threading")(delayed(model.gibbs)(digits, 5, random_state=0) for _ in range(8))
-    assert_array_equal(ends, [model.gibbs(digits, 5, random_state=0)] * 8)
+    ends = Parallel(4, backend="threading")(delayed(model.gibbs)(digits[:200], 20, random_state=0) for _ in range(8))
+    assert_array_equal(ends, [model.gibbs(digits[:200], 20, random_state=0)] * 8)
 
 
 def test_the_number_of_threads_does_not_change_a_bit():

@@ -6,41 +6,54 @@ step is kept as calls into fixed memory, between the runs of kernels.
 
 import math
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import groupby
-from types import SimpleNamespace
+from itertools import chain, groupby
+from types import NoneType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from beliefnet.arrays import Array, Indices
 from beliefnet.jit.arena import aligned_zeros
-from beliefnet.jit.player import play
-from beliefnet.jit.threads import recording, team_for
+from beliefnet.jit.branches import Call, deal, work_of
+from beliefnet.jit.player import play, play_branches
+from beliefnet.jit.threads import N_THREADS, recording, team_for
 from beliefnet.jit.tracing import Traced, TracedNumPy
 
 MOST_WORDS = 512  # in the arguments of a kernel
 NOTHING = np.empty((0, 3), np.int64)
 
 
+class _Pool:
+    """The blocks of memory that are free in one branch of a step."""
+
+    def __init__(self) -> None:
+        self.blocks: list[Array] = []
+
+    def take(self, n_bytes: int) -> Array | None:
+        """The last one to be freed is the likeliest to be in the cache."""
+        places = [place for place, block in enumerate(self.blocks) if n_bytes <= len(block) <= 4 * n_bytes]
+        return self.blocks.pop(places[-1]) if places else None
+
+
 class _Lease:
     """An array and its views share one. When the last of them is gone, later arrays may have their memory."""
 
-    def __init__(self, free: list[Array], block: Array) -> None:
-        self.free, self.block = free, block
+    def __init__(self, pool: _Pool, block: Array) -> None:
+        self.pool, self.block = pool, block
 
     def __del__(self) -> None:
-        self.free.append(self.block)
+        self.pool.blocks.append(self.block)
 
 
 class Tape:
     def __init__(self, most_bytes: int) -> None:
         self.most_bytes, self.n_bytes, self._most_work = most_bytes, 0, 0
-        self._entries: list[tuple[int, int, int, int] | Callable[[], object]] = []  # as `play` reads them, or NumPy's
+        self._entries: list[Call | Callable[[], object]] = []  # the second are NumPy's
         self._memory: list[Array] = []
-        self._free: list[Array] = []
+        self._pool = _Pool()
         self._form = np.zeros(2 + MOST_WORDS, np.int64)
         self._borrowed: dict[int, Array] = {}
         self._assumed: dict[int, int] = {}
@@ -66,14 +79,12 @@ class Tape:
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any, strides: tuple[int, ...] | None = None) -> Traced:
         n_bytes = max(1, (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize)
-        if places := [place for place, block in enumerate(self._free) if n_bytes <= len(block) <= 4 * n_bytes]:
-            block = self._free.pop(places[-1])  # the likeliest to be in the cache
-        else:
+        if (block := self._pool.take(n_bytes)) is None:
             self.n_bytes += n_bytes
             if self.n_bytes > self.most_bytes:
                 raise MemoryError("The step's arrays are too large to keep.")
             self._memory.append(block := aligned_zeros((n_bytes,), np.uint8))
-        return Traced(np.ndarray(shape, dtype, block, strides=strides), _Lease(self._free, block))
+        return Traced(np.ndarray(shape, dtype, block, strides=strides), _Lease(self._pool, block))
 
     def untraced(self, value: Any, aliased: bool = True) -> Any:
         """With the arrays that a replay will use. One from outside is borrowed: its alias does not keep it alive."""
@@ -117,6 +128,27 @@ class Tape:
         """The step may have changed them, so it can assume no more of them."""
         self._unsettled.add(id(words))
 
+    def together(self, works: Sequence[Callable[[], Any]]) -> list[Any]:
+        """Record calls that do not depend on each other. Each may get a thread, and so has memory of its own."""
+        if N_THREADS == 1 or len(works) == 1:
+            return [work() for work in works]
+        entries, parent, results, branches, pools = self._entries, self._pool, [], [], [_Pool() for _ in works]
+        for work, pool in zip(works, pools, strict=True):
+            self._entries, self._pool = [], pool
+            results.append(work())
+            branches.append(self._entries)
+        self._entries, self._pool = entries, parent
+        for pool in pools:  # from here on, what a branch frees is anyone's
+            parent.blocks += pool.blocks
+            pool.blocks = parent.blocks
+        if shares := deal(branches, N_THREADS):
+            calls, edges = np.array([*chain(*shares)], np.int64), np.cumsum([0, *map(len, shares)])
+            self._memory += [calls, edges]
+            play_branches(len(shares), sum(map(work_of, shares)), team_for(0), calls, edges)
+        else:
+            entries += chain(*branches)
+        return results
+
     def finish(self, clock: Indices) -> "Player":
         runs: list[Any] = []
         for are_kernels, entries in groupby(self._entries, lambda entry: isinstance(entry, tuple)):
@@ -149,7 +181,7 @@ class Player(NamedTuple):
         It takes none if a borrowed array is gone. That was replaced since, or else it was worked out off the tape.
         """
         borrowed = [reference() for reference in self.borrowed]
-        if any(array is None for array in borrowed):
+        if NoneType in map(type, borrowed):
             return 0
         if not self.rest:
             return int(play(team_for(self.work), self.first, n_steps, self.assumed, self.clock))

@@ -1,5 +1,6 @@
 """The primitives on the CPU kernels: this file allocates their arrays and divides their work."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -47,6 +48,9 @@ class CpuBackend(Primitives[TiledWeights, Array]):
     @property
     def xp(self) -> Any:
         return recording.xp
+
+    def together(self, *works: Callable[[], Any]) -> list[Any]:
+        return recording.tape.together(works) if recording.tape else super().together(*works)
 
     def scanned(self, step: Step) -> Scan:
         return Replayed(step)

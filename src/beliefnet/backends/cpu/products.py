@@ -8,6 +8,7 @@ import numpy as np
 
 from beliefnet.arrays import Array, Bits, Doubles, Floats, Indices
 from beliefnet.jit import Board, Vector, carve, inlined, job, lead, parallel
+from beliefnet.jit.native import atomic_read, atomic_swap
 from beliefnet.jit.threads import SIZE
 from beliefnet.jit.vectors import convert, full, load, load_clipped, nonzero_bits, store, store_clipped, zeros_like
 
@@ -95,9 +96,10 @@ def _fill_table(task: int, thread: int, tiles: Array, table: Floats) -> None:
 
 @parallel
 def fill_table(task: int, thread: int, team: Board, tiles: Array, table: Floats, is_stale: Indices) -> None:
-    if is_stale[0]:
+    """Two threads may fill it at once: each writes only final values."""
+    if atomic_read(is_stale, 0):
         lead(team, len(tiles), tiles.size, _fill_table((tiles, table)))
-        is_stale[0] = 0
+        atomic_swap(is_stale, 0, 0)
 
 
 @job

@@ -10,6 +10,7 @@ from beliefnet.backends.cpu.products import INT16_PER_NORM, N_PATTERNS, SUMMED, 
 from beliefnet.caching import cached
 from beliefnet.jit import Board, called, job, lead, parallel
 from beliefnet.jit.arena import aligned_empty, aligned_zeros
+from beliefnet.jit.native import atomic_read, atomic_swap
 from beliefnet.jit.threads import recording, team_for
 from beliefnet.jit.vectors import convert, full, lane_sum, load, rint, store, transpose_square
 
@@ -102,9 +103,9 @@ def _transpose_tiles(task: int, thread: int, tiles: Floats, backward: Floats) ->
 
 @parallel
 def transpose_tiles(task: int, thread: int, team: Board, tiles: Floats, backward: Floats, is_stale: Indices) -> None:
-    if is_stale[0]:
+    if atomic_read(is_stale, 0):
         lead(team, len(tiles) * len(backward), tiles.size // 2, _transpose_tiles((tiles, backward)))
-        is_stale[0] = 0
+        atomic_swap(is_stale, 0, 0)
 
 
 class Rounded(NamedTuple):
