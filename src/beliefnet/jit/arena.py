@@ -16,10 +16,10 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from beliefnet.jit.threads import recording, team_for
+from beliefnet.jit.vectors import CACHE_LINE
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
-CACHE_LINE = 64
 MOST_KEPT = 2**24  # bytes for each thread that calls
 
 

@@ -16,6 +16,7 @@ from numba.core.typing import Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _INT32 = ir.IntType(32)
+CACHE_LINE = 64  # bytes
 LANES = 16  # of the vectors in most kernels
 # How many float32 the vector registers hold in all. It sets the shape of some loops, and never a result.
 REGISTER_LANES = 512 if binding.get_host_cpu_features().get("avx512f") else 128
@@ -244,6 +245,20 @@ def store(_: object, array: types.Array, index: Any, vector: Vector) -> Any:
         builder.store(values[2], _Place(context, builder, signature, values, vector.lanes).pointer, align=1)
 
     return (types.void(array, index, vector), emit) if vector.dtype == array.dtype else None
+
+
+@_operation
+def prefetch(_: object, array: types.Array, index: Any, lanes: Any) -> Any:
+    """Ask early for the cache lines of a `load` or a `store`. They need not exist."""
+    n_lanes = _count(lanes)
+
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]) -> None:
+        first = _Place(context, builder, signature, values, n_lanes).first
+        for lane in range(0, n_lanes, 8 * CACHE_LINE // array.dtype.bitwidth):
+            line = builder.bitcast(builder.gep(first, [_INT32(lane)]), cgutils.voidptr_t)
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, *map(_INT32, (1, 3, 1)))  # to write, near, as data
+
+    return types.void(array, index, lanes), emit
 
 
 @_operation

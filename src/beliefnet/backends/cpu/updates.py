@@ -14,8 +14,9 @@ from beliefnet.backends.cpu.tiles import Buffers, round_square
 from beliefnet.backends.primitives import ADAM_EPSILON, ADAM_MEMORY, L1_KNEE
 from beliefnet.jit import Board, Vector, called, carve, inlined, job, lead, parallel
 from beliefnet.jit.threads import SIZE
-from beliefnet.jit.vectors import absolute, convert, lane_sum, load, load_clipped, sqrt, store, store_clipped
+from beliefnet.jit.vectors import absolute, convert, lane_sum, load, load_clipped, prefetch, sqrt, store, store_clipped
 
+ROWS_AHEAD = 12  # that are prefetched: the loop over a list is mispredicted, so the processor cannot look ahead
 FUSED, STORE, LOAD = range(3)  # several ranks store the gradient, average it, and load it again for the step
 
 # The learning rate (one number), the momentum, the weight decay, the L1 penalty, and any more of that for each output.
@@ -50,6 +51,17 @@ def numbers_row(factors: Any, square: Floats, tile: int, row: int, like: Vector)
     return load(square, (row % GROUP, 0), like)
 
 
+@inlined
+def prefetch_row(tiles: Floats, moments: Floats, rounded: Buffers, tile: int, row: int, like: Vector) -> None:
+    """Ask for a later row's weights and moments, and for one row of each square that will be rounded."""
+    prefetch(tiles, (tile, row + ROWS_AHEAD, 0), like)
+    for moment in range(len(moments)):
+        prefetch(moments, (moment, tile, row + ROWS_AHEAD, 0), like)
+    prefetch(rounded[0], (tile, row, 0), TILE)
+    if len(rounded[1]):
+        prefetch(rounded[1], (row // TILE, tile * TILE + row % TILE, 0), TILE)
+
+
 @called
 def step_bias(bias: Floats, gradient: Floats, shifts: Floats, moments: Floats, rate: float, momentum: float) -> None:
     for start in range(0, len(bias), TILE):
@@ -75,11 +87,12 @@ def _updater(prepare: Callable, product_row: Callable, narrows: bool) -> Callabl
     @inlined
     def step_square(tile: int, block: int, square: Floats, output_centre: Vector, arguments: Any) -> None:
         """Step as many columns as `output_centre` has lanes, and note how that moved the fields at the centres."""
-        factors, error_totals, centres, tiles, mask, moments, rule, shifts, stored, half = arguments
+        factors, error_totals, centres, tiles, mask, moments, rounded, rule, shifts, stored, half = arguments
         rate, (_, momentum, weight_decay, l1_for_all, l1_by_unit) = rule[0][0], rule
         l1_of_each = load_clipped(l1_by_unit, (tile * TILE,), output_centre)
         error_total, output_shift = load(error_totals, (tile * TILE,), output_centre), output_centre * 0
         for row in range(block * TILE, min((block + 1) * TILE, tiles.shape[1])):
+            prefetch_row(tiles, moments, rounded, tile, row, output_centre)
             weights, centre = load(tiles, (tile, row, 0), output_centre), centres[0][row]
             if half == LOAD:
                 gradient = load(stored, (tile, row, 0), weights)
@@ -100,9 +113,9 @@ def _updater(prepare: Callable, product_row: Callable, narrows: bool) -> Callabl
         store(shifts[1], (block, tile * TILE), output_shift)
 
     @job
-    def step_weights(task: int, thread: int, arguments: Any, step: float, rounded: Buffers, squares: Floats) -> None:
+    def step_weights(task: int, thread: int, arguments: Any, step: float, squares: Floats) -> None:
         """Each task takes one square of TILE rows and columns."""
-        _, _, centres, tiles, _, _, _, shifts, _, half = arguments
+        _, _, centres, tiles, _, _, rounded, _, shifts, _, half = arguments
         tile, block = task // len(shifts[1]), task % len(shifts[1])
         if narrows and len(centres[1]) - tile * TILE <= HALF_TILE:
             step_square(tile, block, squares[thread], load_clipped(centres[1], (tile * TILE,), HALF_TILE), arguments)
@@ -127,9 +140,9 @@ def _updater(prepare: Callable, product_row: Callable, narrows: bool) -> Callabl
             kept = slopes[tiles.size :]
             copy(bias_slopes if half == STORE else kept, kept if half == STORE else bias_slopes)
         stored, shifts = carve(slopes, 0, tiles.shape, np.float32)[0], (input_shifts, output_shifts)
-        arguments = factors, totals[1], centres, tiles, mask, moments[0], rule, shifts, stored, half
+        arguments = factors, totals[1], centres, tiles, mask, moments[0], rounded, rule, shifts, stored, half
         work = tiles.size * (64 + n_rows) // 64
-        lead(team, n_across * n_down, work, step_weights((arguments, scale[0], rounded, squares)))
+        lead(team, n_across * n_down, work, step_weights((arguments, scale[0], squares)))
         if half != STORE:
             for side in range(2):
                 bias = (input_bias, output_bias)[side]
