@@ -11,6 +11,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 from beliefnet import DBN, RBM, HelmholtzMachine
+from beliefnet.backends.ahead import compiling_ahead
 from beliefnet.backends.primitives import Array
 from beliefnet.io.storage import replacing
 
@@ -18,6 +19,7 @@ N_SHOWN, SIDE, ZOOM, MARGIN, LABEL_WIDTH = 16, 8, 6, 8, 250
 INK_THRESHOLD = 8  # of the grey levels 0 to 16
 
 
+@compiling_ahead()
 def run(picture: Path) -> None:
     digits = (load_digits().data >= INK_THRESHOLD).astype(np.uint8)
     train, test = train_test_split(digits, test_size=0.2, random_state=0)
