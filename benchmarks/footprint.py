@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 
 PEAK = """
 import resource, sys, numpy as np
@@ -47,7 +48,19 @@ def measure(code, **environment):
     return [float(word) for word in output.split()]
 
 
+def time_demo():
+    """The whole command, from an empty kernel cache and then again."""
+    with tempfile.TemporaryDirectory() as folder:
+        for _ in range(2):
+            began, command = time.perf_counter(), [sys.executable, "-m", "beliefnet", "demo"]
+            subprocess.check_output(command, cwd=folder, env=os.environ | {"NUMBA_CACHE_DIR": folder})
+            yield time.perf_counter() - began
+
+
 if __name__ == "__main__":
+    first, second = map(statistics.median, zip(*(list(time_demo()) for _ in range(3)), strict=True))
+    print(f"`beliefnet demo` takes {first:.1f} s from an empty kernel cache, and then {second:.1f} s.")
+
     with tempfile.TemporaryDirectory() as cache:
         first, *later = (measure(START_UP, NUMBA_CACHE_DIR=cache) for _ in range(6))
         imports, added = map(statistics.median, zip(*later, strict=True))

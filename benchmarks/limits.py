@@ -61,16 +61,33 @@ def rates():
     ]
 
 
+def bytes_of_fields(model, rows):
+    """For one row, up and down."""
+    return 2 * model.weights_[0].size * np.array([rows.mean(), model.transform(rows[:1000]).mean()])
+
+
+def pcd_job(model, rows, optimizer, batch):
+    """Like each job: its name, its seconds, and its bytes read, operations, and bytes changed."""
+    (n_visible, n_hidden), (up, down) = model.weights_[0].shape, bytes_of_fields(model, rows)
+    n_weights, (per_weight, n_bytes) = n_visible * n_hidden, {"sgd": (SGD, 8), "adam": (ADAM, 16)}[optimizer]
+    own = RBM.from_parameters(model.weights_, model.biases_, gibbs_steps=1, optimizer=optimizer, batch_size=batch)
+    operations = batch * ((n_visible + n_hidden) * DRAW + 2 * n_hidden * SIGMOID) + n_weights * per_weight
+    time = seconds(lambda: own.partial_fit(rows), len(rows) / batch)
+    needs = [batch * (4 * up + down), operations, n_weights * n_bytes]
+    return f"PCD-1, {n_visible} x {n_hidden}, {optimizer}", time, needs
+
+
+def small_rbm_job(rows):
+    """On the pixels that are on most often."""
+    rows = np.ascontiguousarray(rows[:, np.argsort(rows.mean(axis=0))[-23:]])
+    yield pcd_job(RBM(11, n_iter=1, random_state=0).fit(rows), rows, "sgd", 8)
+
+
 def rbm_jobs(rows):
-    """Each job's seconds, and its bytes read, operations, and bytes changed."""
     model = RBM(500, n_iter=10, random_state=0).fit(rows)
-    (n_visible, n_hidden), n_weights = model.weights_[0].shape, model.weights_[0].size
-    up, down = 2 * rows.mean() * n_weights, 2 * model.transform(rows[:1000]).mean() * n_weights
-    for name, per_weight, n_bytes in ("sgd", SGD, 8), ("adam", ADAM, 16):
-        own = RBM.from_parameters(model.weights_, model.biases_, gibbs_steps=1, optimizer=name)
-        operations = BATCH * ((n_visible + n_hidden) * DRAW + 2 * n_hidden * SIGMOID) + n_weights * per_weight
-        time = seconds(lambda own=own: own.partial_fit(rows), len(rows) / BATCH)
-        yield f"PCD-1, {name}", time, [BATCH * (4 * up + down), operations, n_weights * n_bytes]
+    (n_visible, n_hidden), (up, down) = model.weights_[0].shape, bytes_of_fields(model, rows)
+    for optimizer in "sgd", "adam":
+        yield pcd_job(model, rows, optimizer, BATCH)
     sweep = np.array([up + down, (n_visible + n_hidden) * DRAW, 0])
     for n_chains in 100, 1000:
         yield f"Gibbs, {n_chains} chains", seconds(lambda n=n_chains: model.gibbs(rows[:n], 100), 100), n_chains * sweep
@@ -81,7 +98,8 @@ def rbm_jobs(rows):
 def wake_sleep_jobs(rows):
     """With several particles it counts all of their fields, but the gradient of one, since most weigh nothing."""
     for n_particles in 1, 10:
-        model = HelmholtzMachine((200, 200, 200), n_particles=n_particles, n_iter=5, random_state=0).fit(rows)
+        model = HelmholtzMachine((200, 200, 200), n_particles=n_particles, lateral=False, n_iter=5, random_state=0)
+        model.fit(rows)
         shares = [states.mean() for states in (rows, *model.recognize(rows[:1000]))]
         sizes = [len(bias) for bias in model.biases_]
         weights = np.array([below * above for below, above in pairwise(sizes)])
@@ -108,8 +126,8 @@ if __name__ == "__main__":
     print(
         "One core reads {:.0f} GB, does {:.0f} G operations, or changes {:.0f} GB a second.".format(*each_second / 1e9)
     )
-    for jobs in rbm_jobs, wake_sleep_jobs, fine_tuning_job:
+    for jobs in rbm_jobs, small_rbm_job, wake_sleep_jobs, fine_tuning_job:
         for name, time, needs in jobs(rows):
             time, parts = time * 1e6, needs / each_second / N_THREADS * 1e6
-            terms = " + ".join(f"{part:.0f}" for part in parts)
-            print(f"{name}: {time:.0f} µs, {time / parts.sum():.1f}x its limit of {terms} = {parts.sum():.0f} µs")
+            terms = " + ".join(f"{part:.1f}" for part in parts)
+            print(f"{name}: {time:.1f} µs, {time / parts.sum():.1f}x its limit of {terms} = {parts.sum():.1f} µs")

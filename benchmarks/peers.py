@@ -47,8 +47,8 @@ def rbms_ais(model, n_chains, n_temperatures):
     return lambda: compute_partition_function_ais(n_chains, n_temperatures + 1, peer)
 
 
-def sklearn_fit(rows, n_epochs, rate):
-    peer = BernoulliRBM(500, batch_size=BATCH, learning_rate=rate, n_iter=n_epochs, random_state=0).fit(rows)
+def sklearn_fit(rows, n_epochs, rate, n_hidden=500, batch_size=BATCH):
+    peer = BernoulliRBM(n_hidden, batch_size=batch_size, learning_rate=rate, n_iter=n_epochs, random_state=0).fit(rows)
     return [peer.components_.T], [peer.intercept_visible_, peer.intercept_hidden_]
 
 

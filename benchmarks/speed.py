@@ -29,6 +29,14 @@ class Jobs:
             runs["scikit-learn"] = partial(peers.sklearn_fit, self.rows, 1, 0.05)
             race(f"PCD-1 epoch, {title}", runs, self.n_rounds, len(self.rows) / peers.BATCH)
 
+    def small_pcd(self, n_visible=23, n_hidden=11, batch_size=8):
+        """On the pixels that are on most often."""
+        rows = np.ascontiguousarray(self.rows[:, np.argsort(self.rows.mean(axis=0))[-n_visible:]])
+        model = RBM(n_hidden, batch_size=batch_size, gibbs_steps=1, optimizer="sgd", n_iter=1, random_state=0).fit(rows)
+        runs = {"beliefnet": partial(model.partial_fit, rows)}
+        runs["scikit-learn"] = partial(peers.sklearn_fit, rows, 1, 0.05, n_hidden, batch_size)
+        race(f"PCD-1 epoch, {n_visible} x {n_hidden}, batch {batch_size}", runs, self.n_rounds, len(rows) / batch_size)
+
     def gibbs(self):
         for n_chains, n_sweeps in (100, 200), (1000, 30):
             job = self.rbm(), self.rows[:n_chains], n_sweeps
@@ -43,7 +51,8 @@ class Jobs:
 
     def wake_sleep(self, rate=1e-3):
         for n_particles, n_updates in (1, 250), (10, 100):
-            model = HelmholtzMachine((200, 200, 200), n_particles=n_particles, n_iter=5, random_state=0).fit(self.rows)
+            settings = {"n_particles": n_particles, "lateral": False, "n_iter": 5}  # the peers have no lateral links
+            model = HelmholtzMachine((200, 200, 200), random_state=0, **settings).fit(self.rows)
             rows = self.rows[: n_updates * peers.BATCH]
             job = model, rows, n_particles, rate
             runs = {"beliefnet": partial(model.set_params(learning_rate=rate).partial_fit, rows)}
