@@ -4,7 +4,7 @@ import numpy as np
 
 from beliefnet.arrays import Array, Bits, Doubles, Floats, Indices, Numbers, States
 from beliefnet.jit import LANES, Vector, inlined, parallel
-from beliefnet.jit.vectors import absolute, convert, full, lane_sum, load_clipped, rint, store, store_clipped
+from beliefnet.jit.vectors import absolute, convert, full, lane_sum, load_clipped, prefetch, rint, store, store_clipped
 
 CELLS_PER_TASK = 2**13
 ONLY_BITS, NUMBERS, INCOMPLETE = range(3)  # what a row holds
@@ -162,7 +162,9 @@ def read_groups(task: int, thread: int, means: Numbers, places: Indices, values:
 @parallel
 def take_bits(task: int, thread: int, bits: Bits, cells: Numbers, rows: Indices) -> None:
     for row in rows_of(task, bits):
+        later = rows[min(row + 2, len(rows) - 1)]
         for start in range(0, bits.shape[1], LANES):
+            prefetch(cells, (later, start), LANES)
             store_clipped(bits, (row, start), convert(0 < load_clipped(cells, (rows[row], start), LANES), np.uint8))  # noqa: SIM300
 
 
