@@ -252,6 +252,9 @@ def test_an_interrupted_fit_leaves_the_model_that_was_there(fitted, digits, monk
 def test_a_model_knows_its_training_table(tmp_path):
     table = mixed_table(600, gaps=0.1)
     RBM(2, n_iter=0).fit(table[:300]).save(tmp_path / "model")
-    tables = table[:300].astype({"walkers": np.float32}), table[300:], table[:299], table
-    assert list(map(load(tmp_path / "model").was_fitted_on, tables)) == [True, False, False, False]
-    assert not RBM.from_parameters([np.ones((2, 1))], [np.zeros(2), np.zeros(1)]).was_fitted_on(np.eye(2))
+    model, mixed_up = load(tmp_path / "model"), table[:300].assign(walkers=np.roll(table["walkers"][:300], 1))
+    assert all(map(model.was_fitted_on, [table[:300].astype({"walkers": np.float32}), table[:300].sort_values("sky")]))
+    assert list(map(model.was_fitted_on, [table[300:], table[:299], table, mixed_up])) == [False] * 4
+    model.partial_fit(table[300:]).save(tmp_path / "model")
+    assert list(map(load(tmp_path / "model").was_fitted_on, [table[:300], table])) == [True, None]
+    assert RBM.from_parameters([np.ones((2, 1))], [np.zeros(2), np.zeros(1)]).was_fitted_on(np.eye(2)) is None

@@ -48,6 +48,7 @@ class Estimator(SklearnCallbacks, BaseEstimator):
     notes_: dict[str, Any]  # anything that JSON can hold, to be saved with the model
     _seed: int
     _table_checksum: int | None  # of the rows that the fit began with
+    _has_gone_on: bool  # with training, and so may have seen other rows too
     _device: str  # where the fitted model lies
     _is_in_callback = False
 
@@ -96,14 +97,14 @@ class Estimator(SklearnCallbacks, BaseEstimator):
             cells = whole = self._read(X, self._ready().encoding_.form) if goes_on else self._read_first(X)
             weights = arguments.checked_weights(sample_weight, len(cells))
             if goes_on:
-                self.encoding_ = self.encoding_.widened(cells)
+                self.encoding_, self._has_gone_on = self.encoding_.widened(cells), True
             else:
                 weights = self._learn_targets(y, len(cells), weights)
                 if X_unlabeled is not None:
                     more = self._read(X_unlabeled, cells.form, learn_labels=True)
                     cells.form.labels, whole = more.form.labels, Source(cells.form, *cells.parts, *more.parts)
                 self._begin(X.encoding if isinstance(X, Rows) else self._new_encoding(whole, weights, checkpoint))
-                self._table_checksum = cells.checksum()
+                self._table_checksum = cells.unordered_checksum()
             rows, watched = Rows(cells, self.encoding_, self._targets(y, len(cells))), None
             rows.check_ranks_agree()
             if X_val is not None:
@@ -150,9 +151,14 @@ class Estimator(SklearnCallbacks, BaseEstimator):
             self.encoding_.warn_of_new_numbers(rows.source)
         return rows
 
-    def was_fitted_on(self, X: Any) -> bool:
-        """Whether X is the table that `fit` was given, with its rows in the same order. A checksum tells."""
-        return self.as_rows(X).source.checksum() == self._table_checksum
+    def was_fitted_on(self, X: Any) -> bool | None:
+        """Whether X is the whole table that `fit` was given, by a checksum; or None if the model cannot tell.
+
+        Up to 2²¹ cells, the rows may be in any order.
+        """
+        if self.as_rows(X).source.unordered_checksum() == self._table_checksum:
+            return True
+        return None if self._table_checksum is None or self._has_gone_on else False
 
     def save(self, path: PathLike) -> None:
         """Write one file for `beliefnet.load`. A file that is there stays whole until the new one is."""
@@ -214,13 +220,14 @@ class Estimator(SklearnCallbacks, BaseEstimator):
     def _state(self) -> Tree:
         """All that fitting made, for `storage.write`."""
         seed = str(self._seed)  # JSON readers round integers this large
-        return {"encoding": self.encoding_.tree(), "seed": seed, "notes": self.notes_, "table": self._table_checksum}
+        table = {"table": self._table_checksum, "has_gone_on": self._has_gone_on}
+        return {"encoding": self.encoding_.tree(), "seed": seed, "notes": self.notes_, **table}
 
     def _restore(self, state: Tree) -> None:
         """The inverse of `_state`, on this estimator's device."""
         self._begin(Encoding.from_tree(state["encoding"]), int(state["seed"]))
         self.notes_ = dict(state.get("notes", {}))  # not in format 1
-        self._table_checksum = state.get("table")
+        self._table_checksum, self._has_gone_on = state.get("table"), bool(state.get("has_gone_on"))
 
     def _forget(self) -> None:
         """Drop all that was worked out from the weights."""
@@ -268,7 +275,7 @@ class Estimator(SklearnCallbacks, BaseEstimator):
 
     def _begin(self, encoding: Encoding, seed: int | None = None) -> None:
         self.encoding_, self._device, self.n_features_in_ = encoding, self.device, encoding.n_columns
-        self.notes_, self._table_checksum = {}, None
+        self.notes_, self._table_checksum, self._has_gone_on = {}, None, False
         if (names := encoding.form.names) and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, object).reshape(self.n_features_in_)
         self._reseed(current_ranks().gather(self._next_seed(self.random_state))[0] if seed is None else seed)

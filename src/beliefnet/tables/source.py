@@ -126,9 +126,17 @@ class Source:
 
     def checksum(self) -> int:
         """Of the number of rows, and of some from all over the table, whatever type their numbers have."""
-        cells = np.asarray(self.spaced(min(ROWS_TO_COMPARE, 1 + CELLS_AT_ONCE // self.n_columns)), np.float64)
-        with np.errstate(over="ignore"):
-            return zlib.crc32(np.where(np.isnan(cells), np.inf, cells + 0).astype("<f4").tobytes(), len(self))
+        rows = self.spaced(min(ROWS_TO_COMPARE, 1 + CELLS_AT_ONCE // self.n_columns))
+        return zlib.crc32(_bit_patterns(rows).tobytes(), len(self))
+
+    def unordered_checksum(self) -> int:
+        """The same for any order of the rows. That takes them all, so a table too large for it gets `checksum`."""
+        if len(self) * self.n_columns > CELLS_TO_SCAN:
+            return self.checksum()
+        cells = _bit_patterns(self.take(slice(None)))
+        # The factors are the powers of an odd number, so a change to any one cell changes its row's key.
+        keys = np.einsum("ij,j", cells, np.cumprod(np.full(self.n_columns, 0x9E3779B97F4A7C15, np.uint64)))
+        return zlib.crc32(np.sort(keys).astype("<u8").tobytes())
 
     def counted(self, weights: Array | None) -> "Source":
         """The rows whose weight is not zero. An undeclared label that only the others have becomes unknown."""
@@ -178,6 +186,13 @@ class _Selection(Source):
 
     def take(self, rows: Array | slice, dtype: Any = None) -> Array:
         return self.whole.take(self.rows[rows], dtype)
+
+
+def _bit_patterns(cells: Array) -> Array:
+    """Those of float32, with only one for zero and one for a missing cell."""
+    with np.errstate(over="ignore"):
+        numbers = np.add(cells, 0, dtype=np.float32, casting="unsafe")
+    return np.fmin(numbers, np.inf, out=numbers).astype("<f4", copy=False).view("<u4")
 
 
 def _extent(cells: Array) -> Extent:
