@@ -30,7 +30,7 @@ app = typer.Typer(
 
 Command = Callable[..., None]
 ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
-EXTRAS = {"pyarrow": "parquet", "matplotlib": "plots", "jinja2": "plots", "logomaker": "plots"}
+EXTRAS = {"pyarrow": "parquet", "matplotlib": "plots", "jinja2": "plots"}
 
 
 def _job(
