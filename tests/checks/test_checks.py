@@ -13,6 +13,8 @@ from scipy import sparse
 from scipy.stats import norm
 
 from beliefnet import RBM, BayesNet, DBNClassifier, DBNRegressor, HelmholtzMachine, OutlierDetector, checks
+from beliefnet.checks.study import Study
+from beliefnet.checks.summary import premise
 from beliefnet.checks.verdicts import excess
 
 FAULT, FINE, UNCHECKED = "fault", "fine", "not checked"
@@ -106,10 +108,28 @@ def test_copies_are_counted(memoriser):
     assert checks.copying(memoriser, OLD[:30]).figures["n_copies"] == n_copies > 50
 
 
-@pytest.mark.parametrize("tables", [{"X": OLD}, {"X_train": OLD}, {"X": np.concat([OLD, NEW]), "X_train": OLD}])
+@pytest.mark.parametrize(
+    "tables", [{"X": OLD}, {"X": OLD[::-1]}, {"X_train": OLD}, {"X": np.concat([OLD, NEW]), "X_train": OLD}]
+)
 def test_training_rows_are_no_proof(sound, tables):
     found = verdicts(checks.run(sound, **tables))
     assert [found[name] for name in ("likelihood", "overfitting", "pairs", "copying")] == [*[UNCHECKED] * 3, FINE]
+
+
+def test_samples_that_copy_the_rows_show_them_to_be_training_rows(memoriser):
+    found = checks.likelihood(memoriser, OLD[:32])
+    assert (found.verdict, "its samples copy these rows" in found.text) == (UNCHECKED, True)
+
+
+def test_other_rows_cannot_stand_for_the_training_rows(memoriser, sound):
+    assert checks.copying(memoriser, NEW, X_train=OLD[30:]).verdict == UNCHECKED
+    found = checks.overfitting(sound, NEW, X_train=blends(600, 2))
+    assert (found.verdict, "not the table that it was fitted on" in found.text) == (UNCHECKED, True)
+
+
+def test_the_summary_says_when_it_takes_the_rows_to_be_new(sound):
+    tables = {"X": OLD[:300]}, {"X": NEW, "X_train": OLD[:300]}, {"X": NEW, "X_train": OLD}, {"X": OLD}, {}
+    assert [bool(premise(Study(sound, **x))) for x in tables] == [True, True, False, False, False]
 
 
 def test_nothing_is_fine_without_enough_rows(sound):
@@ -213,6 +233,12 @@ def test_a_class_that_is_missed_is_named(classifier):
     assert (found.verdict, found.table[0]["class"], found.table[0]["recall"]) == (FAULT, "odd", 0)
     assert sum(x["n_rows"] for x in found.table[0]["taken_for"]) == np.sum(labels == "odd")
     assert checks.score(classifier, X_NEW, Y_NEW < 0).verdict == FAULT
+
+
+@pytest.mark.parametrize(("n_rows", "verdict"), [(0, UNCHECKED), (3, UNCHECKED), (20, FINE)])
+def test_every_class_needs_rows_of_its_own(classifier, n_rows, verdict):
+    places = np.concat([np.flatnonzero(Y_NEW < 0), np.argsort(-X_NEW[:, 0])[:n_rows]])
+    assert checks.errors_by_class(classifier, X_NEW[places], Y_NEW[places] > 0).verdict == verdict
 
 
 def test_a_regressor_whose_answers_have_drifted(regressor):

@@ -36,7 +36,8 @@ def test_figures_are_those_of_score(shell, options, check):
     assert found["overfitting"]["figures"]["training"] == pytest.approx(
         next(iter(json.loads(shell("score model old.csv --json")).values()))
     )
-    assert json.loads(shell("report model old.csv --json"))[check]["rows"] == "all 200 training rows"
+    pd.read_csv("old.csv", dtype=str).sample(frac=1, random_state=0).to_csv("shuffled.csv", index=False)
+    assert json.loads(shell("report model shuffled.csv --json"))[check]["rows"] == "all 200 training rows"
 
 
 def test_the_oddest_rows_are_those_of_flag(shell):
@@ -57,7 +58,7 @@ def test_the_page_and_json_come_together_from_arrays_of_one_file(shell):
     found = json.loads(shell("report model splits.npz --array test --training-array train --json -o page.html"))
     assert found["overfitting"]["rows"] == "all 40 rows; all 300 training rows"
     assert found["likelihood"]["text"] in Path("page.html").read_text(encoding="utf-8")
-    assert "Checks that find a fault" in shell.messages
+    assert "Fault: likelihood" in shell.messages
 
 
 def test_sequences_are_weighed_as_they_were_in_the_fit(shell):

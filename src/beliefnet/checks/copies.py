@@ -3,12 +3,12 @@
 import numpy as np
 
 from beliefnet.checks.findings import Finding, check, judged
-from beliefnet.checks.study import N_SAMPLES, NotChecked, Study, is_generative
+from beliefnet.checks.study import COPIED, N_SAMPLES, NotChecked, Study, is_generative
 from beliefnet.checks.twins import as_points, distances, have_twins
-from beliefnet.checks.verdicts import excess, is_fault
+from beliefnet.checks.verdicts import excess
 
 NEAR = 0.05  # a near copy is as close to a training row as this share of real rows are
-MANY = 0.01, 0.15  # of the samples, beyond what is expected: exact copies, and near ones
+MANY = COPIED, 0.15  # of the samples, beyond what is expected: exact copies, and near ones
 
 
 @check(is_generative)
@@ -18,14 +18,13 @@ def copying(study: Study) -> Finding:
     known, rng = study.cells(searched), np.random.default_rng(study.seed)
     if len(known) < 2:
         raise NotChecked("It needs more than one row.")
+    if study.learned is None and not study.doubt:  # or else these are training rows
+        raise NotChecked("It needs the training rows (X_train, or --training).")
     # Without new rows, each training row stands for one, and its nearest row is the second: the first is itself.
     has_new = study.learned is not None and study.doubt is None
     real, rank = (study.cells(study.rows), 1) if has_new else (known, 2)
     real = real[rng.permutation(len(real))[:N_SAMPLES]]
     exact = have_twins(sampled, known), have_twins(real, known, rank)
-    more, error, share = excess(*exact)
-    if study.learned is None and not is_fault(more, error, max(share, MANY[0])):  # or else these are training rows
-        raise NotChecked("It needs the training rows (X_train, or --training).")
     labelled = [column for column, kind in enumerate(study.model.visible_) if kind == "categorical"]
     known_points, real_points, sampled_points = as_points([known, real, sampled], labelled)
     usual = distances(real_points, known_points, rank)
@@ -45,7 +44,9 @@ def copying(study: Study) -> Finding:
         "It has learned rows by heart, so its samples give them away. Train for fewer epochs, or raise the penalties."
     )
     found = Finding("fine", text, rows, figures)
-    found = judged(found, more, errors, np.maximum(shares, MANY), cure, 2 * MANY[1], strict=True)
+    found = judged(found, more, errors, np.maximum(shares, MANY), cure, 2 * MANY[1], strict=True).unless(
+        study.training_doubt
+    )
     if shares[0] > 0.5 and not has_new and have_twins(rng.permuted(known, axis=0)[:N_SAMPLES], known).mean() < 0.5:
         return found.unless(
             "Most training rows are there twice or more. Only new rows can tell whether that is natural."

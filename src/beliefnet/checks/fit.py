@@ -18,7 +18,7 @@ SAMPLES_TO_SCORE = 200
 LOST_SHARE = 0.5  # of its gain over the baseline
 LARGE_DROP = 0.1  # of the best held-out figure in a history
 DEAD_SPREAD, MANY_DEAD, FEW_PARTICLES = 0.01, 0.9, 3
-CURE = "Train for fewer epochs, raise the penalties, or leave both to their defaults."
+CURE = "More rows help. So do fewer epochs or higher penalties, above all if you set those yourself."
 
 
 def _baseline(study: Study) -> RBM:
@@ -61,7 +61,7 @@ def overfitting(study: Study) -> Finding:
     With one table alone it can find a fault, but cannot rule one out.
     """
     if study.training and not study.doubt:
-        return _by_both_tables(study, study.training)
+        return _by_both_tables(study, study.training).unless(study.training_doubt)
     if study.given and is_generative(study.model):
         if (copies := copying.of(study)).verdict == "fault":
             return replace(copies, text=f"It is overfitted: its samples copy the rows. {CURE}")
@@ -73,7 +73,8 @@ def overfitting(study: Study) -> Finding:
 def _by_both_tables(study: Study, training: Table) -> Finding:
     trained, new = _gain(study, training), _gain(study, study.rows)
     measure = study.once(performance, study.rows).measure if is_predictor(study.model) else "log-likelihood"
-    text = f"Its {measure} is {trained.score:.3f} on training rows and {new.score:.3f} on new ones."
+    form = ".1%" if measure == "accuracy" else ".3f"
+    text = f"Its {measure} is {trained.score:{form}} on training rows and {new.score:{form}} on new ones."
     figures = {"measure": measure, "training": trained.score, "new": new.score}
     figures |= {"training_baseline": trained.baseline, "new_baseline": new.baseline}
     found = Finding("fine", text, f"{study.rows}; {training}", figures)

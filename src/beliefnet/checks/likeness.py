@@ -69,7 +69,7 @@ def pairs(study: Study) -> Finding:
     text = "At worst, “{event}” and “{other}” correlate by {rows:.2f} in the rows and {samples:.2f} in the samples."
     figures = {"n_pairs": len(first), "mean_difference": differences.mean(), "largest_difference": differences.max()}
     found = Finding("fine", text.format(**table[0]), study.beside_samples(study.rows), figures, table)
-    cure = "The model has not learned how these columns go together. Train for longer, or with more units or links."
+    cure = "It has not learned how these columns go together. Unless it is overfitted, give it more epochs or units."
     return judged(found, differences, errors, FAR_CORRELATION, cure).unless(study.doubt)
 
 

@@ -15,7 +15,7 @@ from beliefnet.arrays import Array, Doubles, Indices
 from beliefnet.checks.findings import Finding, beating, check, judged
 from beliefnet.checks.study import NotChecked, Study, Table, is_predictor
 from beliefnet.checks.verdicts import Gain, chance, gain_of
-from beliefnet.wording import rounded
+from beliefnet.wording import plural, rounded
 
 MOST_BANDS, ROWS_IN_A_BAND = 8, 40
 FAR_BIAS = 0.5  # of the root mean squared error
@@ -102,8 +102,11 @@ def score(study: Study) -> Finding:
 def errors_by_class(study: Study) -> Finding:
     """Does it find most rows of every class? The table has what each class is taken for."""
     table: list[dict[str, Any]] = []
-    for target, answers, predicted in _targets(study.once(performance, study.rows)):
-        n_predicted = Counter(predicted)
+    result, class_sizes = study.once(performance, study.rows), []
+    parts = _targets(result), _for_each_target(study.model.classes_)
+    for (target, answers, predicted), classes in zip(*parts, strict=True):
+        n_predicted, n_answers = Counter(predicted), Counter(answers)
+        class_sizes += [(n_answers[label], str(label)) for label in classes.tolist()]
         for label, guesses in pd.Series(predicted).groupby(answers, sort=False):
             counts = Counter(guesses)
             n_right, mistakes = counts.pop(label, 0), counts.most_common()
@@ -116,7 +119,10 @@ def errors_by_class(study: Study) -> Finding:
     text = "It does worst on “{class}”, and finds {recall:.1%} of those rows.".format(**worst)
     found = Finding("fine", text, str(study.rows), {"mean_recall": recalls.mean()}, table)
     cure = "If that class matters, give it more rows or more weight, or act on its probability."
-    return judged(found, 0.5 - recalls, 0.5 / np.sqrt(sizes), 0, cure, gross=0.5, strict=True).unless(study.doubt)
+    errors, (fewest, rarest) = 0.5 / np.sqrt(sizes), min(class_sizes)
+    found = judged(found, 0.5 - recalls, errors, 0, cure, gross=0.5, strict=True).unless(study.doubt)
+    would_show = fewest > chance(np.ones(len(sizes)))[0] ** 2  # as a fault, were none of its rows found
+    return found.unless(None if would_show else f"But “{rarest}” has {plural(fewest, 'row')}, too few to judge it by.")
 
 
 @check(is_regressor)

@@ -20,7 +20,7 @@ from beliefnet.training.checks import count
 from beliefnet.wording import plural
 
 SLOW_ROWS, QUICK_ROWS = 1_000, 100_000  # by whether each needs a likelihood
-LEAKED = 0.05  # the share of training rows among new ones that begins to matter
+LEAKED, COPIED = 0.05, 0.01  # the shares of training rows that begin to matter, among new rows and among samples
 CELLS_TO_STUDY, N_SAMPLES = 2**24, 1_000
 
 
@@ -155,14 +155,27 @@ class Study:
     @cached
     def doubt(self) -> str | None:
         """Why the rows cannot stand for new ones, if that is so."""
-        if self.learned is None:
+        if self.given is None:
             return None
         if self.learned is self.given:
             return "But these are its training rows, which flatter it. A verdict needs new rows."
-        known = self.cells(self.searched)
-        more, error, usual = excess(have_twins(self.cells(self.rows), known), have_twins(known, known, least=2))
-        if is_fault(more, error, max(usual, LEAKED)):
+        if self.learned and self._repeat(self.cells(self.rows), LEAKED):
             return "But many of these rows are training rows too, which flatter it. A verdict needs new rows."
+        if not self.learned and is_generative(self.model) and self._repeat(self.sampled_cells, COPIED):
+            return "But its samples copy these rows, so it was trained on them. A verdict needs new rows."
+        return None
+
+    def _repeat(self, cells: Doubles, limit: float) -> bool:
+        """Whether they repeat the searched rows more often than those repeat each other."""
+        known = self.cells(self.searched)
+        more, error, usual = excess(have_twins(cells, known), have_twins(known, known, least=2))
+        return is_fault(more, error, max(usual, limit))
+
+    @cached
+    def training_doubt(self) -> str | None:
+        """Why the rows that were given as its training rows cannot stand for those, if that is so."""
+        if self.learned and self.model.was_fitted_on(self.learned.X) is False:
+            return "But the training rows are not the table that it was fitted on. A verdict needs that one, unchanged."
         return None
 
     @cached

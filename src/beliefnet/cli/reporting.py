@@ -12,6 +12,7 @@ from sklearn.base import is_outlier_detector
 
 from beliefnet.checks import findings_of
 from beliefnet.checks.study import Study, is_predictor
+from beliefnet.checks.summary import checks_by_verdict, headline, premise
 from beliefnet.cli.options import Checking
 from beliefnet.cli.output import check_output, opened
 from beliefnet.cli.reading import MatchedFile
@@ -51,8 +52,11 @@ def report(job: Job, asked: Checking) -> None:
     findings = findings_of(study)
     if job.as_json:
         print(json.dumps({name: asdict(finding) for name, finding in findings.items()}, default=str))
-    if faults := [name.replace("_", " ") for name, finding in findings.items() if finding.verdict == "fault"]:
-        say(f"Checks that find a fault: {', '.join(faults)}.")
+    verdicts = [
+        f"{verdict.capitalize()}: {', '.join(names)}." for verdict, names in checks_by_verdict(findings).items()
+    ]
+    for line in filter(None, [headline(findings), *verdicts, premise(study)]):
+        say(line)
 
 
 def _table(job: Job, model: Any, targets: Sequence[str], weights_column: str | None) -> dict[str, Any]:

@@ -5,11 +5,13 @@ from functools import cache
 from typing import Any
 
 import jinja2
+import numpy as np
 from markupsafe import Markup
 
 from beliefnet import __version__, checks
 from beliefnet.checks.cells import as_numbers, column_name, complete_samples, in_words
 from beliefnet.checks.study import Study
+from beliefnet.checks.summary import checks_by_verdict, headline, premise
 from beliefnet.estimators.base import Estimator
 from beliefnet.plots.images import Shape, image_shape
 from beliefnet.report import pictures
@@ -37,9 +39,12 @@ def page_of(study: Study, title: str, shape: Shape) -> str:
         kind=type(model).__name__,
         version=__version__,
         findings=findings,
+        summary=headline(findings),
+        verdicts=checks_by_verdict(findings),
+        premise=premise(study),
         questions={name: getattr(checks, name).__doc__.partition("?")[0] + "?" for name in findings},
         seed=study.seed,
-        samples={} if shape else {x: _samples(part, study.seed) for x, part in pictures.samplers(model).items()},
+        samples={} if shape else {x: _samples(study, part) for x, part in pictures.samplers(model).items()},
         charts=pictures.of_findings(findings),
         pictures=list(pictures.of_model(study, shape)),
         columns=[
@@ -52,9 +57,12 @@ def page_of(study: Study, title: str, shape: Shape) -> str:
     )
 
 
-def _samples(model: Estimator, seed: int) -> list[dict[str, Any]]:
-    """A few, column by column, since a phone has no room for a row."""
-    form, cells = model.encoding_.form, as_numbers(model, complete_samples(model, N_SAMPLES, seed))
+def _samples(study: Study, model: Estimator) -> list[dict[str, Any]]:
+    """A few with the fewest gaps, column by column, since a phone has no room for a row."""
+    # Annealing for a few takes half as long as for the many that the checks have drawn.
+    drawn = study.samples if model is study.model else complete_samples(model, N_SAMPLES, study.seed)
+    form, cells = model.encoding_.form, as_numbers(model, drawn)
+    cells = cells[np.argsort(np.isnan(cells).sum(axis=1), kind="stable")[:N_SAMPLES]]
     return [
         {"name": column_name(form, j), "cells": [in_words(form, j, cell) for cell in column]}
         for j, column in enumerate(cells.T)

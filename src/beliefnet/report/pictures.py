@@ -1,21 +1,18 @@
 """The pictures of a report. Each is drawn for the width of a phone, and a laptop sets three side by side."""
 
-import base64
-import io
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
-
-from matplotlib.figure import Figure
 
 from beliefnet import plots
 from beliefnet.checks import Finding
 from beliefnet.checks.study import Study, is_generative
 from beliefnet.plots import alignments, comparisons
+from beliefnet.plots.embedding import data_address
 from beliefnet.plots.images import MOST_LOGOS, Shape
 from beliefnet.plots.models import Layered, Trained
 
-WIDTH, WIDE, DOTS = 3.7, 11.0, 200  # inches, and dots to the inch
+WIDTH, WIDE = 3.7, 11.0  # inches
 N_SHOWN, MOST_CLASSES, ROWS_TO_DESCRIBE = 6, 10, 200
 SMALL_GRAPH = 8  # units
 
@@ -23,18 +20,14 @@ SMALL_GRAPH = 8  # units
 class Picture(NamedTuple):
     title: str
     caption: str
-    png: str
+    address: str
     is_wide: bool = False  # a phone scrolls it sideways
 
 
 def _picture(
     title: str, caption: str, draw: Callable[..., object], height: float, width: float = WIDTH, *, has_axes: bool = True
 ) -> Picture:
-    """Making room for the labels of axes takes as long as drawing."""
-    figure, file = Figure((width, height), dpi=DOTS, layout="constrained" if has_axes else None), io.BytesIO()
-    draw(ax=figure.subplots() if has_axes else figure.add_axes((0.02, 0.03, 0.96, 0.94)))
-    figure.savefig(file, format="png", metadata={"Software": None}, pil_kwargs={"compress_level": 3})
-    return Picture(title, caption, base64.b64encode(file.getvalue()).decode(), width > WIDTH)
+    return Picture(title, caption, data_address(draw, (width, height), has_axes=has_axes), width > WIDTH)
 
 
 def of_findings(findings: dict[str, Finding]) -> dict[str, Picture]:
