@@ -26,7 +26,8 @@ from beliefnet.cli.app import app
 GENERATIVE = "fit score impute surprise"
 CROSSINGS = {  # by the model and the table
     ("RBM", "mixed"): f"{GENERATIVE} transform info report demo explore",
-    ("RBM", "50%-on"): f"{GENERATIVE} transform",
+    ("RBM", "50%-on"): "fit impute surprise transform",
+    ("RBM", "37-wide"): "score",  # it chooses how long to anneal, which on a wider table may take its baseline minutes
     ("HelmholtzMachine", "50%-on"): "sample score-rows compress decompress",
     ("DBNClassifier", "mixed"): "predict",
     ("DBNClassifier", "50%-on"): "predict",

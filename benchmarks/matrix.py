@@ -23,7 +23,7 @@ from pathlib import Path
 import numpy as np
 from racing import settle
 
-ROUNDS, SHORTEST_ROUND, BUDGET, LIMIT = 3, 0.005, 0.25, 300  # seconds: the last two for a side's rounds, and a cell
+ROUNDS, SHORTEST_ROUND, BUDGET, LIMIT = 3, 0.005, 0.25, 180  # seconds: the last two for a side's rounds, and a cell
 THREAD_VARIABLES = "NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 GROUPS = {  # a cell is in the first that matches its name
     "Commands, less start-up": "^command",

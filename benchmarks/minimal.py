@@ -1,6 +1,7 @@
 """The jobs that no peer library does, as plain PyTorch in float32: the same algorithms, with no checks of any kind."""
 
 import math
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -134,6 +135,20 @@ def by_blocks(function, cells_for_a_row, *arrays):
     if len(starts) == 1:
         return function(*arrays)
     return torch.cat([function(*(x if x is None else x[at : at + size] for x in arrays)) for at in starts])
+
+
+def weighted_means(particles, width, rows, known):
+    """Of the values that `particles` gives beside their log-weights: 128 for a row, and 500 if those weigh unevenly."""
+
+    def block(n_particles, rows, known):
+        values, logs = particles(rows, known, n_particles)
+        shares = logs.softmax(1)
+        return torch.cat([(shares[:, None] @ values)[:, 0], shares.square().sum(1, True)], 1)
+
+    means = by_blocks(partial(block, 128), 128 * width, rows, known)
+    if (is_uneven := means[:, -1] > 1 / 32).any():
+        means[is_uneven] = by_blocks(partial(block, 500), 500 * width, rows[is_uneven], known[is_uneven])
+    return means[:, :-1]
 
 
 class Boltzmann:
@@ -278,12 +293,12 @@ class Stack:
         log_weights += sum(map(log_p, p[1:], states[1:])) - sum(map(log_p, q, states[1:]))
         return states, q, p, log_weights
 
-    def weighed(self, summarize, X, n_particles=500, gaps=False):
+    def weighed(self, summarize, X, n_particles=500):
         def block(rows, known):
             _, _, p, log_weights = self.propose(rows, known, n_particles)
             return summarize(rows, known, p[0], log_weights)
 
-        return by_blocks(block, n_particles * self.width, *self.visible.encode(X, gaps=gaps))
+        return by_blocks(block, n_particles * self.width, *self.visible.encode(X))
 
     def score_samples(self, X, n_particles=500):
         if self.down:
@@ -316,12 +331,14 @@ class Stack:
         return by_blocks(block, n_particles * self.width, self.visible.encode(X)[0])
 
     def impute(self, X):
-        def means(rows, known, field, logs):
-            return rows.where(known, (logs.softmax(1)[:, None] @ self.visible.mean(field))[:, 0])
+        def particles(rows, known, n_particles):
+            _, _, p, log_weights = self.propose(rows, known, n_particles)
+            return self.visible.mean(p[0]), log_weights
 
+        rows, known = self.visible.encode(X, gaps=True)
         if self.down:
-            return self.visible.decode(self.weighed(means, X, 128, gaps=True))
-        return self.visible.decode(by_blocks(self.rbm.means, self.width, *self.visible.encode(X, gaps=True)))
+            return self.visible.decode(rows.where(known, weighted_means(particles, self.width, rows, known)))
+        return self.visible.decode(by_blocks(self.rbm.means, self.width, rows, known))
 
     def surprise(self, X):
         def without_each(rows, known, field, logs):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 import torch
-from minimal import Boltzmann, Stack, Visible, affine, by_blocks, draw, log_p, tensor
+from minimal import Boltzmann, Stack, Visible, affine, by_blocks, draw, log_p, tensor, weighted_means
 from minimal_training import batches_of, climb, delta_rule, fit_rbm
 from scipy.special import ndtri
 
@@ -186,12 +186,13 @@ class Linked:
         return self.score_samples(X).mean()
 
     def impute(self, X):
-        def means(rows, known, above, log_priors):
+        def particles(rows, known, n_particles):
+            *_, above, log_priors = self.propose(rows, n_particles)
             states, _, logs = self.complete(above, rows, known)
-            cells = torch.cat([states[..., : self.first], self.visible.values(states[..., self.first :]).float()], -1)
-            return ((logs + log_priors).softmax(1)[:, None] @ cells)[:, 0]
+            values = self.visible.values(states[..., self.first :]).float()
+            return torch.cat([states[..., : self.first], values], -1), logs + log_priors
 
-        cells = self.weighed(means, X, 128, gaps=True)
+        cells = weighted_means(particles, max(self.w.shape), *self.visible.encode(X, gaps=True))
         return self.visible.decode(cells, cells[:, self.first :])
 
     def surprise(self, X, gaps=False):
