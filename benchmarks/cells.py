@@ -122,7 +122,7 @@ class Generative(Cells):
         """scikit-learn's takes one step a call."""
         X, _, batch = self.training(30)
         X, peer = X[:batch] if self.batch else X, self.peer(1, batch) if self.has_peer else None
-        others = {"PyTorch": partial(minimal_training.fit, self.kind, self.table, X, 1, batch, streaming=True)}
+        others = {"PyTorch": minimal_training.stream(minimal.Stack.like(self.fitted(), self.table), X, batch)}
         if peer:
             chunks = [X[first : first + batch] for first in range(0, X.shape[0], batch)]
             others = {"scikit-learn": lambda: [peer.partial_fit(x.astype(np.float32, copy=False)) for x in chunks]}
@@ -276,7 +276,9 @@ class Predicting(Cells):
         def ends(X):
             hidden = inputs = steps.transform(X)
             for weights, bias in zip(network.coefs_[:-1], network.intercepts_, strict=False):
-                hidden = expit(hidden @ weights + bias)
+                hidden = hidden @ weights
+                hidden += bias
+                expit(hidden, out=hidden)
             centre = hidden @ network.coefs_[-1][:, 0] + network.intercepts_[-1]
             width = np.exp(np.clip(inputs @ on_inputs + hidden @ on_hidden, -3, 3))
             return centre - width, centre + width

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import commands
 from cells import METHODS, cells_for
-from feature_cells import Alignments, Cold, DefaultFits, Linked, Outliers, RealHidden
+from feature_cells import Alignments, Cold, DefaultFits, Linked, Options, Outliers, RealHidden
 from inputs import FEATURE_TABLES, TABLES
 
 # These run on every table. The other methods wrap or inherit them, and run on a few.
@@ -30,17 +30,24 @@ BY_BATCH = {
 LINKED = "fit sample sample_in_a_range score_samples impute surprise surprise_with_gaps"
 FEATURES = (  # a name, whose first word is the estimator; the class of its cells; their methods; their tables
     ("HelmholtzMachine linked", Linked, LINKED, "skewed records"),
-    ("HelmholtzMachine linked", Linked, "default_fit", "iris-like"),
+    ("HelmholtzMachine linked", Linked, "sample_from_a_list", "records"),
+    ("HelmholtzMachine linked", Linked, "default_fit", "iris-like skewed"),
+    ("DBN linked", Linked, "fit sample score_samples impute", "skewed"),
     ("RBM linked", Linked, "fit transform sample free_energy", "skewed"),
     ("RBM linked", Linked, "default_fit", "iris-like skewed"),
     ("RBM default", DefaultFits, "default_fit", "37-wide"),
-    ("DBNClassifier default", DefaultFits, "default_fit", "mixed"),
+    ("DBNClassifier default", DefaultFits, "default_fit", "mixed iris-like"),
     ("DBNRegressor default", DefaultFits, "default_fit", "mixed"),
+    ("GenerativeClassifier default", DefaultFits, "default_fit", "iris-like"),
     ("OutlierDetector", Outliers, "default_fit score_samples predict explain", "skewed"),
+    ("RBM gaussian", partial(RealHidden, "gaussian"), "fit transform sample free_energy", "50%-on"),
     ("RBM relu", partial(RealHidden, "relu"), "fit transform sample free_energy", "50%-on categories"),
     ("RBM drelu", partial(RealHidden, "drelu"), "fit transform sample free_energy", "50%-on categories"),
+    ("RBM options", Options, "fit_with_squared_l1", "categories"),
+    ("RBM options", Options, "fit_with_likelihood", "50%-on"),
     ("RBM cold", Cold, "cold_sample", "37-wide 50%-on"),
-    ("sequences", Alignments, "read_fasta read_a2m weights clusters contacts mutation_effects", "alignment"),
+    ("sequences", Alignments, "read_fasta read_a2m read_a3m read_stockholm read_clustal", "alignment"),
+    ("sequences", Alignments, "weights clusters contacts mutation_effects", "alignment"),
 )
 
 

@@ -13,7 +13,14 @@ from inputs import LETTERS, with_gaps
 
 import beliefnet
 from beliefnet import sequences
+from beliefnet.inference.likelihood import QUICK
 from beliefnet.training.loop import count_epochs
+from beliefnet.training.recipe import ROWS_TO_WATCH
+
+LAYOUTS = {  # of the alignments that are not FASTA: the head, a sequence's line and the foot
+    "stockholm": ("# STOCKHOLM 1.0\n", "sequence{:<8}{}\n", "//\n"),
+    "clustal": ("CLUSTAL W multiple sequence alignment\n\n\n", "sequence{:<8}{}\n", ""),
+}
 
 
 class Linked(Generative):
@@ -22,7 +29,7 @@ class Linked(Generative):
     def __init__(self, kind, table):
         super().__init__(kind, table)
         like = minimal_links.rbm_like if kind == "RBM" else minimal_links.Linked.like
-        self.sizes, self.stack = table.hidden[:1], cache(lambda: like(self.fitted(), table))
+        self.sizes, self.stack = table.hidden[: 1 + (kind == "DBN")], cache(lambda: like(self.fitted(), table))
 
     def new(self, n_epochs, batch):
         return super().new(n_epochs, batch).set_params(lateral=True)
@@ -40,7 +47,7 @@ class Linked(Generative):
         return self.following(getattr(beliefnet, self.kind)(random_state=0), self.table.X)
 
     def sample(self):
-        if self.kind == "RBM":
+        if self.kind != "HelmholtzMachine":
             return super().sample()
         n_rows = self.table.n_rows
         return n_rows, partial(self.fitted().sample, n_rows), {"PyTorch": partial(self.stack().sample, n_rows)}
@@ -50,7 +57,13 @@ class Linked(Generative):
         n_rows, column = self.table.n_rows // 4, self.table.n_bits + self.table.n_groups
         least = np.nanquantile(np.asarray(self.table.X)[:, column].astype(float), 0.75)
         ours = partial(self.fitted().sample, n_rows, given={column: (least, None)})
-        return n_rows, ours, {"PyTorch": partial(self.stack().sample_above, n_rows, least)}
+        return n_rows, ours, {"PyTorch": partial(self.stack().sample_if, n_rows, column, lambda x: x >= least)}
+
+    def sample_from_a_list(self):
+        """Two of the five labels of the first column that has so many."""
+        n_rows, column, labels = self.table.n_rows // 4, self.table.n_bits, ["a", "c"]
+        ours = partial(self.fitted().sample, n_rows, given={column: labels})
+        return n_rows, ours, {"PyTorch": partial(self.stack().sample_if, n_rows, column, lambda x: x.isin(labels))}
 
     def surprise(self):
         return self.pair("surprise", self.rows(5_000 if self.has_gaps else 500), self.stack().surprise)
@@ -90,7 +103,7 @@ class Outliers(Linked):
 
 
 class DefaultFits(Predicting):
-    """A baseline has the sizes and lengths that we chose, and neither tries others nor balances any modes."""
+    """A baseline is one fit of the sizes and lengths that we chose, with no trials, folds or balancing of modes."""
 
     def default_fit(self):
         table, model = self.table, getattr(beliefnet, self.kind)(random_state=0)
@@ -99,7 +112,12 @@ class DefaultFits(Predicting):
         def rbm():
             stage, visible = model.recipe_.greedy, minimal.Visible(table, X)
             take, shape = minimal_training.batches_of(visible, X), model.weights_[0].shape
-            return minimal_training.fit_rbm(visible, take, shape, len(X), stage.n_epochs, 100, stage.gibbs_steps)
+            return minimal_training.fit_rbm(
+                visible, take, shape, len(X), stage.n_epochs, 100, n_sweeps=stage.gibbs_steps
+            )
+
+        def by_class():
+            return [minimal_links.fit(table, X[y == k], each.recipe_) for k, each in enumerate(model.estimators_)]
 
         def predictor():
             self.sizes = [len(bias) for bias in model.biases_[:-1]]
@@ -107,13 +125,33 @@ class DefaultFits(Predicting):
             minimal_training.fit_stack(table, X, self.sizes, n_epochs, 100)
             return self.fit_peer(X, model.n_iter_, 100)
 
-        return len(X), partial(model.fit, X, y), {"PyTorch": rbm} if self.kind == "RBM" else {"scikit-learn": predictor}
+        theirs = {"RBM": rbm, "GenerativeClassifier": by_class}.get(self.kind)
+        return len(X), partial(model.fit, X, y), {"PyTorch": theirs} if theirs else {"scikit-learn": predictor}
+
+
+class Options(Generative):
+    """An RBM's fit with one more setting."""
+
+    def fit_with_squared_l1(self, penalty=0.01):
+        X, *length = self.training(10)
+        theirs = partial(minimal_training.fit, "RBM", self.table, X, *length, squared_l1_penalty=penalty)
+        return len(X), partial(self.new(*length).set_params(squared_l1_penalty=penalty).fit, X), {"PyTorch": theirs}
+
+    def fit_with_likelihood(self):
+        """Of one epoch, which ends in one score."""
+        X, (_, n_chains, (n_temperatures,), _) = self.table.X, QUICK
+
+        def theirs():
+            rbm = minimal_training.fit("RBM", self.table, X, 1, 100)
+            return rbm.log_weight(rbm.units.encode(X[:ROWS_TO_WATCH])[0]) - rbm.log_partition(n_chains, n_temperatures)
+
+        return len(X), partial(self.new(1, 100).set_params(monitor="likelihood").fit, X), {"PyTorch": theirs}
 
 
 class RealHidden(Generative):
     def __init__(self, units, kind, table):
         super().__init__(kind, table)
-        self.units, self.hidden, self.has_peer = units, minimal_sequences.Rectified(1 + (units == "drelu")), False
+        self.units, self.hidden, self.has_peer = units, minimal_sequences.HIDDEN_UNITS[units], False
         self.stack = cache(lambda: minimal.Stack.like(self.fitted(), table, self.hidden))
 
     def new(self, n_epochs, batch):
@@ -138,12 +176,15 @@ class Alignments(Generative):
         self.frame = minimal_sequences.read(self.write("family.fasta")).set_index("name")
 
     def write(self, path):
-        """An A2M file has a column of insertions after every tenth site."""
-        letters = np.array(list(LETTERS))[self.codes]
-        if path.endswith("a2m"):
+        """A2M and A3M have insertions after every tenth site."""
+        letters, suffix = np.array(list(LETTERS))[self.codes], Path(path).suffix[1:]
+        if suffix in ("a2m", "a3m"):
             places = np.arange(10, letters.shape[1], 10)
-            letters = np.insert(letters, places, np.where(self.codes[:, places] < 2, "a", "."), axis=1)
-        Path(path).write_text("".join(f">sequence{n}\n{''.join(row)}\n" for n, row in enumerate(letters.tolist())))
+            letters = np.insert(
+                letters, places, np.where(self.codes[:, places] < 2, "a", "." * (suffix == "a2m")), axis=1
+            )
+        head, line, foot = LAYOUTS.get(suffix, ("", ">sequence{}\n{}\n", ""))
+        Path(path).write_text(head + "".join(line.format(n, "".join(x)) for n, x in enumerate(letters.tolist())) + foot)
         return path
 
     def _fitted(self):
@@ -151,10 +192,21 @@ class Alignments(Generative):
 
     def read_fasta(self, suffix="fasta"):
         ours = partial(beliefnet.read_table, path := self.write(f"{len(self.codes)}.{suffix}"))
+        if suffix in LAYOUTS:
+            return len(self.codes), ours, {"Biopython": partial(minimal_sequences.read, path, minimal_sequences.parse)}
         return len(self.codes), ours, {"NumPy": partial(minimal_sequences.read, path)}
 
     def read_a2m(self):
         return self.read_fasta("a2m")
+
+    def read_a3m(self):
+        return self.read_fasta("a3m")
+
+    def read_stockholm(self):
+        return self.read_fasta("stockholm")
+
+    def read_clustal(self):
+        return self.read_fasta("clustal")
 
     def frame_codes(self):
         return np.column_stack([site.cat.codes for _, site in self.frame.items()])

@@ -30,16 +30,20 @@ METHODS = {  # by the models' variant, the table and the fewer rows, which are e
     ("", "bits", 100_000): "BayesNet.score_samples",
     ("", "bits", 20_000): "HelmholtzMachine.compress HelmholtzMachine.decompress",
     ("linked", "skewed", 30_000): """RBM.fit RBM.transform RBM.free_energy HelmholtzMachine.sample
-        HelmholtzMachine.sample_in_a_range""",
-    ("linked", "records", 5_000): "HelmholtzMachine.fit HelmholtzMachine.sample HelmholtzMachine.sample_in_a_range",
+        HelmholtzMachine.sample_in_a_range DBN.sample""",
+    ("linked", "records", 5_000): """HelmholtzMachine.fit HelmholtzMachine.sample HelmholtzMachine.sample_in_a_range
+        HelmholtzMachine.sample_from_a_list""",
     ("linked", "records", 300): "HelmholtzMachine.score_samples HelmholtzMachine.impute",
     ("linked", "records", 30): "HelmholtzMachine.surprise",
     ("linked", "skewed", 300): "HelmholtzMachine.surprise_with_gaps",
     ("outliers", "skewed", 500): "OutlierDetector.default_fit OutlierDetector.predict OutlierDetector.explain",
+    ("gaussian", "bits", 20_000): "RBM.fit RBM.transform RBM.sample",
     ("relu", "bits", 20_000): "RBM.fit RBM.transform RBM.sample",
     ("drelu", "bits", 20_000): "RBM.fit RBM.transform RBM.sample",
+    ("options", "bits", 20_000): "RBM.fit_with_squared_l1 RBM.fit_with_likelihood",
     ("cold", "bits", 8_000): "RBM.cold_sample",
-    ("alignments", "proteins", 5_000): "sequences.read_a2m sequences.contacts sequences.weights",
+    ("alignments", "proteins", 5_000): """sequences.read_a2m sequences.read_a3m sequences.read_stockholm
+        sequences.read_clustal sequences.contacts sequences.weights""",
 }
 ROUNDS, BUDGET = 3, 1.0  # the second is in seconds, after which a method gets no more rounds
 COMMANDS = (
@@ -115,9 +119,10 @@ def methods():
         "": cells.cells_for,
         "linked": feature_cells.Linked,
         "outliers": feature_cells.Outliers,
+        "options": feature_cells.Options,
         "cold": feature_cells.Cold,
         "alignments": feature_cells.Alignments,
-    } | {units: partial(feature_cells.RealHidden, units) for units in ("relu", "drelu")}
+    } | {units: partial(feature_cells.RealHidden, units) for units in ("gaussian", "relu", "drelu")}
     for (variant, title, n_rows), names in METHODS.items():
         both = [tables[title](n) for n in (n_rows, 10 * n_rows)]
         groups = cache(lambda kind, make=variants[variant], both=both: sharing_a_fit(*(make(kind, x) for x in both)))

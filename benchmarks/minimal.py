@@ -137,6 +137,18 @@ def by_blocks(function, cells_for_a_row, *arrays):
     return torch.cat([function(*(x if x is None else x[at : at + size] for x in arrays)) for at in starts])
 
 
+def by_completeness(function, rows, known):
+    """Complete rows go apart, with None for `known`, since they need less work."""
+    if known is None or (is_complete := known.all(1)).all():
+        return function(rows, None)
+    if not is_complete.any():
+        return function(rows, known)
+    some = function(rows[~is_complete], known[~is_complete])
+    results = some.new_empty(len(rows), *some.shape[1:])
+    results[~is_complete], results[is_complete] = some, function(rows[is_complete], None)
+    return results
+
+
 def weighted_means(particles, width, rows, known):
     """Of the values that `particles` gives beside their log-weights: 128 for a row, and 500 if those weigh unevenly."""
 
@@ -248,11 +260,13 @@ class Stack:
         return cls(visible, down, list(zip(r[:n_directed], c, strict=False)), prior)
 
     def filled(self, rows, known):
-        for _ in range(0 if known is None else 4):
-            rows = rows.where(
-                known, self.visible.mean(affine(affine(rows, *self.upward[0]).sigmoid_(), *self.downward[0]))
-            )
-        return rows
+        def fill(rows, known):
+            for _ in range(0 if known is None else 4):
+                hidden = affine(rows, *self.upward[0]).sigmoid_()
+                rows = rows.where(known, self.visible.mean(affine(hidden, *self.downward[0])))
+            return rows
+
+        return by_completeness(fill, rows, known)
 
     def transform(self, X, depth=None):
         rows = self.filled(*self.visible.encode(X, stays_sparse=True))
@@ -301,14 +315,16 @@ class Stack:
         return by_blocks(block, n_particles * self.width, *self.visible.encode(X))
 
     def score_samples(self, X, n_particles=500):
+        def of_an_rbm(rows, known):
+            if known is None:
+                return by_blocks(self.rbm.log_weight, self.rbm.w.shape[1], rows)
+            return by_blocks(lambda *block: self.rbm.explain(*block)[0].logsumexp(1), 16 * self.width, rows, known)
+
         if self.down:
             return self.weighed(
                 lambda rows, known, field, logs: logs.logsumexp(1) - math.log(n_particles), X, n_particles
             )
-        rows, known = self.visible.encode(X, stays_sparse=True)
-        if known is None:
-            return by_blocks(self.rbm.log_weight, self.rbm.w.shape[1], rows)
-        return by_blocks(lambda *block: self.rbm.explain(*block)[0].logsumexp(1), 16 * self.width, rows, known)
+        return by_completeness(of_an_rbm, *self.visible.encode(X, stays_sparse=True))
 
     def evaluate(self, X, n_temperatures):
         scores = self.score_samples(X).mean()
@@ -335,10 +351,14 @@ class Stack:
             _, _, p, log_weights = self.propose(rows, known, n_particles)
             return self.visible.mean(p[0]), log_weights
 
-        rows, known = self.visible.encode(X, gaps=True)
-        if self.down:
-            return self.visible.decode(rows.where(known, weighted_means(particles, self.width, rows, known)))
-        return self.visible.decode(by_blocks(self.rbm.means, self.width, rows, known))
+        def means(rows, known):
+            if known is None:
+                return rows
+            if self.down:
+                return rows.where(known, weighted_means(particles, self.width, rows, known))
+            return by_blocks(self.rbm.means, self.width, rows, known)
+
+        return self.visible.decode(by_completeness(means, *self.visible.encode(X, gaps=True)))
 
     def surprise(self, X):
         def without_each(rows, known, field, logs):
@@ -349,12 +369,13 @@ class Stack:
             cells = by_blocks(self.rbm.surprise, self.rbm.w.numel(), filled.flatten(0, 1))
             return (logs.log_softmax(1)[..., None] + cells.unflatten(0, logs.shape)).logsumexp(1)
 
-        if self.down:
-            return self.weighed(without_each, X)
-        rows, known = self.visible.encode(X)
-        if known is None:
-            return by_blocks(self.rbm.surprise, self.rbm.w.numel() * (23 if self.visible.table.n_reals else 1), rows)
-        return by_blocks(over_fillings, 16 * self.width, rows, known)
+        def of_an_rbm(rows, known):
+            if known is None:
+                n_values = 23 if self.visible.table.n_reals else 1
+                return by_blocks(self.rbm.surprise, self.rbm.w.numel() * n_values, rows)
+            return by_blocks(over_fillings, 16 * self.width, rows, known)
+
+        return self.weighed(without_each, X) if self.down else by_completeness(of_an_rbm, *self.visible.encode(X))
 
     def label_probabilities(self, X, n_labels):
         w, b, c = self.rbm.w, self.rbm.b, self.rbm.c

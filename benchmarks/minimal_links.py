@@ -1,12 +1,25 @@
 """Lateral links and numbers behind a monotone map, as plain PyTorch in the manner of `minimal`."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import torch
-from minimal import Boltzmann, Stack, Visible, affine, by_blocks, draw, log_p, tensor, weighted_means
-from minimal_training import batches_of, climb, delta_rule, fit_rbm
+from minimal import (
+    Bits,
+    Boltzmann,
+    Stack,
+    Visible,
+    affine,
+    by_blocks,
+    by_completeness,
+    draw,
+    log_p,
+    tensor,
+    weighted_means,
+)
+from minimal_training import batches_of, climber, contrast, delta_rule, features_of, fit_rbm, negative_phase
 from scipy.special import ndtri
 
 KNOTS = ndtri((np.arange(64) + 0.5) / 64)
@@ -67,11 +80,45 @@ def rbm_like(model, table):
     return Stack(visible, [], [], Boltzmann(visible, *map(tensor, (*parameters.weights, *parameters.biases))))
 
 
-class Linked:
-    """A Helmholtz machine of one hidden layer. The visible field ends in the log-variance of each Gaussian."""
+class LinkedPrior:
+    """Each bit depends on those before it."""
 
-    def __init__(self, visible, n_hidden):
-        table, self.visible, self.first = visible.table, visible, visible.first
+    def __init__(self, links, bias):
+        self.links, self.bias = self.parameters = links, bias
+
+    def log_weight(self, hidden):
+        self.field = affine(hidden, self.links, self.bias)
+        return log_p(self.field, hidden)
+
+    def slopes(self, hidden, share):
+        """At the states that were weighed last."""
+        slope, totals = delta_rule(hidden, share * (hidden - self.field.sigmoid()))
+        return slope.triu(1), totals
+
+    def sample(self, n_rows, n_sweeps):
+        hidden = torch.zeros(len(self.bias), n_rows)
+        for unit, (links, bias) in enumerate(zip(self.links.T, self.bias, strict=True)):
+            hidden[unit] = draw(links[:unit] @ hidden[:unit] + bias)
+        return hidden.T
+
+
+class BoltzmannPrior:
+    def __init__(self, rbm, n_chains=100):
+        self.rbm, self.parameters, self.log_weight = rbm, (rbm.w, rbm.b, rbm.c), rbm.log_weight
+        self.advance = negative_phase(rbm, n_chains)
+
+    def slopes(self, hidden, share):
+        return contrast(self.rbm, hidden.flatten(0, 1), share.flatten(0, 1), *self.advance())
+
+    def sample(self, n_rows, n_sweeps):
+        return self.rbm.gibbs(self.rbm.start(n_rows), n_sweeps)
+
+
+class Linked:
+    """One directed layer under either prior. The visible field ends in the log-variance of each Gaussian."""
+
+    def __init__(self, visible, n_hidden, prior):
+        table, self.visible, self.first, self.prior = visible.table, visible, visible.first, prior
         sizes = torch.tensor([1] * table.n_bits + [table.n_labels] * table.n_groups + [1] * table.n_reals)
         self.n_units, self.cells = table.n_units, torch.arange(len(sizes)).repeat_interleave(sizes)
         self.spans = [
@@ -80,18 +127,18 @@ class Linked:
         self.n_discrete, width = len(sizes) - table.n_reals, table.n_units + table.n_reals
         self.mask = self.cells[:, None] < torch.cat([self.cells, torch.full([table.n_reals], self.n_discrete)])
         self.w, self.r = 0.01 * torch.randn(n_hidden, width), 0.01 * torch.randn(table.n_units, n_hidden)
-        self.b, self.c, self.top_bias = torch.zeros(width), torch.zeros(n_hidden), torch.zeros(n_hidden)
-        self.links, self.top_links = torch.zeros(self.mask.shape), torch.zeros(n_hidden, n_hidden)
+        self.b, self.c, self.links = torch.zeros(width), torch.zeros(n_hidden), torch.zeros(self.mask.shape)
 
     @classmethod
     def like(cls, model, table):
         parameters = model.network_.parameters()
-        (w,), (b, top_bias), (r,), (c,), *_ = parameters
+        (w, *top_weights), (b, *top_biases), (r, *_), (c, *_), *_ = parameters
+        top = map(tensor, (*(top_weights or [parameters.top_lateral]), *top_biases))
+        prior = BoltzmannPrior(Boltzmann(Bits, *top)) if top_weights else LinkedPrior(*top)
         visible = Whitened(table, table.X, mapped="quantile" in model.visible_, parameters=parameters)
-        self, (links, biases, spread_weights, spread_biases) = cls(visible, len(c)), parameters.lateral
+        self, (links, biases, spread_weights, spread_biases) = cls(visible, len(c), prior), parameters.lateral
         self.w, self.b = tensor(np.vstack([w, spread_weights]).T), tensor(np.append(b, spread_biases) + biases)
-        self.r, self.c, self.top_bias, self.links = map(tensor, (r, c, top_bias, links))
-        self.top_links = tensor(parameters.top_lateral)
+        self.r, self.c, self.links = map(tensor, (r, c, links))
         return self
 
     def spreads(self, field):
@@ -121,8 +168,7 @@ class Linked:
         """Hidden states, the fields that they come from and give, and log p(hidden) / q(hidden)."""
         q = affine(rows, self.r, self.c)[:, None]
         hidden = torch.rand(len(rows), n_particles, q.shape[-1]).lt_(q.sigmoid())
-        top = affine(hidden, self.top_links, self.top_bias)
-        return hidden, q, top, affine(hidden, self.w, self.b), log_p(top, hidden) - log_p(q, hidden)
+        return hidden, q, affine(hidden, self.w, self.b), self.prior.log_weight(hidden) - log_p(q, hidden)
 
     def choose(self, cell, field):
         """A draw, and its log-probability."""
@@ -174,7 +220,8 @@ class Linked:
             *_, above, log_priors = self.propose(rows, n_particles)
             return summarize(rows, known, above, log_priors)
 
-        return by_blocks(block, n_particles * max(self.w.shape), *self.visible.encode(X, gaps=gaps))
+        blocks = partial(by_blocks, block, n_particles * max(self.w.shape))
+        return by_completeness(blocks, *self.visible.encode(X, gaps=gaps))
 
     def score_samples(self, X):
         def score(rows, known, above, log_priors):
@@ -189,10 +236,15 @@ class Linked:
         def particles(rows, known, n_particles):
             *_, above, log_priors = self.propose(rows, n_particles)
             states, _, logs = self.complete(above, rows, known)
-            values = self.visible.values(states[..., self.first :]).float()
-            return torch.cat([states[..., : self.first], values], -1), logs + log_priors
+            return as_cells(states), logs + log_priors
 
-        cells = weighted_means(particles, max(self.w.shape), *self.visible.encode(X, gaps=True))
+        def as_cells(states):
+            return torch.cat([states[..., : self.first], self.visible.values(states[..., self.first :]).float()], -1)
+
+        def means(rows, known):
+            return as_cells(rows) if known is None else weighted_means(particles, max(self.w.shape), rows, known)
+
+        cells = by_completeness(means, *self.visible.encode(X, gaps=True))
         return self.visible.decode(cells, cells[:, self.first :])
 
     def surprise(self, X, gaps=False):
@@ -211,6 +263,7 @@ class Linked:
             inverses = (((z / spreads) @ lines.T).square() / precisions - precisions.log()) / 2
             nats = (logs[..., None] + inverses).logsumexp(1) - total[:, None]
             nats = torch.cat([torch.zeros(len(rows), self.n_discrete), nats], 1)
+            known = torch.ones_like(rows, dtype=bool) if known is None else known
             for cell, span in enumerate(self.spans if self.first else ()):
                 some = known[:, span.start] & (~known[:, : self.first].all(1) | (cell < self.n_discrete))
                 if some.any():
@@ -222,11 +275,8 @@ class Linked:
 
         return self.weighed(by_cell, X, gaps=gaps)
 
-    def dream(self, n_rows):
-        hidden, states = torch.zeros(len(self.c), n_rows), torch.zeros(n_rows, self.n_units)
-        for unit, (links, bias) in enumerate(zip(self.top_links.T, self.top_bias, strict=True)):
-            hidden[unit] = draw(links[:unit] @ hidden[:unit] + bias)
-        field = affine(hidden.T, self.w, self.b)
+    def dream(self, n_rows, n_sweeps):
+        field, states = affine(self.prior.sample(n_rows, n_sweeps), self.w, self.b), torch.zeros(n_rows, self.n_units)
         for cell, span in enumerate(self.spans[: self.n_discrete]):
             earlier = states[:, : span.start] @ self.links[: span.start, span]
             states[:, span] = self.choose(cell, field[:, span] + earlier)[0]
@@ -239,41 +289,45 @@ class Linked:
 
     def sample(self, n_rows, n_sweeps=None):
         """Each column has as many missing cells as in the table."""
-        table, shares = self.visible.decode(self.dream(n_rows)), self.visible.shares_missing
+        table, shares = self.visible.decode(self.dream(n_rows, n_sweeps)), self.visible.shares_missing
         return table.mask(np.random.default_rng().random(table.shape) < shares) if shares.any() else table
 
-    def sample_above(self, n_rows, least):
-        """Rows whose first number is at least so large, by rejection."""
+    def sample_if(self, n_rows, column, condition):
+        """Rows whose cell in that column meets it, by rejection."""
         kept, share = [], 1.0
         while (n_left := n_rows - sum(map(len, kept))) > 0:
             table = self.sample(math.ceil(1.1 * n_left / share))
-            fits = np.asarray(table.iloc[:, self.n_discrete] if self.first else table[:, 0]) >= least
+            fits = np.asarray(condition(table.iloc[:, column] if self.first else table[:, column]))
             kept, share = [*kept, table[fits]], max(fits.mean(), 0.01)
         return (pd.concat if self.first else np.concat)(kept)[:n_rows]
 
-    def fit(self, take, n_rows, n_epochs, batch_size, n_particles=10):
+    def fit(self, take, n_rows, n_epochs, batch_size, n_particles):
         """Reweighted wake-sleep. As in beliefnet, the recognition layer then learns from the particles alone."""
 
         def gradients(batch):
             rows, known = take(batch)
-            hidden, q, top, above, log_priors = self.propose(rows, n_particles)
+            hidden, q, above, log_priors = self.propose(rows, n_particles)
             states, field, logs = self.complete(above, rows, known)
             share = (logs + log_priors).softmax(1)[..., None] / len(rows)
             errors = share * self.errors(field, states)
-            top_slope, top_totals = delta_rule(hidden, share * (hidden - top.sigmoid()))
-            links = delta_rule(states, errors)[0] * self.mask, top_slope.triu(1), top_totals
+            links = delta_rule(states, errors)[0] * self.mask, *self.prior.slopes(hidden, share)
             return *delta_rule(hidden, errors), *delta_rule(rows[:, None], share * (hidden - q.sigmoid())), *links
 
-        parameters = [self.w, self.b, self.r, self.c, self.links, self.top_links, self.top_bias]
-        climb(parameters, gradients, n_rows, n_epochs, batch_size)
+        parameters = [self.w, self.b, self.r, self.c, self.links, *self.prior.parameters]
+        climber(parameters, gradients, n_rows, batch_size)(n_epochs)
         return self
 
 
 def fit(table, X, recipe, *, mapped=True):
-    """An RBM with a full covariance or a linked Helmholtz machine, of the sizes and lengths in a recipe of ours."""
-    visible, (n_hidden,) = Whitened(table, X, mapped=mapped), recipe.architecture.hidden_sizes
+    """An RBM with a full covariance, a Helmholtz machine or a DBN, of the sizes and lengths in a recipe of ours."""
+    visible, (n_hidden, *n_top) = Whitened(table, X, mapped=mapped), recipe.architecture.hidden_sizes
     take, greedy, stage = batches_of(visible, X), recipe.greedy, recipe.wake_sleep
+    prior = LinkedPrior(torch.zeros(n_hidden, n_hidden), torch.zeros(n_hidden))
     if greedy:
         length = len(X), greedy.n_epochs, greedy.batch_size
         rbm = fit_rbm(visible, take, (table.n_units, n_hidden), *length, n_sweeps=greedy.gibbs_steps)
-    return Linked(visible, n_hidden).fit(take, len(X), stage.n_epochs, stage.batch_size) if stage else rbm
+    if n_top:
+        prior = BoltzmannPrior(fit_rbm(Bits, features_of(rbm, take), (n_hidden, *n_top), *length))
+    if not stage:
+        return rbm
+    return Linked(visible, n_hidden, prior).fit(take, len(X), stage.n_epochs, stage.batch_size, stage.n_particles)

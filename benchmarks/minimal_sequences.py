@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from Bio import AlignIO
 from inputs import LETTERS
 from minimal import affine, draw
 from scipy.optimize import brentq
@@ -38,6 +39,23 @@ class Rectified:
 
     def _log_odds(self, field):
         return log_ndtr(field) - log_ndtr(-field)
+
+
+class Normal:
+    @staticmethod
+    def log_normalizer(field):
+        return field.square() / 2
+
+    @staticmethod
+    def mean(field):
+        return field
+
+    @staticmethod
+    def draw(field):
+        return field + torch.randn(field.shape)
+
+
+HIDDEN_UNITS = {"gaussian": Normal, "relu": Rectified(1), "drelu": Rectified(2)}
 
 
 def temper(rbm, states, beta):
@@ -76,15 +94,25 @@ def temper(rbm, states, beta):
 
 
 def read_codes(path):
-    """The names in a FASTA or A2M file, and the numbers of the letters outside its insertions."""
+    """The names in a FASTA, A2M or A3M file, and the numbers of the letters outside its insertions."""
     names, rows = zip(*(x.split(b"\n", 1) for x in Path(path).read_bytes().split(b">")[1:]), strict=True)
+    return [name.decode() for name in names], as_codes(rows)
+
+
+def parse(path):
+    """The same by Biopython, whose name for the format is the file's suffix."""
+    records = AlignIO.read(path, Path(path).suffix[1:])
+    return [record.id for record in records], as_codes([bytes(record.seq) for record in records])
+
+
+def as_codes(rows):
     numbers = bytes.maketrans(LETTERS.encode(), bytes(range(len(LETTERS))))
     codes = b"".join(rows).translate(numbers, b"\n." + string.ascii_lowercase.encode())
-    return [name.decode() for name in names], np.frombuffer(codes, np.int8).reshape(len(rows), -1)
+    return np.frombuffer(codes, np.int8).reshape(len(rows), -1)
 
 
-def read(path):
-    (names, codes), letters = read_codes(path), pd.CategoricalDtype(list(LETTERS))
+def read(path, parse=read_codes):
+    (names, codes), letters = parse(path), pd.CategoricalDtype(list(LETTERS))
     sites = {f"site{n}": pd.Categorical.from_codes(x, dtype=letters) for n, x in enumerate(codes.T, start=1)}
     return pd.DataFrame({"name": names} | sites)
 

@@ -1,19 +1,25 @@
 """Training with Adam as plain PyTorch loops in float32, with the gradients written by hand."""
 
-from itertools import pairwise
+from functools import partial
+from itertools import count, pairwise
 
 import torch
 from minimal import Bits, Boltzmann, Stack, Visible, affine, draw, log_p
 from torch.nn.functional import one_hot
 
 
-def climb(parameters, gradients, n_rows, n_epochs, batch_size):
+def climber(parameters, gradients, n_rows, batch_size):
+    """A function that trains on for so many epochs."""
     optimizer = torch.optim.Adam(parameters, 1e-3, maximize=True, fused=True)
-    for _ in range(n_epochs):
-        for batch in torch.randperm(n_rows).split(batch_size):
-            for parameter, gradient in zip(parameters, gradients(batch), strict=True):
-                parameter.grad = gradient
-            optimizer.step()
+
+    def climb(n_epochs):
+        for _ in range(n_epochs):
+            for batch in torch.randperm(n_rows).split(batch_size):
+                for parameter, gradient in zip(parameters, gradients(batch), strict=True):
+                    parameter.grad = gradient
+                optimizer.step()
+
+    return climb
 
 
 def batches_of(visible, X):
@@ -50,17 +56,40 @@ def contrast(rbm, data, share, visible, means):
     return [slope, (data * share).sum(0) - rate * visible.sum(0), positive.sum(0) - rate * means.sum(0)]
 
 
-def fit_rbm(units, take, shape, n_rows, n_epochs, batch_size, n_sweeps=1, hidden=Bits):
+def new_rbm(units, shape, hidden=Bits):
     weights, hidden_bias = new_layer(*shape)
-    rbm = Boltzmann(units, weights, torch.zeros(shape[0]), hidden_bias, hidden)
-    advance = negative_phase(rbm, batch_size, n_sweeps)
+    return Boltzmann(units, weights, torch.zeros(shape[0]), hidden_bias, hidden)
+
+
+def contrastive(rbm, take, n_rows, batch_size, n_sweeps=1, squared_l1_penalty=0):
+    """A climber. Like beliefnet, it reads the norms for that penalty at every twentieth step."""
+    advance, steps, norms = negative_phase(rbm, batch_size, n_sweeps), count(), torch.zeros(len(rbm.c))
 
     def gradients(batch):
         rows, known = take(batch)
-        return contrast(rbm, rows if known is None else rbm.gibbs(rows, 3, known), 1 / len(rows), *advance())
+        slopes = contrast(rbm, rows if known is None else rbm.gibbs(rows, 3, known), 1 / len(rows), *advance())
+        if squared_l1_penalty:
+            if next(steps) % 20 == 0:
+                torch.sum(rbm.w.abs(), 0, out=norms)
+            slopes[0].addcmul_(rbm.w.sign(), norms, value=-squared_l1_penalty / len(rbm.b))
+        return slopes
 
-    climb([rbm.w, rbm.b, rbm.c], gradients, n_rows, n_epochs, batch_size)
+    return climber([rbm.w, rbm.b, rbm.c], gradients, n_rows, batch_size)
+
+
+def fit_rbm(units, take, shape, n_rows, n_epochs, batch_size, hidden=Bits, **settings):
+    contrastive(rbm := new_rbm(units, shape, hidden), take, n_rows, batch_size, **settings)(n_epochs)
     return rbm
+
+
+def features_of(rbm, take):
+    """Like `take`, for the RBM above this one."""
+
+    def features(batch):
+        rows, known = take(batch)
+        return draw(rbm.up(rows if known is None else rbm.gibbs(rows, 3, known))), None
+
+    return features
 
 
 def fit_stack(table, X, sizes, n_epochs, batch_size):
@@ -77,9 +106,10 @@ def delta_rule(inputs, errors):
     return [inputs.flatten(0, -2).T @ errors, errors.sum(0)]
 
 
-def wake_sleep(stack, take, n_particles, n_rows, n_epochs, batch_size):
+def wake_sleep(stack, take, n_rows, batch_size):
+    """A climber, with the particles that beliefnet takes by default."""
     rbm, units = stack.rbm, stack.units
-    advance = rbm and negative_phase(rbm, batch_size)
+    advance, n_particles = rbm and negative_phase(rbm, batch_size), 5 if rbm else 10
 
     def gradients(batch):
         rows, known = take(batch)
@@ -104,32 +134,44 @@ def wake_sleep(stack, take, n_particles, n_rows, n_epochs, batch_size):
         return slopes
 
     prior = [rbm.w, rbm.b, rbm.c] if rbm else [stack.prior]
-    climb([*prior, *(x for layer in (*stack.down, *stack.up) for x in layer)], gradients, n_rows, n_epochs, batch_size)
+    return climber([*prior, *(x for layer in (*stack.down, *stack.up) for x in layer)], gradients, n_rows, batch_size)
 
 
-def fit(kind, table, X, n_epochs, batch_size, *, streaming=False, n_labels=0, hidden=Bits):
-    """A stream has no pre-training. The labels of a joint model are the last bits of its first hidden layer."""
+def stream(stack, X, batch_size):
+    """A function that encodes X and trains on for one pass, with the chains and moments of its last call."""
+    take, learner = None, partial(wake_sleep, stack) if stack.down else partial(contrastive, stack.rbm)
+    climb = learner(lambda batch: take(batch), X.shape[0], batch_size)
+
+    def one_pass():
+        nonlocal take
+        take = batches_of(stack.visible, X)
+        climb(1)
+
+    return one_pass
+
+
+def fit(kind, table, X, n_epochs, batch_size, *, n_labels=0, **settings):
+    """The labels of a joint model are the last bits of its first hidden layer. The `settings` are a lone RBM's."""
     visible, (first, second), length = Visible(table, X), table.hidden, (X.shape[0], n_epochs, batch_size)
     take, middle = batches_of(visible, X), first + n_labels
     if kind == "RBM":
-        return fit_rbm(visible, take, (table.n_units, first), *length, hidden=hidden)
+        return fit_rbm(visible, take, (table.n_units, first), *length, **settings)
     if kind == "HelmholtzMachine":
         shapes = (table.n_units, first), (first, second)
         down, up = ([new_layer(*shape[::order]) for shape in shapes] for order in (-1, 1))
-        return wake_sleep(Stack(visible, down, up, torch.zeros(second)), take, 10, *length)
-    greedy = (X.shape[0], 0 if streaming else n_epochs, batch_size)
-    lower = fit_rbm(visible, take, (table.n_units, middle), *greedy)
+        return wake_sleep(Stack(visible, down, up, torch.zeros(second)), take, X.shape[0], batch_size)(n_epochs)
+    lower = fit_rbm(visible, take, (table.n_units, middle), *length)
     labels = n_labels and one_hot(torch.from_numpy(table.classes[: X.shape[0]]), n_labels).float()
 
     def features(batch):
-        rows, known = take(batch)
-        states = draw(lower.up(rows if known is None else lower.gibbs(rows, 3, known)))
+        states, _ = features_of(lower, take)(batch)
         if n_labels:
             states[:, first:] = labels[batch]
         return states, None
 
-    top = fit_rbm(Bits, features, (middle, second), *greedy)
-    return wake_sleep(Stack(visible, [(lower.w.T.contiguous(), lower.b)], [(lower.w, lower.c)], top), take, 5, *length)
+    top = fit_rbm(Bits, features, (middle, second), *length)
+    stack = Stack(visible, [(lower.w.T.contiguous(), lower.b)], [(lower.w, lower.c)], top)
+    return wake_sleep(stack, take, X.shape[0], batch_size)(n_epochs)
 
 
 class Graph:
@@ -146,7 +188,7 @@ class Graph:
             slope, totals = delta_rule(own := rows[batch], own - affine(own, self.weights, self.bias).sigmoid_())
             return slope * self.links, totals
 
-        climb([self.weights, self.bias], gradients, len(rows), n_epochs, batch_size)
+        climber([self.weights, self.bias], gradients, len(rows), batch_size)(n_epochs)
 
     def score_samples(self, frame):
         rows = torch.tensor(frame.to_numpy()).float()

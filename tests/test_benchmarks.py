@@ -80,13 +80,13 @@ def test_the_baseline_with_lateral_links_gives_our_answer(matrix, method, tolera
     assert np.sqrt(np.mean(difference[is_missing[:, 20:]] ** 2 if method == "impute" else difference**2)) < tolerance
 
 
-@pytest.mark.parametrize("method", ["read_a2m", "weights", "contacts", "mutation_effects"])
+@pytest.mark.parametrize("method", ["read_a3m", "read_clustal", "weights", "contacts", "mutation_effects"])
 def test_a_baseline_for_alignments_gives_our_answer(matrix, method, tmp_path, monkeypatch):
     _, inputs, features = matrix
     monkeypatch.chdir(tmp_path)
     _, ours, others = getattr(features.Alignments("sequences", inputs.proteins(200, 12)), method)()
     (theirs,) = others.values()
-    if method == "read_a2m":
+    if method.startswith("read"):
         assert ours().equals(theirs())
     else:
         assert_allclose(ours(), theirs(), atol=1e-4)
