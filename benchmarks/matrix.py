@@ -8,6 +8,7 @@ A cell is named like "RBM.fit grey" or "command predict mixed"; PATTERN is a reg
 import argparse
 import ctypes
 import faulthandler
+import gc
 import json
 import os
 import re
@@ -55,6 +56,7 @@ def measure(clock, n_rows, ours, others, processes=None):
     """Each side runs once for its memory, and then in turns. That first run counts only if it used up the budget."""
     runs, pause = {"ours": ours, **others}, settle if os.environ["NUMBA_NUM_THREADS"] != "1" else lambda: None
     ours()  # a first call may import, compile or find log Z
+    gc.freeze()  # or one search through all the libraries' objects could spoil a side's only run
     firsts, times = {}, {who: [] for who in runs}
     for who, run in runs.items():
         pause()
@@ -69,6 +71,7 @@ def measure(clock, n_rows, ours, others, processes=None):
                 for _ in range(repeats):
                     runs[who]()
                 times[who].append((clock() - began) / repeats)
+    gc.unfreeze()
     medians = {who: float(np.median(times[who] or firsts[who][0])) for who in runs}
     best = min(others, key=medians.get, default=None)
     return {
