@@ -21,7 +21,7 @@ import numpy as np
 import pandas as pd
 from inputs import with_gaps
 
-from beliefnet.cli.app import app
+from beliefnet.cli.app import app_for
 
 GENERATIVE = "fit score impute surprise"
 CROSSINGS = {  # by the model and the table
@@ -151,7 +151,7 @@ def set_up(name, shared, title):
 
     def ours():
         with redirect_stderr(StringIO()):
-            app(words, standalone_mode=False)
+            app_for(words)(words, standalone_mode=False)
 
     if (theirs := script(name, cells, X)) is None:
         return len(X), ours, {}

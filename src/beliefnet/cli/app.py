@@ -1,6 +1,7 @@
 """The commands. They import the library only when they run, so that --help answers at once."""
 
 import atexit
+import copy
 import functools
 import gc
 import inspect
@@ -319,6 +320,16 @@ def _one_line(message: object) -> str:
     return " ".join(str(message).split("\n")).strip()
 
 
+def app_for(words: list[str]) -> typer.Typer:
+    """With only the command that is named, if any is: Typer builds the options of all that it has."""
+    if not (named := [x for x in app.registered_commands if x.callback and [x.callback.__name__] == words[:1]]):
+        return app
+    alone = copy.copy(app)
+    alone.registered_commands = named
+    alone.callback()(lambda: None)  # which keeps a lone command under its name
+    return alone
+
+
 def main() -> None:
     # Searching the libraries' objects for cycles, as they are imported and at the exit, takes a quarter of a start.
     gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
@@ -330,7 +341,7 @@ def main() -> None:
             # The reader has counted those in the whole file, where the model would in each block of rows.
             warnings.filterwarnings("ignore", "Column .* but the model's labels are")
             warnings.showwarning = lambda message, *_, **__: show_once(_one_line(message))
-            app(prog_name="beliefnet")
+            app_for(sys.argv[1:])(prog_name="beliefnet")
     except ModuleNotFoundError as error:
         if (package := str(error.name).split(".")[0]) not in EXTRAS:
             raise

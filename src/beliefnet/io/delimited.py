@@ -311,7 +311,7 @@ class TextSheet(Sheet):
                     body,
                     sep=r"\s+" if self.separator == " " else self.separator,
                     names=names,
-                    dtype=dict.fromkeys(texts, object),
+                    dtype=dict.fromkeys(texts, object) or None,  # any dict costs a Series for each column
                     na_values={j: missing if j in self.span else [""] for j in names if j not in texts},
                     keep_default_na=False,
                     skip_blank_lines=False,

@@ -26,13 +26,12 @@ def filled(original: pd.Series, values: Array, fills: Array, decimal: str | None
     if original.dtype.kind in "iu":
         wanted = np.round(wanted) if wanted.dtype.kind == "f" else wanted
     # A value that the column has already is written as it is there.
-    alike = pd.Series(present, values[present])
-    alike = alike[~alike.index.duplicated()]
-    has_examples = isinstance(example, str) and len(alike) >= FEWEST_EXAMPLES
-    places = set(decimal_places(map(str, cells[alike.to_numpy()[:MOST_EXAMPLES]]), decimal) if has_examples else ())
-    alike = alike.reindex(wanted, fill_value=-1)
-    spelled = np.empty(len(wanted), object)
-    spelled[:] = [cells[row] if row >= 0 else _like(value, example, decimal, places) for value, row in alike.items()]
+    numbers, distinct = pd.factorize(values)  # in the order in which they first occur
+    examples = cells[np.searchsorted(np.maximum.accumulate(numbers), np.arange(len(distinct)))]
+    has_examples = isinstance(example, str) and len(examples) >= FEWEST_EXAMPLES
+    places = set(decimal_places(map(str, examples[:MOST_EXAMPLES]), decimal) if has_examples else ())
+    alike, spelled = dict(zip(distinct.tolist(), examples, strict=True)), np.empty(len(wanted), object)
+    spelled[:] = [alike[x] if x in alike else _like(x, example, decimal, places) for x in wanted.tolist()]
     cells[rows] = spelled[codes]
     if isinstance(original.dtype, pd.CategoricalDtype):
         new = [value for value in dict.fromkeys(spelled) if value not in original.dtype.categories]

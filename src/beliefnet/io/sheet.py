@@ -91,7 +91,11 @@ class Sheet:
             return self.cells[:, slice(wanted[0], wanted[-1] + 1) if is_run else list(wanted)]
         if not (names or self.names or any(columns[column].dtype.kind in "OMm" for column in wanted)):
             return np.column_stack([columns[column] for column in wanted])
-        frame = pd.DataFrame({place: columns[column] for place, column in enumerate(wanted)}, copy=False)
+        cells: Any = {place: columns[column] for place, column in enumerate(wanted)}
+        dtypes = {x.dtype if isinstance(x, np.ndarray) else np.dtype(object) for x in cells.values()}
+        if len(dtypes) == 1 and dtypes.pop().kind in "biuf":  # pandas is far quicker with one block than with many
+            cells = np.array(list(cells.values())).T
+        frame = pd.DataFrame(cells, copy=False)
         return frame.set_axis(names or [self.name(column) for column in wanted], axis=1)
 
     def times(self, column: int, cells: Array, spelling: str) -> Any:

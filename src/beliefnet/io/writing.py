@@ -127,11 +127,12 @@ def _write_json(file: Any, frame: pd.DataFrame, has_header: bool) -> None:
 
 def _write_text(file: Any, frame: pd.DataFrame, has_header: bool, separator: str) -> None:
     """Write delimited text. Each distinct number is spelled once, and text is searched a whole column at a time."""
-    columns = [column.values if column.dtype.kind in "biuf" else column.array for _, column in frame.items()]
-    texts = {
-        place: _texts(frame.iloc[:, place]) for place, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf"
-    }
-    texts[-1] = list(map(str, frame.columns))
+    texts, by_type = {-1: list(map(str, frame.columns))}, dict[Any, list[int]]()
+    for place, dtype in enumerate(frame.dtypes):
+        if dtype.kind in "biuf":
+            by_type.setdefault(dtype if isinstance(dtype, np.dtype) else place, []).append(place)
+        else:
+            texts[place] = _texts(frame.iloc[:, place])
     joined = {place: "\0".join(["", *cells, ""]) for place, cells in texts.items()}
     # A spreadsheet may part cells at these too, and find a formula after one. Then all text is quoted.
     is_risky = any(mark in text for text in joined.values() for mark in ";\t\r")
@@ -149,10 +150,13 @@ def _write_text(file: Any, frame: pd.DataFrame, has_header: bool, separator: str
         file.write("".join([(separator.join(row) or '""') + "\n" for row in rows]).encode())  # no line is blank
 
     write([texts[-1]] * has_header)
-    for first in range(0, len(frame), size := max(FEWEST_ROWS_AT_ONCE, CELLS_AT_ONCE // len(columns))):
+    for first in range(0, len(frame), size := max(FEWEST_ROWS_AT_ONCE, CELLS_AT_ONCE // frame.shape[1])):
         rows = slice(first, first + size)
-        parts = (texts[j][rows] if j in texts else _spelled(cells[rows]).tolist() for j, cells in enumerate(columns))
-        write(zip(*parts, strict=True))
+        block, parts = frame.iloc[rows], {place: cells[rows] for place, cells in texts.items()}
+        for places in by_type.values():
+            numbers = block.iloc[:, places].to_numpy().ravel("F") if places[1:] else block.iloc[:, places[0]].values
+            parts |= zip(places, _spelled(numbers).reshape(len(places), -1).tolist(), strict=True)
+        write(zip(*(parts[place] for place in range(frame.shape[1])), strict=True))
 
 
 def _texts(column: pd.Series) -> list[str]:
