@@ -61,7 +61,7 @@ def listed_cells():
     """Table by table. The cells of a model on a table share one fit, and take one or two threads like a chessboard."""
     models = [(kind, cells_for, x, GRAPH_TABLES if kind == "BayesNet" else TABLES) for kind, x in METHODS.items()]
     models += [(name, make, methods, tables.split()) for name, make, methods, tables in FEATURES]
-    names = list(dict.fromkeys(name for name, *_ in models))
+    names, commands_left = list(dict.fromkeys(name for name, *_ in models)), dict(commands.CROSSINGS)
     for row, (title, make_table) in enumerate((TABLES | FEATURE_TABLES).items()):
         made = {}
 
@@ -80,7 +80,7 @@ def listed_cells():
                     yield Cell(label, threads, partial(_set_up, shared, method, None))
                 for batch in BATCHES if title in FEW_TABLES and method in BY_BATCH.get(name, "").split() else ():
                     yield Cell(f"{label} batch={batch}", threads, partial(_set_up, shared, method, batch))
-            for command in commands.CROSSINGS.get((name, title), "").split() if title in tables else ():
+            for command in commands_left.pop((name, title), "").split() if title in tables else ():
                 yield Cell(f"command {command} {title}", threads, partial(commands.set_up, command, shared, title))
 
 
