@@ -18,8 +18,10 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 _INT32 = ir.IntType(32)
 CACHE_LINE = 64  # bytes
 LANES = 16  # of the vectors in most kernels
+# Without AVX-512, LLVM has a branch for each masked lane of bytes, and masked stores are slow. Those go by the stack.
+_HAS_AVX512 = bool(binding.get_host_cpu_features().get("avx512f"))
 # How many float32 the vector registers hold in all. It sets the shape of some loops, and never a result.
-REGISTER_LANES = 512 if binding.get_host_cpu_features().get("avx512f") else 128
+REGISTER_LANES = 512 if _HAS_AVX512 else 128
 
 
 class Vector(types.Type):
@@ -211,7 +213,7 @@ class _Place:
         self.first = cgutils.get_item_pointer2(context, builder, data, shape, strides, array_type.layout, indices)
         self.type = ir.VectorType(context.get_data_type(array_type.dtype), lanes)
         self.pointer = builder.bitcast(self.first, self.type.as_pointer())
-        self.width = shape[-1]
+        self.width, self.lane_bytes = shape[-1], context.get_abi_sizeof(self.type.element)
         self.builder, self.room = builder, builder.sub(self.width, indices[-1])
 
     def fits(self) -> Any:
@@ -220,6 +222,25 @@ class _Place:
     def inside(self) -> Any:
         room = _splat(self.builder, self.builder.trunc(self.room, _INT32), self.type.count)
         return self.builder.icmp_signed("<", _indices(range(self.type.count)), room)
+
+    def load_inside(self) -> ir.Value:
+        zeros = ir.Constant(self.type, None)
+        if _HAS_AVX512 or self.lane_bytes >= 4:
+            return self.masked("load", self.type, self.pointer, _INT32(1), self.inside(), zeros)
+        self.copy_inside(spare := cgutils.alloca_once_value(self.builder, zeros), self.pointer)
+        return self.builder.load(spare, typ=self.type)
+
+    def store_inside(self, vector: ir.Value) -> None:
+        if _HAS_AVX512:
+            self.masked("store", ir.VoidType(), vector, self.pointer, _INT32(1), self.inside())
+        else:
+            self.copy_inside(self.pointer, cgutils.alloca_once_value(self.builder, vector))
+
+    def copy_inside(self, target: ir.Value, source: ir.Value) -> None:
+        """Copy the lanes that lie inside the row, between its `pointer` and a vector in memory."""
+        builder, nothing = self.builder, self.room.type(0)
+        count = builder.select(builder.icmp_signed(">", self.room, nothing), self.room, nothing)
+        cgutils.raw_memcpy(builder, target, source, count, self.lane_bytes)
 
     def masked(self, access: str, result: Any, *arguments: Any) -> Any:
         return _call(self.builder, f"llvm.masked.{access}.{_suffix(self.type)}.p0", result, *arguments)
@@ -273,8 +294,7 @@ def load_clipped(_: object, array: types.Array, index: Any, lanes: Any) -> Any:
             with whole:
                 builder.store(builder.load(place.pointer, align=1, typ=place.type), result)
             with clipped:
-                arguments = place.pointer, _INT32(1), place.inside(), ir.Constant(place.type, None)
-                builder.store(place.masked("load", place.type, *arguments), result)
+                builder.store(place.load_inside(), result)
         return builder.load(result, typ=place.type)
 
     return Vector(array.dtype, n_lanes)(array, index, lanes), emit
@@ -290,7 +310,7 @@ def store_clipped(_: object, array: types.Array, index: Any, vector: Vector) -> 
             with whole:
                 builder.store(values[2], place.pointer, align=1)
             with clipped:
-                place.masked("store", ir.VoidType(), values[2], place.pointer, _INT32(1), place.inside())
+                place.store_inside(values[2])
 
     return (types.void(array, index, vector), emit) if vector.dtype == array.dtype else None
 
