@@ -30,7 +30,8 @@ METHODS = {  # by the models' variant, the table and the fewer rows, which are e
     ("", "bits", 100_000): "BayesNet.score_samples",
     ("", "bits", 20_000): "HelmholtzMachine.compress HelmholtzMachine.decompress",
     ("linked", "skewed", 30_000): """RBM.fit RBM.transform RBM.free_energy HelmholtzMachine.sample
-        HelmholtzMachine.sample_in_a_range DBN.sample""",
+        HelmholtzMachine.sample_in_a_range""",
+    ("linked", "skewed", 8_000): "DBN.sample",
     ("linked", "records", 5_000): """HelmholtzMachine.fit HelmholtzMachine.sample HelmholtzMachine.sample_in_a_range
         HelmholtzMachine.sample_from_a_list""",
     ("linked", "records", 300): "HelmholtzMachine.score_samples HelmholtzMachine.impute",

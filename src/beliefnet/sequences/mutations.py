@@ -93,7 +93,7 @@ def _as_letters(sequence: Any, n_sites: int) -> tuple[str, list[Any]]:
             *(text if is_plain else without_insertions(text))
         ]
     if isinstance(sequence, pd.Series):
-        sequence = sequence.to_frame().T
+        sequence = sequence.astype(object).to_frame().T  # or pandas makes a Categorical for each site
     rows = as_sites(np.array([sequence], object) if np.ndim(sequence) == 1 else sequence)
     if len(rows) != 1:
         raise ValueError(f"sequence must be one sequence, not {len(rows)}. Pass a string, or a row such as X.iloc[0].")
