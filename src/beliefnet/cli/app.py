@@ -31,7 +31,7 @@ app = typer.Typer(
 
 Command = Callable[..., None]
 ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
-EXTRAS = {"pyarrow": "parquet", "matplotlib": "plots", "jinja2": "plots"}
+EXTRAS = {"pyarrow": "parquet", "matplotlib": "plots", "jinja2": "plots", "logomaker": "plots"}
 
 
 def _job(

@@ -1,17 +1,12 @@
 """Pictures of a model of an alignment."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.collections import PathCollection
 from matplotlib.colors import TwoSlopeNorm
-from matplotlib.font_manager import FontProperties
-from matplotlib.path import Path
-from matplotlib.textpath import TextPath
 from matplotlib.ticker import MaxNLocator
 
 from beliefnet.estimators.generative import GenerativeModel
@@ -25,7 +20,7 @@ from beliefnet.training.checks import count
 from beliefnet.wording import plural
 
 LOGO_SITES = 60
-FAINT = 0.04  # of a logo's tallest letter: smaller ones could not be read
+FAINT = 0.04  # of a logo's tallest letter: smaller ones could not be read, and each takes a millisecond to draw
 FAINTEST_PAIR = 0.1  # of the largest dot's area
 _CHEMISTRY = {"KRH": "#2a6fb0", "DE": "#c8372d", "STNQ": "#8a4fb5", "GP": "#d9731a", "C": "#b59a00", "FWY": "#2b8a6e"}
 _BASES = {"A": "#2b8a6e", "C": "#2a6fb0", "G": "#d9731a", "TU": "#c8372d"}
@@ -63,36 +58,20 @@ def logos(model: GenerativeModel, ax: Axes | None = None, *, units: int | Sequen
 
 
 def _draw_logo(ax: Axes, heights: pd.DataFrame) -> None:
-    """At each site the tallest letters lie farthest from the line. Logomaker takes 1 ms or more for each letter."""
+    import logomaker
+
     sites = np.sort(np.argsort(-np.linalg.norm(heights, axis=1))[: min(LOGO_SITES, lines_in(room(ax)[0]))])
-    shown, letters, paths, colours = heights.to_numpy(float)[sites], list(heights), [], []
-    shown[abs(shown) < FAINT * abs(shown).max()] = 0
-    groups = {GAP: GREY} | (_BASES if len(letters) <= len("-ACGT") else _CHEMISTRY)
-    for place, stack in enumerate(shown):
-        order = np.argsort(stack)
-        tops = stack[stack < 0].sum() + np.cumsum(abs(stack[order]))
-        for k, top in zip(order, tops, strict=True):
-            if height := abs(stack[k]):
-                outline = _outline(letters[k])
-                paths.append(Path(outline.vertices * (1, height) + (place, top - height), outline.codes))
-                colours.append(next((colour for group, colour in groups.items() if letters[k] in group), INK))
-    ax.add_collection(PathCollection(paths, facecolors=colours, linewidths=0), autolim=False)
-    ax.axhline(0, color=INK, linewidth=0.5)
-    low, high = shown.clip(max=0).sum(axis=1).min(), shown.clip(min=0).sum(axis=1).max()
-    ax.set(xlim=(-0.5, len(sites) - 0.5), ylim=(low, high) if low < high else (-1, 1))
+    shown = heights.iloc[sites].reset_index(drop=True).astype(float)
+    shown = shown.where(shown.abs() >= FAINT * shown.abs().max(axis=None), 0)
+    groups = _BASES if shown.shape[1] <= len("-ACGT") else _CHEMISTRY
+    colours = {letter: next((c for group, c in groups.items() if letter in group), INK) for letter in shown} | {
+        GAP: GREY
+    }
+    if shown.any(axis=None):
+        logomaker.Logo(shown, color_scheme=colours, flip_below=False, width=0.92, ax=ax)
     ax.set_xticks(range(len(sites)), sites + 1, rotation=90, fontsize=SMALL - 1)
     ax.tick_params(axis="y", labelsize=SMALL)
     ax.spines[["top", "right"]].set_visible(False)
-
-
-@cache
-def _outline(letter: str) -> Path:
-    """From 0 to 1 upward, and nearly a site wide about 0. A narrow letter such as I is stretched no more than E."""
-    bold = FontProperties(weight="bold")
-    path, usual = (TextPath((0, 0), text, 1, bold) for text in (letter.strip() or "_", "E"))
-    box = path.get_extents()
-    width = max(box.width, usual.get_extents().width) / 0.92
-    return Path((path.vertices - ((box.x0 + box.x1) / 2, box.y0)) / (width, box.height), path.codes)
 
 
 def contact_map(scores: Any, ax: Axes | None = None, *, separation: int = 5, n_pairs: int | None = None) -> Axes:
