@@ -278,7 +278,7 @@ def test_the_header_is_told_from_data(read, contents, names, n_rows):
         ('a,b\n1,x\n2,"y\n3,z\n', "line 3 .* quotation mark"),
         ("a,a\n0,1\n", "same name"),
         ("a,b\né,1\n".encode("latin-1"), "line 2 is not UTF-8"),
-        (gzip.compress(BODY.encode())[:-9], "truncated"),
+        (gzip.compress(BODY.encode(), mtime=0)[:-9], "truncated"),
         (">a\nACGT\n>b\nACG\n", "line 3: 'b' has 3 sites"),
         (b"\0\0\x08\x02" + struct.pack(">II", 2**31, 2**31), "promises"),
         ("##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\n1\t5\t.\tA\tG\n", "it is a VCF file.*plink2"),
