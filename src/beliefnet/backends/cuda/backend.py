@@ -233,7 +233,7 @@ class CudaBackend(Primitives[SplitWeights, Field]):
             source, transposed, wide = (padded(self.values(field)), None, None, None), False, False
         input_width, width = padded_size(source[0].shape[1]), padded_size(n_units)
         tile = tiling.for_field(n_rows, width, input_width, wide, totals, self.card)
-        n_across = cdiv(width, tile["UNITS"] * tile["span"])
+        n_across = cdiv(width, tile["UNITS"])
         outputs = [
             blank(n_rows, n_units, torch.float16, self.device) if noise and into is None else into,
             blank(n_rows, n_units, torch.float32, self.device) if values else None,

@@ -62,7 +62,7 @@ def times(a, b):
 
 
 @triton.jit(
-    do_not_specialize=["counter", "rows_per_key", "n_rows", "rows_per_input", "rows_per_target", "n_units", "span"],
+    do_not_specialize=["counter", "rows_per_key", "n_rows", "rows_per_input", "rows_per_target", "n_units"],
     do_not_specialize_on_alignment=["bias"],
 )
 def respond(
@@ -83,7 +83,6 @@ def respond(
     n_units,
     input_width,
     width,
-    span,
     TRANSPOSED: tl.constexpr,
     SQUASH: tl.constexpr,
     LONG: tl.constexpr,
@@ -94,52 +93,47 @@ def respond(
 ):
     """Arguments that are None compile to nothing.
 
-    A program takes `span` tiles side by side. `out_values` gets the field or, with SQUASH, its sigmoid or the targets'
-    errors. `out_totals` gets the program's part of a sum: the log-probability of the targets or of the draw, or else
-    softplus.
+    `out_values` gets the field or, with SQUASH, its sigmoid or the targets' errors. `out_totals` gets this tile's
+    part of a sum: the log-probability of the targets or of the draw, or else softplus.
     """
-    n_across = tl.cdiv(width, UNITS * span)
-    part, rows = tl.program_id(0) % n_across, tl.program_id(0) // n_across * ROWS + tl.arange(0, ROWS)
+    n_across = tl.cdiv(width, UNITS)
+    tile, rows = tl.program_id(0) % n_across, tl.program_id(0) // n_across * ROWS + tl.arange(0, ROWS)
+    unit = (tile * UNITS + tl.arange(0, UNITS))[None, :]
     row = tl.minimum(rows, n_rows - 1)[:, None]  # the last row stands in for those past the end
-    if targets is not None:
-        targets += (row // rows_per_target).to(tl.int64) * width
-    if weights is None:
-        inputs += (row // rows_per_input).to(tl.int64) * width
+    real = unit < n_units
 
     await_inputs(OVERLAP)
     # What is needed after the product is asked for before it, so that the waits overlap.
     if out_states is not None:
         loaded_keys = load_keys(keys, rows_per_key, row)
-    total = tl.zeros((ROWS,), tl.float64)
-    for first in tl.range(part * span * UNITS, tl.minimum((part + 1) * span * UNITS, width), UNITS, num_stages=1):
-        unit = (tl.multiple_of(first, UNITS) + tl.arange(0, UNITS))[None, :]
-        real, states = unit < n_units, tl.zeros((ROWS, UNITS), tl.float32)
-        if weights is None:
-            field = tl.where(real, tl.load(inputs + unit, unit < width, other=0), OFF)
-        else:
-            offset = tl.load(bias + unit, real, other=OFF)
-            field = multiply(inputs, weights, remainder, row, unit, input_width, width, TRANSPOSED, LONG, DEPTH)
-            field += offset
+    if weights is None:
+        field = tl.load(inputs + (row // rows_per_input).to(tl.int64) * width + unit, unit < width, other=0)
+        field = tl.where(real, field, OFF)
+    else:
+        offset = tl.load(bias + unit, real, other=OFF)
+        field = multiply(inputs, weights, remainder, row, unit, input_width, width, TRANSPOSED, LONG, DEPTH)
+        field += offset
 
-        cell, inside = rows[:, None].to(tl.int64) * width + unit, (rows[:, None] < n_rows) & (unit < width)
-        odds = smaller_odds(field)
-        on = tl.where(field > 0, 1, odds)  # over 1 + odds, the probability of a one
-        if out_states is not None:
-            is_on = uniform_at(row_seeds(loaded_keys, counter), unit) * (1 + odds) < on
-            tl.store(out_states + cell, is_on.to(tl.float16), inside)
-            states = is_on.to(tl.float32)
+    cell, inside = rows[:, None].to(tl.int64) * width + unit, (rows[:, None] < n_rows) & (unit < width)
+    odds, states = smaller_odds(field), 0
+    on = tl.where(field > 0, 1, odds)  # over 1 + odds, the probability of a one
+    if out_states is not None:
+        is_on = uniform_at(row_seeds(loaded_keys, counter), unit) * (1 + odds) < on
+        tl.store(out_states + cell, is_on.to(tl.float16), inside)
+        states = is_on.to(tl.float32)
+    if targets is not None:
+        states = tl.load(targets + (row // rows_per_target).to(tl.int64) * width + unit, unit < width, other=0)
+        states = tl.where(real, states, 0)
+    if out_values is not None:
+        values = field
+        if SQUASH:
+            values = on / (1 + odds)
         if targets is not None:
-            states = tl.where(real, tl.load(targets + unit, unit < width, other=0), 0).to(tl.float32)
-        if out_values is not None:
-            values = field
-            if SQUASH:
-                values = on / (1 + odds)
-            if targets is not None:
-                values = states - values
-            tl.store(out_values + cell, values, inside)
-        if out_totals is not None:
-            total += log_probability_of(field, states).to(tl.float64)
+            values = states - values
+        tl.store(out_values + cell, values, inside)
     if out_totals is not None:
         if targets is None and out_states is None:
-            total = -total
-        tl.store(out_totals + part.to(tl.int64) * n_rows + rows, total, rows < n_rows)
+            total = -log_probability_of(field, 0)
+        else:
+            total = log_probability_of(field, states)
+        tl.store(out_totals + tile.to(tl.int64) * n_rows + rows, total.to(tl.float64), rows < n_rows)

@@ -48,18 +48,12 @@ def update(
     if n_rows > tiling.FEW_ROWS or n_rows < sum(len(part.errors) for part in gradient):
         prepared = _prepared(launch, parts, output_centre), padded_size(len(output_bias) + 1)
 
-    widths, is_undirected, tile = (
-        weights.master.shape,
-        int(len(input_bias) > 0),
-        tiling.for_update(n_rows, dtype.itemsize, card),
-    )
+    widths, is_undirected = weights.master.shape, int(len(input_bias) > 0)
+    tile = tiling.for_update(n_rows, dtype.itemsize, card)
     n_down, n_across = max(1, cdiv(widths[0], tile["SOURCES"])), cdiv(len(output_bias) + is_undirected, tile["UNITS"])
     n_stored = weights.master.numel() if average else 0
     slopes = (weights.master.new_zeros if average else weights.master.new_empty)(n_stored + sum(widths))
-    shifts = (
-        weights.master.new_empty((n_down, widths[1])),
-        weights.master.new_empty((n_across * is_undirected, widths[0])),
-    )
+    shifts = [weights.master.new_empty(x) for x in ((n_down, widths[1]), (n_across * is_undirected, widths[0]))]
     results = slopes if average else None, slopes[n_stored:], *shifts
     state = input_centre, output_centre, weights.master, weights.rounded, weights.remainder, weights.mask, moments[0]
     numbers = float(rule.momentum), float(rule.weight_decay), float(rule.l1_penalty), rule.l1_by_unit

@@ -1,4 +1,4 @@
-"""How the kernels divide their work. The shapes come from trials on Hopper cards."""
+"""How the kernels divide their work. The shapes come from trials on Hopper cards, but for the update of many rows."""
 
 from typing import NamedTuple
 
@@ -44,7 +44,7 @@ def for_field(n_rows: int, n_units: int, n_inputs: int, wide: bool, totals: bool
     else:
         rows, units, depth, stages = 64, 128, 64, 3
     pipeline = card.pipeline(depth, stages, (rows + units) * (4 if wide else 2))
-    return {"ROWS": rows, "UNITS": units, "span": 1, "num_warps": 4} | pipeline
+    return {"ROWS": rows, "UNITS": units, "num_warps": 4} | pipeline
 
 
 def for_update(n_rows: int, item_size: int, card: Card) -> dict[str, int]:

@@ -172,15 +172,8 @@ def step_biases(
     OVERLAP: tl.constexpr,
 ):
     """The first programs take the outputs, and any others the inputs."""
-    first, bias, shifts, size, stride, n_parts, start = (
-        tl.program_id(0) * BIASES,
-        output_bias,
-        output_shifts,
-        n_units,
-        width,
-        n_down,
-        0,
-    )
+    first, bias, shifts = tl.program_id(0) * BIASES, output_bias, output_shifts
+    size, stride, n_parts, start = n_units, width, n_down, 0
     if first >= n_units:
         first, bias, shifts = first - tl.cdiv(n_units, BIASES) * BIASES, input_bias, input_shifts
         size, stride, n_parts, start = n_inputs, input_width, n_across, width
