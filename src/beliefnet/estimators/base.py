@@ -18,6 +18,7 @@ from beliefnet.caching import cached
 from beliefnet.estimators import arguments, saving
 from beliefnet.estimators.memory import explains_memory
 from beliefnet.estimators.sklearn_callbacks import OnRecord, SklearnCallbacks
+from beliefnet.inference import blas
 from beliefnet.io import alphabets, migrations
 from beliefnet.io.storage import PathLike, Tree
 from beliefnet.ranks import current_ranks
@@ -135,6 +136,7 @@ class Estimator(SklearnCallbacks, BaseEstimator):
     def _is_verbose(self) -> bool:
         return any(name.endswith("verbose") and value for name, value in self.get_params().items())
 
+    @blas.on_one_thread()
     def _new_encoding(self, cells: Source, weights: Array | None, checkpoint: PathLike | None) -> Encoding:
         choose = self._choose_encoding_of_0_3 if migrations.was_begun_by_0_3(checkpoint) else self._choose_encoding
         encoding = choose(cells.counted(with_unlabeled(weights, len(cells))))

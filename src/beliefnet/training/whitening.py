@@ -8,6 +8,7 @@ from scipy.linalg import solve_triangular
 from beliefnet.arrays import Array, Doubles, Mask
 from beliefnet.backends.interface import Backend
 from beliefnet.backends.primitives import Noise
+from beliefnet.inference import blas
 from beliefnet.models.units.interface import Whitening
 from beliefnet.training.loader import Loader
 from beliefnet.training.loop import Loop
@@ -19,6 +20,7 @@ CLUSTERS, ROWS_FOR_A_CLUSTER, MOST_FAILURES = (2, 4, 8, 16), 10, 2
 ROUND_STEPS, STEPS = 3, 20  # of EM; in the first few, the clusters are round
 
 
+@blas.on_one_thread()
 def whitening_for(loop: Loop, loader: Loader) -> Whitening:
     """It leaves of each Gaussian what the earlier ones do not explain, with a variance of 1.
 
