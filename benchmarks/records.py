@@ -90,22 +90,6 @@ RECORDS = {
         then=({"n_particles": 25, "n_iter": 50, "learning_rate": 1.5e-3},),
         scoring={"n_particles": 5000},
     ),
-    "mnist_linked_dbn": Record(
-        "binarized_mnist",
-        DBN((500, 2000), lateral=True, n_iter=50, fine_tune_iter=0, gibbs_steps=5, weight_decay=2e-4, tempering=False),
-        then=(
-            {
-                "fine_tune_iter": 90,
-                "fine_tune_rate": 1.5e-3,
-                "weight_decay": 7e-5,
-                "l1_penalty": 4e-5,
-                "gibbs_steps": 10,
-            },
-            {"fine_tune_iter": 50, "fine_tune_rate": 1e-3, "n_particles": 10, "l1_penalty": 5e-5, "gibbs_steps": 15},
-            {"fine_tune_iter": 35, "fine_tune_rate": 5e-4, "n_particles": 20, "gibbs_steps": 25},
-        ),
-        scoring={"n_particles": 2000},
-    ),
     "mnist_linked": Record(
         "binarized_mnist",
         HelmholtzMachine(
