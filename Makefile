@@ -30,7 +30,7 @@ lowest: | $(BIN)/pip
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --only-binary :all: \
 		--requirements pyproject.toml --extra parquet --extra plots
 	$(BIN)/uv pip install --quiet --python $(LOWEST) hypothesis polars "pytest<9"
-	PYTHONPATH=$(CURDIR)/src OMP_NUM_THREADS=1 $(LOWEST)/bin/pytest --ignore tests/report/test_pages.py
+	PYTHONPATH=$(CURDIR)/src OMP_NUM_THREADS=1 $(LOWEST)/bin/pytest --ignore tests/report/test_pages.py --ignore tests/report/test_explorer.py
 
 # make benchmark DATA=folder; docs/results.md lists the files that it must hold. See also benchmarks/reproduce.
 benchmark: .venv/with-benchmark

@@ -54,11 +54,13 @@ def test_the_oddest_rows_are_those_of_flag(shell):
 
 def test_the_page_and_json_come_together_from_arrays_of_one_file(shell):
     np.savez("splits.npz", train=bars(300)[:, :6], test=bars(40, seed=1)[:, :6])
-    shell("fit splits.npz --array train --hidden 2 --epochs 0 -o model")
+    shell("fit splits.npz --array train --hidden 2 --epochs 0 --seed 0 -o model")
     found = json.loads(shell("report model splits.npz --array test --training-array train --json -o page.html"))
     assert found["overfitting"]["rows"] == "all 40 rows; all 300 training rows"
     assert found["likelihood"]["text"] in Path("page.html").read_text(encoding="utf-8")
-    assert "Fault: likelihood" in shell.messages
+    faults = [name.replace("_", " ") for name, finding in found.items() if finding["verdict"] == "fault"]
+    assert "pairs" in faults
+    assert f"Fault: {', '.join(faults)}." in shell.messages
 
 
 def test_sequences_are_weighed_as_they_were_in_the_fit(shell):

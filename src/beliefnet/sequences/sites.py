@@ -35,7 +35,7 @@ def letter_numbers(X: Any) -> Bits:
     numbers = np.empty(sites.shape[::-1], np.uint8)
     for place, (name, column) in enumerate(sites.items()):
         values = column.array
-        codes, letters = (values.codes, values.categories) if _is_site(values) else pd.factorize(values)
+        codes, letters = (values.codes, values.categories) if _is_site(values) else pd.factorize(column)
         if len(letters) > MOST_LETTERS:
             raise ValueError(f"Column {name!r} has {len(letters):,} different values, unlike a site. Leave it out.")
         numbers[place] = codes.astype(np.uint8) + 1
