@@ -27,9 +27,10 @@ SHARED_MEMORY = {86: 101_376, 90: 232_448}  # the most that one program can have
 SHARE = 0.85  # another release of Triton may need somewhat more
 
 
-def harmless(shape, *, dtype, device):
+def harmless(*shape, **options):
     """Bits that are off, and numbers that will do for fields and for probabilities."""
-    return torch.zeros(shape, dtype=dtype) + (0.5 if dtype == torch.float32 else 0)
+    array = torch.zeros(*shape, **options)
+    return array.fill_(0.5) if array.dtype == torch.float32 else array
 
 
 class AbsentCard:
