@@ -27,10 +27,10 @@ SHARED_MEMORY = {86: 101_376, 90: 232_448}  # the most that one program can have
 SHARE = 0.85  # another release of Triton may need somewhat more
 
 
-def harmless(*shape, **options):
+def harmless(*shape, empty=torch.empty, **options):
     """Bits that are off, and numbers that will do for fields and for probabilities."""
-    array = torch.zeros(*shape, **options)
-    return array.fill_(0.5) if array.dtype == torch.float32 else array
+    array = empty(*shape, **options)
+    return array if array.is_meta else array.fill_(0.5 if array.dtype == torch.float32 else 0)
 
 
 class AbsentCard:
