@@ -68,8 +68,8 @@ class Triangle(NamedTuple):
 class Whitened(Units):
     """A layer whose Gaussians, its last units, go through a `whitening` before they are scaled.
 
-    States are still independent given the field, so chains and gradients are as they were. But a known value no longer
-    fixes one state: it fixes a plane of them.
+    States are still independent given the field, so chains and gradients are those of plain units. But a known value
+    fixes a plane of states, and not a single one.
     """
 
     def __init__(self, inner: Units, whitening: Whitening, ceiling: Array) -> None:
